@@ -1,0 +1,67 @@
+"""Models as sentence-transformers runs them: the standard for the compiled path, and its fallback."""
+
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cambium_models.profiles import Model, ModelError
+from cambium_models.vectors import Floats, unit
+
+MAX_TOKENS = 512
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.gguf"]
+
+
+def download(model: Model) -> Path:
+    """The model's folder. A model that is in the hub's cache costs no request."""
+    if model.is_folder:
+        return Path(model.name)
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the library is imported
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    name = model.name if "/" in model.name else f"sentence-transformers/{model.name}"
+    revision = model.revision or None
+    needed = ("modules.json", "config.json", "tokenizer.json", "1_Pooling/config.json", "model.safetensors")
+    cached = [try_to_load_from_cache(name, file, revision=revision) for file in needed]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    try:
+        folder = Path(snapshot_download(name, revision=revision, ignore_patterns=[*_OTHER_RUNTIMES, "*.bin"]))
+        if not any(folder.rglob("*.safetensors")):
+            snapshot_download(name, revision=revision, ignore_patterns=_OTHER_RUNTIMES)
+    except Exception as error:  # the hub's client raises its own, httpx's and the system's
+        raise ModelError(f"{name} could not be downloaded: {str(error).strip().splitlines()[0]}") from error
+    return folder
+
+
+def load(folder: Path, **model_options: Any) -> Any:
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        # Some checkpoints ask for bfloat16, which most CPUs only emulate.
+        options = {"dtype": torch.float32, **model_options}
+        loaded = SentenceTransformer(str(folder), device="cpu", local_files_only=True, model_kwargs=options)
+    except Exception as error:  # any of its readers may fail, each in its own way
+        raise ModelError(f"sentence-transformers cannot load {folder}: {error}") from error
+    if MAX_TOKENS < (loaded.max_seq_length or 0) < float("inf"):
+        loaded.max_seq_length = MAX_TOKENS
+    return loaded.eval()
+
+
+class ReferenceModel:
+    def __init__(self, loaded: Any) -> None:
+        self._loaded = loaded
+        self._lock = threading.Lock()  # its tokenizer is reconfigured on each call
+
+    def embed(self, text: str) -> Floats:
+        with self._lock:
+            vector = self._loaded.encode(text, prompt="", show_progress_bar=False)
+        return unit(np.asarray(vector, dtype=np.float32))
+
+    def knows(self, word: str) -> bool:
+        return False
