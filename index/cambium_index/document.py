@@ -1,0 +1,45 @@
+"""What goes into the index, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Mode = Literal["hybrid", "keyword"]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    key: str
+    text: str  # searched by meaning and by keyword
+    asks: tuple[str, ...] = ()  # the same, each with a vector of its own
+    keywords: str = ""  # searched by keyword alone
+    names: tuple[str, ...] = ()  # a query that gives one of these means this document
+    labels: tuple[str, ...] = ()  # for filters
+    time: float = 0.0
+
+
+@dataclass(frozen=True)
+class Filter:
+    labels: frozenset[str] = frozenset()  # a document must have them all
+    since: float | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.labels) or self.since is not None
+
+
+EVERYTHING = Filter()
+
+
+@dataclass(frozen=True)
+class Hit:
+    key: str
+    relevance: float  # the probability that the document answers the query
+    confident: bool
+    explanation: dict[str, object] = field(default_factory=dict)  # filled on request
+
+
+@dataclass(frozen=True)
+class Ranking:
+    hits: list[Hit]
+    mode: Mode
+    threshold: float
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,124 @@
+"""The keyword leg: tantivy finds the candidates by BM25, and they are scored again on exact statistics.
+
+Tantivy keeps deleted documents in its statistics until a merge, so its own scores depend on the order of past
+edits. The index is in this process's memory: nothing to lock, and nothing on disk to damage.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import tantivy
+from tantivy import Occur, Query
+
+from cambium_index import analysis
+from cambium_index.document import Document, Filter
+from cambium_index.spelling import Speller
+from cambium_models.vectors import Floats
+
+_K1 = 1.2
+_B = 0.75
+_UNSEEN_DOCUMENTS = 20  # added to the count, so that a word in a store of one note can still be rare
+_USUAL_LENGTH = 50
+_MOST_QUERY_TERMS = 64
+
+
+@dataclass(frozen=True)
+class Matches:
+    """How some rows match a query's terms."""
+
+    bm25: Floats  # by row, as a share of the terms' total weight
+    present: Floats  # by row and term: 1 or 0
+
+
+class SparseLeg:
+    def __init__(self) -> None:
+        builder = tantivy.SchemaBuilder()
+        builder.add_integer_field("row", indexed=True, fast=True)
+        builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+        builder.add_text_field("labels", tokenizer_name="raw", index_option="basic")
+        builder.add_float_field("time", indexed=True, fast=True)
+        self._schema = builder.build()
+        self._index = tantivy.Index(self._schema)
+        self._index.config_reader(reload_policy="manual")
+        self._searcher = self._index.searcher()
+        self._texts: dict[int, tuple[str, int]] = {}  # by row: " term  term ", and how many
+        self._frequencies: Counter[str] = Counter()
+        self._total_length = 0
+        self.speller = Speller()
+
+    def update(self, added: Mapping[int, Document], removed: Mapping[int, Document]) -> None:
+        with self._index.writer(15_000_000, 1) as writer:
+            for row, document in removed.items():
+                spaced, length = self._texts.pop(row)
+                self._frequencies.subtract(set(spaced.split()))
+                self._total_length -= length
+                self.speller.remove(_keyword_text(document))
+                writer.delete_documents_by_term("row", row)
+            for row, document in added.items():
+                text = _keyword_text(document)
+                terms = analysis.terms(text)
+                spaced = f" {'  '.join(terms)} "
+                self._texts[row] = spaced, len(terms)
+                self._frequencies.update(set(terms))
+                self._total_length += len(terms)
+                self.speller.add(text)
+                fields = {"row": row, "terms": spaced, "labels": list(document.labels), "time": document.time}
+                writer.add_document(tantivy.Document.from_dict(fields, self._schema))
+        self._index.reload()
+        self._searcher = self._index.searcher()
+
+    def has_word(self, word: str) -> bool:
+        return all(self._frequencies[term] for term in analysis.terms(word))
+
+    def weights(self, query: str) -> dict[str, float]:
+        """Each term's inverse document frequency, scaled so that a term in no document has 1."""
+        count = len(self._texts) + _UNSEEN_DOCUMENTS
+        most = math.log((count + 1) / 0.5)
+        weights = {
+            term: math.log((count + 1) / (self._frequencies[term] + 0.5)) / most for term in analysis.terms(query)
+        }
+        if len(weights) > _MOST_QUERY_TERMS:  # a pasted log: keep its rarest terms that can match
+            kept = sorted(weights, key=lambda term: (not self._frequencies[term], -weights[term]))
+            return {term: weights[term] for term in kept[:_MOST_QUERY_TERMS]}
+        return weights
+
+    def candidates(self, terms: Iterable[str], wanted: Filter, limit: int) -> list[int]:
+        clauses = [
+            (Occur.Should, Query.term_query(self._schema, "terms", term, index_option="freq"))
+            for term in terms
+            if self._frequencies[term]
+        ]
+        if not clauses:
+            return []
+        query = Query.boolean_query(clauses)
+        if wanted:
+            filters = [(Occur.Must, Query.const_score_query(part, 0.0)) for part in self._filter_queries(wanted)]
+            query = Query.boolean_query([(Occur.Must, query), *filters])
+        hits = self._searcher.search(query, limit, count=False).hits
+        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return [int(row) for row in rows if row is not None]
+
+    def match(self, rows: list[int], weights: Mapping[str, float]) -> Matches:
+        needles = [f" {term} " for term in weights]
+        texts = [self._texts[row] for row in rows]
+        counts = np.array([list(map(spaced.count, needles)) for spaced, _ in texts], dtype=np.float32)
+        counts = counts.reshape(len(rows), len(needles))
+        lengths = np.array([length for _, length in texts], dtype=np.float32)
+        usual = (self._total_length + _USUAL_LENGTH) / (len(self._texts) + 1)
+        saturated = counts * (_K1 + 1) / (counts + (_K1 * (1 - _B + _B * lengths / usual))[:, None])
+        shares = np.array(list(weights.values()), dtype=np.float32)
+        bm25 = (saturated * shares).sum(axis=1) / max(float(shares.sum()), 1e-6)
+        return Matches(bm25, np.sign(counts))
+
+    def _filter_queries(self, wanted: Filter) -> list[Query]:
+        parts = [Query.term_query(self._schema, "labels", label, index_option="basic") for label in wanted.labels]
+        if wanted.since is not None:
+            parts.append(Query.range_query(self._schema, "time", tantivy.FieldType.Float, wanted.since, math.inf))
+        return parts
+
+
+def _keyword_text(document: Document) -> str:
+    return " ".join((document.text, *document.asks, document.keywords))

@@ -1,0 +1,48 @@
+"""Corrects a query's misspelt words to words that the documents use."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import islice
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from cambium_index import analysis
+
+_PLAIN_WORD = re.compile(r"(?<![\w/.'’-])[A-Za-z][a-z]{3,}(?![\w/'’-]|\.\w)")
+_TWO_SLIPS_FROM = 9  # letters
+_MOST_CORRECTIONS = 16
+
+
+class Speller:
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()  # words are never dropped, so new ones are always at the end
+        self._by_initial: defaultdict[str, list[str]] = defaultdict(list)
+        self._sorted = 0
+
+    def add(self, text: str) -> None:
+        self._uses.update(analysis.words(text))
+
+    def remove(self, text: str) -> None:
+        self._uses.subtract(analysis.words(text))
+
+    def corrections(self, query: str, is_word: Callable[[str], bool]) -> dict[str, str]:
+        """The nearest known word for each word of the query that `is_word` rejects."""
+        if self._sorted < len(self._uses):
+            for word in islice(self._uses, self._sorted, None):
+                self._by_initial[word[0]].append(word)
+            self._sorted = len(self._uses)
+        words = dict.fromkeys(word.lower() for word in _PLAIN_WORD.findall(query))
+        unknown = (word for word in words if not self._uses[word] and not is_word(word))
+        return {word: nearest for word in islice(unknown, _MOST_CORRECTIONS) if (nearest := self._nearest(word))}
+
+    def _nearest(self, word: str) -> str:
+        slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
+        near = process.extract(word, self._by_initial[word[0]], scorer=OSA.distance, score_cutoff=slips, limit=None)
+        ranked = sorted((distance, -self._uses[known], known) for known, distance, _ in near if self._uses[known] > 0)
+        return ranked[0][2] if ranked else ""
+
+
+def corrected(query: str, corrections: dict[str, str]) -> str:
+    return _PLAIN_WORD.sub(lambda found: corrections.get(found[0].lower(), found[0]), query) if corrections else query
