@@ -1,0 +1,3 @@
+from cambium.cli.app import main
+
+main()

@@ -1,0 +1,27 @@
+"""Runs library code for a command: one session, a progress bar, and failures as replies."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cambium.cli.output import progress_bar
+from cambium.errors import CambiumError
+from cambium.session import Session
+from cambium.tools import answer
+from cambium.tools.registry import Call
+
+
+def reply_of(work: Callable[[Call], Mapping[str, object]], *, needs_setup: bool = True) -> dict[str, Any]:
+    """For commands that are not tools. A failure is a reply with `error`."""
+
+    def configured_work(call: Call) -> Mapping[str, object]:
+        state = call.session.state()
+        if needs_setup and state.space is None:
+            raise CambiumError(f"{state.gaps[0]['cost']} {state.gaps[0]['fix']}")
+        return work(call)
+
+    session = Session()
+    try:
+        with progress_bar() as progress:
+            return answer(Call(session, progress=progress), configured_work)
+    finally:
+        session.close()

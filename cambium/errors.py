@@ -1,0 +1,17 @@
+"""The two ways in which a tool says no."""
+
+
+class CambiumError(Exception):
+    """A failure. Its message gives the cause and the remedy, and is shown to the user as it is."""
+
+
+class Refusal(Exception):
+    """A gate's decision. It becomes an ordinary reply with a `status`, not an error."""
+
+    def __init__(self, status: str, message: str, **details: object) -> None:
+        super().__init__(message)
+        self.status = status
+        self.details = details
+
+    def reply(self) -> dict[str, object]:
+        return {"status": self.status, "message": str(self), **self.details}

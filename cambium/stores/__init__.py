@@ -1,0 +1,1 @@
+"""Where items live: one interface, a local file and a git branch."""

@@ -1,0 +1,76 @@
+"""The tools, and the one way in which every front runs them."""
+
+import logging
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+from pydantic import ValidationError
+
+from cambium import limits
+from cambium.errors import CambiumError, Refusal
+from cambium.session import Session
+from cambium.text import encodable, one_line
+from cambium.tools.registry import TOOLS, Call, Progress, Tool, no_progress
+
+__all__ = ["TOOLS", "answer", "run"]
+
+# Importing a module registers its tools; this is the order in which they are listed.
+for _module in ("recall", "capture", "trust", "promote", "reports", "status", "setup"):
+    import_module(f"{__name__}.{_module}")
+
+_log = logging.getLogger(__name__)
+
+
+def run(
+    session: Session,
+    name: str,
+    arguments: Mapping[str, Any],
+    *,
+    agent: str = "",
+    progress: Progress = no_progress,
+    writable: bool = True,
+) -> dict[str, Any]:
+    """The tool's reply, which has the key `error` if it failed. It never raises."""
+    return answer(Call(session, agent, progress, writable), lambda call: _dispatch(call, name, arguments))
+
+
+def answer(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str, Any]:
+    """What `work` returns, with the call's warnings; or its refusal or failure as a reply."""
+    try:
+        reply = dict(work(call))
+    except Refusal as refusal:
+        reply = refusal.reply()
+    except CambiumError as error:
+        return {"error": encodable(str(error))}
+    except OSError as error:
+        return {"error": encodable(f"{error}. Check free space and permissions, then try again.")}
+    except Exception as error:
+        _log.exception("A call failed")
+        return {
+            "error": f"The call failed unexpectedly ({type(error).__name__}). See the log, and run `cambium doctor`."
+        }
+    return dict(encodable(reply | {"warnings": call.warnings}))
+
+
+def _dispatch(call: Call, name: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
+    if name not in TOOLS:
+        raise CambiumError(f"There is no tool named {one_line(name, 60)!r}. The tools are: {', '.join(TOOLS)}.")
+    tool = TOOLS[name]
+    if tool.needs_setup and call.session.state().space is None:
+        return TOOLS["status"].function(call)
+    return tool.function(call, **_validated(tool, arguments))
+
+
+def _validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    if limits.nests_too_deep(dict(arguments)):
+        raise CambiumError(f"The arguments nest deeper than the limit of {limits.JSON_DEPTH}.")
+    # Models often send null for an argument that they mean to leave out.
+    given = {name: encodable(value) for name, value in arguments.items() if value is not None}
+    try:
+        return dict(tool.arguments.model_validate(given))
+    except ValidationError as error:
+        faults = {one_line(str(fault["loc"][0]), 60): fault["msg"] for fault in error.errors()[:5]}
+        described = "; ".join(f"{name}: {message}" for name, message in faults.items())
+        takes = ", ".join(parameter.name for parameter in tool.parameters) or "no arguments"
+        raise CambiumError(f"Bad arguments. {described}. {tool.name} takes {takes}.") from None

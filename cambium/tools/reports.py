@@ -1,0 +1,223 @@
+"""Tools that report on what is stored."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal, TypedDict
+
+from pydantic import Field
+
+from cambium import clock, lifecycle, markdown, pull_requests, specificity
+from cambium.errors import CambiumError
+from cambium.items import Held, Item, Scope
+from cambium.stores.snapshot import Draft
+from cambium.syncing import no_remote_warning
+from cambium.text import one_line
+from cambium.tools.registry import Call, tool
+from cambium.tools.shapes import Proposed, proposed
+
+_PRIMER_CHARACTERS = 300
+_MOST_PRIMED = 50
+_PREMISES = 3
+
+
+class Candidate(TypedDict):
+    id: str
+    content: str
+    recalls: int
+    endorsements: int
+    projects: list[str]
+
+
+class NeedsGeneralization(Candidate, specificity.Specificity):
+    scope: Scope
+
+
+class PendingPullRequest(TypedDict):
+    id: str
+    pr: str | None
+
+
+class ReviewReply(TypedDict):
+    threshold: int
+    eligible_for_team: list[Candidate]
+    eligible_for_org: list[Candidate]
+    org_prs_pending: list[PendingPullRequest]
+    org_needs_generalization: list[NeedsGeneralization]
+    org_configured: bool
+
+
+class StaleEntry(TypedDict):
+    id: str
+    scope: Scope
+    project: str
+    kind: str
+    content: str
+    last_verified: str | None
+    never_verified: bool
+    days_since_verified: int | None
+    valid_while: str
+
+
+class StaleReply(TypedDict):
+    count: int
+    never_verified: int
+    entries: list[StaleEntry]
+
+
+class Known(TypedDict):
+    id: str
+    scope: Scope
+    kind: str
+    content: str
+    recalls: int
+
+
+class Assumption(TypedDict):
+    id: str
+    content: str
+    valid_while: str
+    last_verified: str | None
+
+
+class PrimerReply(TypedDict):
+    project: str
+    known_items: int
+    known: list[Known]
+    check_assumptions: list[Assumption]
+
+
+class ExportReply(Proposed):
+    status: Literal["published", "rendered"]
+    published: bool
+    markdown: str
+
+
+@tool("read", idempotent=True)
+def review_promotions(call: Call) -> ReviewReply:
+    """List what is ready for team or org scope, what waits in a pull request, and what needs general wording.
+    Changes nothing."""
+    needed = call.space.settings.promote_recalls
+    held = sorted(call.read().active(), key=_most_used_first)
+    team = [item for scope, item in held if scope == "team"]
+    for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
+    to_assess = [Held("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
+    return {
+        "threshold": needed,
+        "eligible_for_team": [
+            _candidate(item) for scope, item in held if scope == "local" and lifecycle.earned_team(item, needed)
+        ],
+        "eligible_for_org": [_candidate(item) for item in for_org],
+        "org_prs_pending": [{"id": item.id, "pr": item.promotion.get("pr")} for item in team if item.promotion],
+        "org_needs_generalization": [
+            {**_candidate(item), **found, "scope": scope}
+            for scope, item in to_assess
+            if (found := specificity.assess(item))["project_local_signals"]
+        ],
+        "org_configured": "org" in call.space.shared,
+    }
+
+
+@tool("read", idempotent=True)
+def stale_report(
+    call: Call,
+    project: Annotated[str, Field(description="Only items from this project")] = "",
+    older_than_days: Annotated[int, Field(ge=0, description="Leave out items verified more recently")] = 0,
+) -> StaleReply:
+    """List team and org items that are due for a check: never verified first, then the oldest. Follow up with
+    verify_entry or deprecate. Changes nothing."""
+    held = sorted(call.read().active("team", "org"), key=lambda entry: lifecycle.staleness(entry.item))
+    wanted = project.strip().casefold()
+    entries = [stale_entry(entry) for entry in held if wanted in ("", entry.item.project.casefold())]
+    entries = [entry for entry in entries if (days := entry["days_since_verified"]) is None or days >= older_than_days]
+    never = sum(entry["never_verified"] for entry in entries)
+    return {"count": len(entries), "never_verified": never, "entries": entries}
+
+
+@tool("read", idempotent=True)
+def session_primer(call: Call, limit: Annotated[int, Field(description="How many items, up to 50")] = 8) -> PrimerReply:
+    """Call once at the start of a session: the most used knowledge, and the premises most in need of a check.
+    Changes and counts nothing."""
+    held = call.read().active()
+    premised = sorted((item for _, item in held if item.valid_while), key=lifecycle.staleness)
+    return {
+        "project": call.space.project,
+        "known_items": len(held),
+        "known": [
+            Known(
+                id=item.id,
+                scope=scope,
+                kind=item.kind,
+                content=one_line(item.content, _PRIMER_CHARACTERS),
+                recalls=item.trust.recalls,
+            )
+            for scope, item in sorted(held, key=_most_used_first)[: max(1, min(limit, _MOST_PRIMED))]
+        ],
+        "check_assumptions": [
+            Assumption(
+                id=item.id,
+                content=one_line(item.content, _PRIMER_CHARACTERS),
+                valid_while=one_line(item.valid_while, _PRIMER_CHARACTERS),
+                last_verified=item.last_verified,
+            )
+            for item in premised[:_PREMISES]
+        ],
+    }
+
+
+@tool("write", idempotent=True)
+def export_markdown(
+    call: Call,
+    scope: Annotated[Literal["org", "team", "local", "all"], Field(description="Only org is published")] = "org",
+) -> ExportReply:
+    """Render knowledge as Markdown for people to read. For org it also publishes KNOWLEDGE.md in the org repo."""
+    space = call.space
+    if scope != "org":
+        catalog = call.read()
+        scopes = list(space.stores) if scope == "all" else [scope]
+        text = markdown.render({name: [item for _, item in catalog.active(name)] for name in scopes})
+        return {"status": "rendered", "published": False, "markdown": text}
+    if "org" not in space.shared:
+        raise CambiumError('The org scope is not configured. Call setup with org_repo, or export scope="all".')
+
+    def render(draft: Draft) -> str:
+        return markdown.render({"org": draft.base.items.values()})
+
+    org, message = space.shared["org"], f"Render {markdown.FILE_NAME}"
+    if space.settings.org_pr:
+        text, proposal = pull_requests.propose_edit(org, render, message, call.warn, rewrite=True)
+    else:
+        text, proposal = org.apply(render, message, rewrite=True), None
+    if not (has_remote := org.branch.sighting().has_remote):
+        call.warn(no_remote_warning(org))
+    published = has_remote and proposal is None
+    status: Literal["published", "rendered"] = "published" if published else "rendered"
+    return {"status": status, "published": published, "markdown": text, **proposed(proposal)}
+
+
+def stale_entry(held: Held) -> StaleEntry:
+    scope, item = held
+    verified = clock.parse(item.last_verified)
+    return StaleEntry(
+        id=item.id,
+        scope=scope,
+        project=item.project,
+        kind=item.kind,
+        content=item.content,
+        last_verified=item.last_verified,
+        never_verified=verified is None,
+        days_since_verified=max(0, (datetime.now(UTC) - verified).days) if verified else None,
+        valid_while=item.valid_while,
+    )
+
+
+def _candidate(item: Item) -> Candidate:
+    return Candidate(
+        id=item.id,
+        content=item.content,
+        recalls=item.trust.recalls,
+        endorsements=len(item.standing_endorsements),
+        projects=item.trust.projects,
+    )
+
+
+def _most_used_first(held: Held) -> tuple[int, float, str]:
+    return -held.item.trust.recalls, -clock.seconds(held.item.created_at), held.item.id

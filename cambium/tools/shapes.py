@@ -1,0 +1,61 @@
+"""Arguments and reply parts that several tools share."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from cambium.editing import Edited
+from cambium.items import Item, Scope
+from cambium.pull_requests import Proposal
+
+
+def _sent_as_json(value: object) -> object:
+    """Some clients send a list as its JSON text."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def _one_or_many(value: object) -> object:
+    value = _sent_as_json(value)
+    return [value] if isinstance(value, str) else value
+
+
+ItemId = Annotated[str, AfterValidator(str.strip), Field(description="The item's id, such as k-1a2b3c4d")]
+TagList = Annotated[str | list[str], BeforeValidator(_sent_as_json)]
+AskList = Annotated[Sequence[str], BeforeValidator(_one_or_many)]
+
+
+class Proposed(TypedDict):
+    """Present when the change waits in a pull request."""
+
+    via: NotRequired[Literal["pr"]]
+    pr_url: NotRequired[str | None]
+    branch: NotRequired[str]
+
+
+class ItemReply(Proposed):
+    status: str
+    scope: Scope
+    item: dict[str, Any]
+
+
+def shown(item: Item, scope: Scope) -> dict[str, Any]:
+    """The whole item, with the fields that clients rely on even if its file leaves them out."""
+    stored = item.stored()
+    trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()
+    basics = item.model_dump(include={"id", "type", "kind", "content", "why", "tags", "project", "source", "status"})
+    return basics | stored | {"scope": scope, "trust": trust}
+
+
+def item_reply(status: str, edited: Edited) -> ItemReply:
+    item = shown(edited.item, edited.scope)
+    return {"status": status, "scope": edited.scope, "item": item, **proposed(edited.proposal)}
+
+
+def proposed(proposal: Proposal | None) -> Proposed:
+    return Proposed(via="pr", pr_url=proposal["pr_url"], branch=proposal["branch"]) if proposal else Proposed()

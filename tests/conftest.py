@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from cambium.settings import NAMES, settings_from
+from cambium_index import preparation
+from cambium_models import profiles
+from tests.support.world import World
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+hypothesis_settings.load_profile("seeded")
+
+# Tests get a home of their own, but share the user's downloaded and compiled models.
+MODEL_CACHE = settings_from(os.environ).cache
+HUB_CACHE = os.environ.get("HF_HOME") or str(
+    Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"
+)
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text("[user]\n\tname = tester\n\temail = tester@example.com\n", encoding="utf-8")
+    for name in [
+        *NAMES,
+        "CAMBIUM_HTTP_TOKENS",
+        "XDG_CONFIG_HOME",
+        *(name for name in os.environ if name.startswith("GIT_")),
+    ]:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in {
+        "HOME": home,
+        "HF_HOME": HUB_CACHE,
+        "GIT_CONFIG_NOSYSTEM": 1,
+        "CAMBIUM_CACHE_DIR": MODEL_CACHE,
+        "CAMBIUM_AGENT_ID": "agent-a",
+        "CAMBIUM_MODEL": "none",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.chdir(tmp_path)
+    world = World(tmp_path)
+    with world.cleanup:
+        yield world
+
+
+@pytest.fixture(scope="session")
+def prepared_model():
+    """The default profile, downloaded and compiled if this machine has not done so yet."""
+    profile = profiles.resolve("default")
+    preparation.prepare(profile, MODEL_CACHE, print)
+    return profile
+
+
+@pytest.fixture
+def hybrid(prepared_model, world, monkeypatch):
+    """The world, with the real default model."""
+    monkeypatch.setenv("CAMBIUM_MODEL", "default")
+    return world
