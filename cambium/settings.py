@@ -55,6 +55,7 @@ class Settings(BaseModel):
     false_answer_rate: float = _setting(
         "CAMBIUM_FALSE_ANSWER_RATE", 0.10, "Share of unanswerable queries that may get an answer", gt=0, lt=1
     )
+    gap_log: Flag = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
     cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
     config_file: UserPath = _setting(
         "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"

@@ -132,7 +132,8 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
     item, proposal = promotion.propose(space, stored, arriving, call.warn)
     if proposal is None:  # it merged a moment ago
         return {"status": "promoted", "to": "org", "item": shown(item, "org")}
-    reply = PromoteReply(status="pr_opened", to="org", item=shown(item, "org"), **proposal)
+    reply = PromoteReply(status="pr_opened", to="org", item=shown(item, "org"), via="pr")
+    reply["pr_url"], reply["branch"] = proposal["pr_url"], proposal["branch"]
     if not proposal["pr_url"]:
         reply["status"] = "branch_pushed"
         reply["message"] = " ".join(call.warnings)
