@@ -1,23 +1,43 @@
 """capture and record_need: new knowledge, in local scope."""
 
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from cambium.items import Item, ItemType, new_id, new_item
+from cambium import clock, editing
+from cambium.errors import CambiumError, Refusal
+from cambium.items import Item, ItemType, Scope, new_id, new_item
+from cambium.similar import stored_like
 from cambium.stores.snapshot import Draft
-from cambium.text import distinct, split_tags
+from cambium.text import distinct, one_line, split_tags
 from cambium.tools.registry import Call, tool
-from cambium.tools.shapes import AskList, TagList, shown
+from cambium.tools.shapes import AskList, Proposed, TagList, proposed, shown
+
+_MOST_SIMILAR = 3
+_SIMILAR_CHARACTERS = 500
 
 Why = Annotated[str, Field(description="The reason or evidence")]
 Tags = Annotated[TagList, Field(description="Separated by commas or spaces")]
 Asks = Annotated[AskList, Field(description="Two or three ways in which someone would put the symptom or question")]
 
 
+class Similar(TypedDict):
+    id: str
+    scope: Scope
+    content: str
+
+
+class Superseded(Proposed):
+    id: str
+    retired: bool  # false if that failed, or waits in a pull request
+
+
 class CaptureReply(TypedDict):
     status: Literal["captured"]
     item: dict[str, Any]
+    similar: list[Similar]
+    guidance: NotRequired[str]
+    superseded: NotRequired[Superseded]
 
 
 @tool("write")
@@ -30,10 +50,11 @@ def capture(
     tags: Tags = "",
     valid_while: Annotated[str, Field(description="The premise that it depends on")] = "",
     asks: Asks = (),
+    supersedes: Annotated[str, AfterValidator(str.strip), Field(description="The id of an item to retire")] = "",
 ) -> CaptureReply:
     """Save something you learned that would spare the next agent time. Always give two or three `asks`, in the
     everyday words of someone who has the problem and does not know the cause: they are how it is found. Adds a local
-    item and returns it."""
+    item, and returns it with any `similar` ones that it may repeat or contradict."""
     item = new_item(
         content,
         agent=call.agent,
@@ -44,8 +65,22 @@ def capture(
         tags=split_tags(tags),
         valid_while=valid_while,
         asks=distinct(list(asks)),
+        supersedes=supersedes,
     )
-    return {"status": "captured", "item": shown(_add(call, item), "local")}
+    if supersedes:
+        _check_replaceable(call, supersedes)
+    similar = [
+        Similar(id=other.id, scope=scope, content=one_line(other.content, _SIMILAR_CHARACTERS))
+        for scope, other in stored_like(call, item)
+        if other.id != supersedes
+    ]
+    item = _add(call, item)
+    reply = CaptureReply(status="captured", item=shown(item, "local"), similar=similar[:_MOST_SIMILAR])
+    if similar:
+        reply["guidance"] = "If the new item repeats or replaces a similar one, deprecate whichever should go."
+    if supersedes:
+        reply["superseded"] = _supersede(call, supersedes, item)
+    return reply
 
 
 @tool("write")
@@ -61,9 +96,34 @@ def record_need(
     return capture(call, content, "need", "need", why, tags, asks=asks)
 
 
+def _check_replaceable(call: Call, item_id: str) -> None:
+    try:
+        old = editing.locate(call.space, item_id).item
+    except CambiumError as error:
+        raise CambiumError(f"Nothing was stored. {error}") from error
+    if old.superseded_by:
+        raise CambiumError(f"Nothing was stored. {item_id} was replaced by {old.superseded_by}; supersede that one.")
+
+
+def _supersede(call: Call, old_id: str, new: Item) -> Superseded:
+    """The new item is stored by now, so an error here would only invite a second capture."""
+    reason = f"Superseded by {new.id}"
+    try:
+        edited = editing.retire(call.space, old_id, call.agent, clock.now(), reason, call.warn, successor=new.id)
+    except (CambiumError, Refusal, OSError) as error:
+        call.warn(f"{new.id} was stored, but {old_id} was not retired; call deprecate on it. {error}")
+        return {"id": old_id, "retired": False}
+    if edited.proposal:
+        call.warn(f"{old_id} stays active until the pull request merges.")
+    if edited.scope != "local":
+        call.warn(f"{old_id} was in {edited.scope} scope, and {new.id} is local. Promote it, so that others have it.")
+    if edited.scope == "team" and edited.item.promotion:
+        call.warn(f"Close the pull request of {old_id} too: {edited.item.promotion.get('pr') or 'see the org repo'}.")
+    return {"id": old_id, "retired": edited.proposal is None, **proposed(edited.proposal)}
+
+
 def _add(call: Call, item: Item) -> Item:
     catalog = call.space.catalog()
-    call.space.preload(item)
 
     def add(draft: Draft) -> Item:
         fresh = item

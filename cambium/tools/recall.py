@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDic
 
 from pydantic import Field
 
-from cambium import clock, limits
+from cambium import clock, gap_log, limits
 from cambium.catalog import Catalog
 from cambium.errors import CambiumError
 from cambium.items import Held, Scope
@@ -20,7 +20,7 @@ _WEAK_CHARACTERS = 160
 _RESULT_CHARACTERS = 2_000
 _GUIDANCE = (
     "Nothing stored answers this with confidence. Weak matches are leads to check, not facts. "
-    "If you work out the answer, capture it."
+    "If one proves right, say so with feedback; if you work out the answer, capture it."
 )
 
 
@@ -119,6 +119,8 @@ def find(call: Call, query: str, limit: int, only: "Filter", *, explain: bool, c
     )
     if not results:
         reply["guidance"] = _GUIDANCE
+        if count:
+            gap_log.record(call, query)
     if explain:
         reply["threshold"] = round(ranking.threshold, 3)
     return reply

@@ -17,6 +17,7 @@ from cambium.tools.shapes import Proposed, proposed
 _PRIMER_CHARACTERS = 300
 _MOST_PRIMED = 50
 _PREMISES = 3
+_MOST_NEEDING_ASKS = 10
 
 
 class Candidate(TypedDict):
@@ -31,6 +32,13 @@ class NeedsGeneralization(Candidate, specificity.Specificity):
     scope: Scope
 
 
+class NeedsAsks(TypedDict):
+    id: str
+    scope: Scope
+    content: str
+    recalls: int
+
+
 class PendingPullRequest(TypedDict):
     id: str
     pr: str | None
@@ -43,6 +51,7 @@ class ReviewReply(TypedDict):
     org_prs_pending: list[PendingPullRequest]
     org_needs_generalization: list[NeedsGeneralization]
     org_configured: bool
+    needs_asks: list[NeedsAsks]
 
 
 class StaleEntry(TypedDict):
@@ -93,13 +102,14 @@ class ExportReply(Proposed):
 
 @tool("read", idempotent=True)
 def review_promotions(call: Call) -> ReviewReply:
-    """List what is ready for team or org scope, what waits in a pull request, and what needs general wording.
-    Changes nothing."""
+    """List what is ready for team or org scope, what waits in a pull request, what needs general wording, and the
+    most used items that lack asks (add some with revise). Changes nothing."""
     needed = call.space.settings.promote_recalls
     held = sorted(call.read().active(), key=_most_used_first)
     team = [item for scope, item in held if scope == "team"]
     for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
     to_assess = [Held("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
+    without_asks = [entry for entry in held if not any(map(str.strip, entry.item.asks))]
     return {
         "threshold": needed,
         "eligible_for_team": [
@@ -113,6 +123,10 @@ def review_promotions(call: Call) -> ReviewReply:
             if (found := specificity.assess(item))["project_local_signals"]
         ],
         "org_configured": "org" in call.space.shared,
+        "needs_asks": [
+            NeedsAsks(id=item.id, scope=scope, content=item.content, recalls=item.trust.recalls)
+            for scope, item in without_asks[:_MOST_NEEDING_ASKS]
+        ],
     }
 
 

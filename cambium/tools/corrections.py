@@ -1,0 +1,74 @@
+"""get_item and revise: read one item whole, and put it right."""
+
+from typing import Annotated, Any, TypedDict
+
+from pydantic import Field
+
+from cambium import clock, editing, lifecycle, specificity
+from cambium.errors import CambiumError
+from cambium.items import Item, Scope, check_size, within_limits
+from cambium.text import distinct, split_tags
+from cambium.tools.registry import Call, tool
+from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, item_reply, shown
+
+
+class WholeItem(TypedDict):
+    scope: Scope
+    item: dict[str, Any]
+
+
+@tool("read", idempotent=True)
+def get_item(call: Call, item_id: ItemId) -> WholeItem:
+    """Read one item whole, with its history and endorsements, from any scope, even if deprecated. Counts no
+    recall."""
+    scope, item = call.read().get(item_id) or editing.locate(call.space, item_id)
+    return {"scope": scope, "item": shown(item, scope)}
+
+
+@tool("rewrite", idempotent=True)
+def revise(
+    call: Call,
+    item_id: ItemId,
+    content: Annotated[str | None, Field(description="The new body")] = None,
+    why: Annotated[str | None, Field(description="The new reason")] = None,
+    tags: Annotated[TagList | None, Field(description="Replaces all tags")] = None,
+    asks: Annotated[AskList | None, Field(description="Replaces all asks")] = None,
+    valid_while: Annotated[str | None, Field(description="The new premise")] = None,
+) -> ItemReply:
+    """Correct an item in any scope. Give only the fields to replace; an empty one is cleared. New content sends the
+    old to the item's history, and needs endorsing afresh. Returns the item."""
+    given = {
+        "content": content,
+        "why": why,
+        "tags": None if tags is None else split_tags(tags),
+        "asks": None if asks is None else distinct(list(asks)),
+        "valid_while": valid_while,
+    }
+    edits = {name: value for name, value in given.items() if value is not None}
+    if not edits:
+        raise CambiumError(f"Nothing to revise. Give one or more of: {', '.join(given)}.")
+    at = clock.now()
+
+    def rule(item: Item) -> Item:
+        _check_limits(item, edits)
+        return lifecycle.revised(item, call.agent, at, edits)
+
+    edited = editing.edit(call.space, item_id, rule, "Revise", call.warn)
+    scope, item, _ = edited
+    if scope == "org" and content and (signals := specificity.project_signals(content, item.project)):
+        call.warn(f"The new body is tied to its project: it {'; it '.join(signals)}.")
+    if scope == "team" and item.promotion:
+        call.warn("Its open pull request still has the earlier text. Promote it to org again to update that.")
+    return item_reply("revised", edited)
+
+
+def _check_limits(item: Item, edits: dict[str, Any]) -> None:
+    """Only what is given is judged, and growth: an item that was stored past a limit can still be corrected."""
+    within_limits(Item(id=item.id, content="-").changed(**edits))
+    before, after = _texts(item), _texts(item.changed(**edits))
+    if sum(map(len, after)) > sum(map(len, before)):
+        check_size(*after)
+
+
+def _texts(item: Item) -> list[str]:
+    return [item.content, item.why, item.valid_while, item.example, *item.tags, *item.asks]

@@ -1,0 +1,106 @@
+"""Whether two documents say nearly the same, or the same with another value."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from cambium_index import analysis
+from cambium_index.corpus import Corpus
+from cambium_index.dense import pieces
+from cambium_index.document import EVERYTHING, Document, Mode
+from cambium_index.engine import Engine
+from cambium_index.vector_cache import VectorCache
+from cambium_models.vectors import Floats, unit
+
+Claim = Callable[[str], str]  # by key: the part of a document's text that states its point
+Signals = dict[str, float]
+
+_CANDIDATES = 5  # from each leg
+_PASSAGES = 4  # a long document is judged by its opening
+_CLAIM_CHARACTERS = 2_000
+_SEARCHED_TERMS = 12
+
+# Log-odds, from `python -m benchmarks.similar --fit`.
+WEIGHTS: dict[Mode, Signals] = {
+    "hybrid": {"bias": -12.0, "cosine": 12.0, "least_cover": 4.0, "most_cover": 4.0},
+    "keyword": {"bias": -5.0, "least_cover": 5.0, "most_cover": 5.0},
+}
+
+
+@dataclass(frozen=True)
+class Likeness:
+    key: str
+    signals: Signals = field(repr=False)
+
+    @property
+    def probability(self) -> float:
+        weights = WEIGHTS["hybrid" if "cosine" in self.signals else "keyword"]
+        return 1 / (1 + math.exp(-sum(weight * self.signals[name] for name, weight in weights.items())))
+
+    @property
+    def alike(self) -> bool:
+        return self.probability > 0.5
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What is compared of a document."""
+
+    weights: dict[str, float]  # of its claim's terms
+    terms: list[str]
+    all_terms: set[str]  # of its whole text
+    vector: Floats | None
+
+
+def neighbours(engine: Engine, document: Document, claim: Claim) -> list[Likeness]:
+    """The indexed documents nearest to one that is about to be stored, most alike first. It is embedded here."""
+    with engine.settled() as (encoder, _):
+        corpus = engine.corpus
+        engine.preload(document)
+        dense = corpus.dense if encoder else None
+        cache = dense.cache if dense else None
+        new = outline(corpus, document, claim, cache)
+        rarest = sorted((term for term in new.weights if new.weights[term] < 1), key=lambda term: -new.weights[term])
+        rows = set(corpus.sparse.candidates(rarest[:_SEARCHED_TERMS], EVERYTHING, _CANDIDATES))
+        if dense and new.vector is not None and len(corpus):
+            rows.update(dense.candidates(new.vector, None, _CANDIDATES))
+        others = [corpus.documents[row] for row in rows]
+        found = [Likeness(other.key, signals(new, outline(corpus, other, claim, cache))) for other in others]
+    return sorted(found, key=lambda likeness: (-likeness.probability, likeness.key))
+
+
+def outline(corpus: Corpus, document: Document, claim: Claim, cache: VectorCache | None) -> Outline:
+    stated = claim(document.key)[:_CLAIM_CHARACTERS]
+    return Outline(
+        corpus.sparse.weights(stated),
+        analysis.terms(stated),
+        set(analysis.terms(document.text[: 2 * _CLAIM_CHARACTERS])),
+        unit(cache.vectors(passage_slots(document, cache)).sum(axis=0)) if cache else None,
+    )
+
+
+def passage_slots(document: Document, cache: VectorCache) -> list[int]:
+    return [cache.slots[piece.key] for piece in pieces(document)[:_PASSAGES] if not piece.is_ask]
+
+
+def signals(first: Outline, second: Outline) -> Signals:
+    covers = sorted((_cover(first, second), _cover(second, first)))
+    pairs = set(pairwise(first.terms)), set(pairwise(second.terms))
+    found = {
+        "bias": 1.0,
+        "least_cover": covers[0],
+        "most_cover": covers[1],
+        "phrasing": len(pairs[0] & pairs[1]) / max(1, min(map(len, pairs))),
+    }
+    if first.vector is not None and second.vector is not None:
+        found["cosine"] = float(np.dot(first.vector, second.vector))
+    return found
+
+
+def _cover(covered: Outline, other: Outline) -> float:
+    """The share of a claim's term weight that the other text has. Numbers are left out: they are what changes."""
+    weights = {term: weight for term, weight in covered.weights.items() if not term[:1].isdigit()}
+    return sum(weight for term, weight in weights.items() if term in other.all_terms) / (sum(weights.values()) or 1)
