@@ -1,0 +1,72 @@
+"""A place for one server, which is started again whenever it is killed."""
+
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from random import Random
+from typing import Any
+
+from benchmarks.faults.ledger import Ledger
+from benchmarks.faults.server import Reply, Server, ServerLost
+from benchmarks.faults.site import Site, Teammate
+from benchmarks.faults.workload import SYNC
+
+_NEVER = datetime.min.replace(tzinfo=UTC)
+
+
+class Seat:
+    def __init__(self, site: Site, teammate: Teammate, ledger: Ledger) -> None:
+        self.teammate = teammate
+        self._site = site
+        self._ledger = ledger
+        self._server: Server | None = None
+        self._file_limit: int | None = None
+        self._synced_at = _NEVER
+        self._durations: dict[str, float] = {}
+
+    def call(self, tool: str, arguments: Mapping[str, Any], killer: Random | None = None) -> Reply:
+        """Make a call and enter it in the ledger. With `killer`, the server dies at a random point of it."""
+        agent = self.teammate.agent
+        try:
+            server = self._server or self._start()
+            with self._ledger.calling() as began:
+                if killer:
+                    self._server = None
+                    delay = killer.uniform(0, self._durations.get(tool, 0.1))
+                    reply = server.kill_during(tool, arguments, delay, with_git=killer.random() < 0.5)
+                else:
+                    started = time.monotonic()
+                    reply = server.call(tool, **arguments)
+                    self._durations[tool] = time.monotonic() - started
+                self._ledger.enter(agent, tool, arguments, reply)
+        except ServerLost as error:
+            self._ledger.violate("crashes", f"a server of {agent}: {error}")
+            self.close()
+            return {"error": str(error)}
+        if reply and tool == "recall":
+            self._ledger.check_served(agent, reply, self._synced_at)
+        if reply and (tool, arguments) == SYNC and reply.get("warnings") == []:
+            self._synced_at = began
+        return reply or {"error": "killed"}
+
+    def limit_files(self, size: int | None) -> None:
+        self._file_limit = size
+        if server := self._server:
+            server.limit_files(size)
+
+    def close(self) -> None:
+        server, self._server = self._server, None
+        if server:
+            server.close()
+
+    def _start(self) -> Server:
+        # Under a file limit, Python would leave truncated bytecode in the installation.
+        environment = self._site.environment(self.teammate) | {"PYTHONDONTWRITEBYTECODE": "1"}
+        self._server = server = Server(self.teammate.project, environment, self._log)
+        self._synced_at = _NEVER
+        server.limit_files(self._file_limit)
+        return server
+
+    def _log(self, text: str) -> None:
+        if "Traceback" in text:
+            self._ledger.violate("crashes", f"a server of {self.teammate.agent} logged: {text[-3000:]}")
