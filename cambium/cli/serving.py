@@ -1,13 +1,42 @@
 """The command that runs the MCP server."""
 
+from typing import Annotated
+
 import typer
+
+from cambium.cli.output import finish
+from cambium.errors import CambiumError
+
+_LOOPBACK = "127.0.0.1"
+_PORT = 8765
 
 commands = typer.Typer()
 
 
 @commands.command()
-def serve() -> None:
-    """Speak MCP on standard input and output."""
+def serve(
+    http: Annotated[bool, typer.Option("--http", help="Serve streamable HTTP at /mcp instead.")] = False,
+    host: Annotated[
+        str | None,
+        typer.Option(help=f"The address to listen on; {_LOOPBACK} by default. Others need CAMBIUM_HTTP_TOKENS."),
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"The port; {_PORT} by default, and 0 takes a free one.")
+    ] = None,
+    writable: Annotated[
+        bool, typer.Option("--writable", help="Over HTTP, also offer the tools that change items.")
+    ] = False,
+) -> None:
+    """Speak MCP on standard input and output, or over HTTP."""
+    if http:
+        from cambium.http import server
+
+        try:
+            server.main(_LOOPBACK if host is None else host, _PORT if port is None else port, writable=writable)
+        except CambiumError as error:
+            finish({"error": str(error)}, as_json=False)
+    if host is not None or port is not None or writable:
+        raise typer.BadParameter("--host, --port and --writable need --http.")
     from cambium import mcp_stdio
 
     mcp_stdio.main()
