@@ -18,6 +18,7 @@ from benchmarks.faults.seat import Seat
 from benchmarks.faults.server import Server
 from benchmarks.faults.site import Site, Teammate
 from cambium.items import SCOPES
+from cambium.upkeep import PUSH_STAMP
 
 T = TypeVar("T")
 _OPERATIONS_PER_HAZARD = 70
@@ -118,7 +119,7 @@ class Run:
                         self.faults[name] += 1
                     if number % _OPERATIONS_PER_MINUTE == 0:
                         for teammate in self.site.teammates:
-                            (teammate.home / "usage.pushed").unlink(missing_ok=True)
+                            (teammate.home / PUSH_STAMP).unlink(missing_ok=True)
                     yield number
 
 
