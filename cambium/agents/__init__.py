@@ -1,0 +1,1 @@
+"""Puts Cambium into an agent's loop: client configs, hooks, and a project's first setup."""

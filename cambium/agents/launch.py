@@ -1,0 +1,54 @@
+"""How another program starts Cambium: it has neither this shell's PATH nor its settings."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cambium.agents.targets import Event
+from cambium.errors import CambiumError
+from cambium.settings import given, settings_from
+
+_DISTRIBUTION = "cambium-recall"
+# The project is found from the working folder, and the agent's name is saved in the user's own config file.
+_NOT_CARRIED = ("CAMBIUM_REPO", "CAMBIUM_AGENT_ID")
+
+
+@dataclass(frozen=True)
+class Launch:
+    portable: bool  # nothing in it is particular to this machine, so the file can be committed
+    environment: dict[str, str]
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str], *, portable: bool) -> "Launch":
+        if portable:
+            return cls(True, {})
+        settings = settings_from(environment).model_dump(by_alias=True)
+        carried = {
+            name: str(settings[name]) if isinstance(settings[name], Path) else value
+            for name, value in given(environment).items()
+            if name not in _NOT_CARRIED
+        }
+        return cls(False, carried)
+
+    @property
+    def server(self) -> str:
+        return self._program("cambium-mcp")
+
+    def hook(self, event: Event) -> str:
+        """A shell command."""
+        settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
+        return " ".join([*settings, shlex.join([self._program("cambium"), "hook", event])])
+
+    def _program(self, name: str) -> str:
+        if self.portable:
+            return name
+        from importlib import metadata
+
+        # The package's own record, since another package on PATH has a program of the same name.
+        recorded = (file for found in metadata.distributions(name=_DISTRIBUTION) for file in found.files or ())
+        for path in (Path(os.path.normpath(file.locate())) for file in recorded if file.name == name):
+            if path.is_file():
+                return str(path)
+        raise CambiumError(f"The program {name} is not installed. Install {_DISTRIBUTION} with pip, or use --portable.")

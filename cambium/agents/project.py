@@ -1,0 +1,31 @@
+"""The project that `init` and `install` act on, and the name to save for it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cambium import config_file
+from cambium.errors import CambiumError
+from cambium.home import Clone, find_clone
+from cambium.settings import settings_from
+from cambium.stores.git_command import Git
+
+
+def clone_here(environment: Mapping[str, str]) -> Clone | None:
+    """Never the config file's fallback project: files must not be written into a project that the user is not in."""
+    settings = settings_from(environment)
+    return find_clone(settings.repo or Path.cwd(), settings.git_timeout)
+
+
+def required_clone(environment: Mapping[str, str]) -> Clone:
+    if clone := clone_here(environment):
+        return clone
+    place = settings_from(environment).repo or Path.cwd()
+    raise CambiumError(f"{place} is not in a git clone. Run this in your project, or run git init first.")
+
+
+def agent_for(clone: Clone, environment: Mapping[str, str]) -> str:
+    settings = config_file.load(environment, clone.worktree).settings
+    agent = settings.agent_id.strip() or Git(clone.root, settings.git_timeout).attempt("config", "user.name").text
+    if not agent:
+        raise CambiumError("There is no name to credit knowledge to. Run `cambium init --agent-id NAME`.")
+    return agent

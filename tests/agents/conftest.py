@@ -1,0 +1,59 @@
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from cambium.agents import installing
+from cambium.session import Session
+from cambium.tools import answer
+from cambium.tools.registry import Call
+
+
+@pytest.fixture(autouse=True)
+def _only_the_tests_own_home(world, monkeypatch):
+    for name in ("CODEX_HOME", "XDG_STATE_HOME", "CLAUDE_PROJECT_DIR", "Q"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def project(world, monkeypatch):
+    """The working folder: a repository in the test's home, with a name that a shell would split."""
+    folder = world.project("home/it's my project")
+    monkeypatch.chdir(folder)
+    yield folder
+    wait_for_hooks(folder)
+
+
+def install(target, **options):
+    options = {"undo": False, "dry_run": False, "portable": False, "hooks": True} | options
+    return answer(Call(Session()), lambda call: installing.install(call, target, **options))
+
+
+def tree(folder):
+    """Every file's bytes and mode, every link's target, and every folder."""
+    return {
+        str(path.relative_to(folder)): path.readlink()
+        if path.is_symlink()
+        else path.is_dir() or (path.read_bytes(), path.stat().st_mode)
+        for path in folder.rglob("*")
+        if not {".git", ".cambium"} & set(path.relative_to(folder).parts)
+    }
+
+
+def working_in(folder):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process != psutil.Process() and Path(process.cwd()) == folder:
+                found.append(process)
+    return found
+
+
+def wait_for_hooks(folder):
+    """A hook's worker is nobody's child, so there is nothing to wait on but the process table."""
+    deadline = time.monotonic() + 120
+    while left := working_in(folder):
+        assert time.monotonic() < deadline, left
+        psutil.wait_procs(left, timeout=0.1)
