@@ -1,5 +1,6 @@
 """The one write path for an item, whichever scope holds it."""
 
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -73,13 +74,16 @@ def retire(space: "Workspace", item_id: str, by: str, at: str, reason: str, warn
     def rule(item: Item) -> Item:
         return lifecycle.deprecated(item, by, at, reason, successor)
 
+    began = time.time()
     space.syncer.fetch_now()  # a teammate may have promoted a copy
-    for line in space.syncer.warnings():
+    for line in space.syncer.warnings() + space.catalog().warnings:
         warn(line)
     for _ in range(_ATTEMPTS):
         locate(space, item_id)
         try:
             scopes = [held.scope for held in space.catalog().copies(item_id)]
+            for scope in space.shared.keys() & scopes:
+                space.shared[scope].give_up_if_silent(began)
             if edits := [_edit_copy(space, scope, item_id, rule, "Deprecate", warn) for scope in scopes]:
                 return edits[0]
         except _Moved:

@@ -3,31 +3,65 @@
 import json
 import re
 import shlex
+from contextlib import suppress
 from typing import NamedTuple
 
 from cambium.errors import CambiumError
+from cambium.items import Item
 from cambium.stores.git_store import GitStore
 
 _HOSTED = re.compile(r"(?:\w+://)?(?:[^@/]+@)?(\w[\w-]*\.[\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
+_GITHUB = re.compile(r"(ssh\.|www\.)?github\.com(-[\w-]+)?")  # people name ssh aliases so, one for each account
 _URL = re.compile(r"https?://\S+")
+_FIELD_CHARACTERS = 2_500  # GitHub takes 65,536 for a whole body, and each fence can be as long as its text
 
 
 class Found(NamedTuple):
     open_url: str = ""
-    finished_at: str = ""  # with none open: the head commit of the latest that was closed or merged
+    # With none open: the latest that was closed or merged, and its head commit.
+    finished_url: str = ""
+    finished_at: str = ""
 
 
 def find(org: GitStore, branch: str) -> Found:
     """What is known of the branch's pull requests; nothing if gh cannot say."""
-    query = ("--head", branch, "--state", "all", "--json", "url,state,headRefOid")
+    query = ("--head", branch, "--state", "all", "--json", "url,state,headRefOid,isCrossRepository")
     listed = org.git.attempt("pr", "list", *_repository(org), *query, program="gh")
-    try:
-        requests = list(json.loads(listed.stdout)) if listed.ok else []
+    with suppress(ValueError, TypeError, KeyError, AttributeError):
+        # A fork can have a branch of the same name.
+        requests = [request for request in json.loads(listed.stdout) if not request.get("isCrossRepository")]
         if urls := [request["url"] for request in requests if request.get("state", "OPEN") == "OPEN"]:
             return Found(open_url=urls[0])
-        return Found(finished_at=requests[0].get("headRefOid", "")) if requests else Found()
-    except (ValueError, TypeError, KeyError, AttributeError):
-        return Found()
+        if requests:
+            return Found(finished_url=requests[0]["url"], finished_at=requests[0].get("headRefOid", ""))
+    return Found()
+
+
+def promotion_body(item: Item) -> str:
+    """Fenced, since escaping does not stop the host from acting on `@name` or `fixes #12`."""
+    fields = {
+        "Proposed for org knowledge": item.content,
+        "Why": item.why,
+        "Example": item.example,
+        "Valid while": item.valid_while,
+        "Asks": "\n".join(item.asks),
+        "Endorsements": "\n".join(f"{stamp.by}: {stamp.note}".rstrip(": ") for stamp in item.standing_endorsements),
+        "About": f"id: {item.id}\nkind: {item.kind}\nproject: {item.project}\ntags: {', '.join(item.tags)}\n"
+        f"recalls: {item.trust.recalls}",
+    }
+    return "\n".join(_fenced(label, text) for label, text in fields.items() if text.strip())
+
+
+def _fenced(label: str, text: str) -> str:
+    shown = text[:_FIELD_CHARACTERS]
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+    return f"**{label}**{'' if shown == text else ' (the rest is in the diff)'}\n\n{fence}\n{shown}\n{fence}\n"
+
+
+def describe(org: GitStore, url: str, body: str) -> None:
+    edited = org.git.attempt("pr", "edit", "--body-file", "-", url, stdin=body.encode(errors="replace"), program="gh")
+    if not edited.ok:
+        raise CambiumError(f"{url} has the new commit, but still its old description: {edited.reason}. Edit it there.")
 
 
 def create(org: GitStore, base: str, branch: str, title: str, body: str) -> str:
@@ -48,4 +82,4 @@ def _repository(org: GitStore) -> tuple[str, ...]:
     hosted = _HOSTED.fullmatch(org.git.attempt("config", f"remote.{org.branch.remote}.url").text)
     if not hosted:
         return ()
-    return "--repo", hosted[2] if hosted[1] == "github.com" else f"{hosted[1]}/{hosted[2]}"
+    return "--repo", hosted[2] if _GITHUB.fullmatch(hosted[1]) else f"{hosted[1]}/{hosted[2]}"

@@ -1,23 +1,23 @@
 """Pull-request mode: org changes go to a branch that is built on the default branch's tip, never to that branch."""
 
 import hashlib
-import random
 import re
-import time
 from collections.abc import Callable
 from typing import Literal, TypedDict
 
-from cambium import github, markdown
+from cambium import github
 from cambium.errors import CambiumError
 from cambium.items import Item
 from cambium.merging import merged
-from cambium.stores import git_plumbing
-from cambium.stores.git_command import GitError
+from cambium.proposal_branch import ProposalBranch, Updated
+from cambium.stores.git_command import GitTimeoutError
 from cambium.stores.git_store import GitStore
 from cambium.stores.snapshot import Change, Draft, T
 
 EDITS_BRANCH = "cambium/generalize"
-_ATTEMPTS = 12
+_EDITS_BODY = "Edits to org knowledge. Further edits join this pull request while it is open."
+
+Warn = Callable[[str], None]
 
 
 class Proposal(TypedDict):
@@ -31,93 +31,78 @@ def promotion_branch(item_id: str) -> str:
     return f"cambium/promote-{item_id if plain else hashlib.sha256(item_id.encode(errors='replace')).hexdigest()[:12]}"
 
 
-def propose_promotion(org: GitStore, item: Item, warn: Callable[[str], None]) -> tuple[Item, Proposal | None]:
+def propose_promotion(org: GitStore, item: Item, warn: Warn, *, repeated: bool = False) -> tuple[Item, Proposal | None]:
+    """`repeated` says that the team copy is as it was when it was last proposed."""
+
     def add(draft: Draft) -> Item:
+        earlier = draft.get(item.id)
+        if repeated and earlier and earlier.content == item.content:
+            return earlier  # new time stamps alone would cost it its approvals
         # What the team holds now replaces an earlier proposal of the same item.
         return draft.put(merged(draft.base.items.get(item.id), item))
 
     branch = promotion_branch(item.id)
     title = f"Promote {branch.removeprefix('cambium/promote-')} to org knowledge"
-    return _propose(org, branch, add, title, title, "\n".join(markdown.item_lines(item)), warn)
+    updated = ProposalBranch(org, branch).update(add, title)
+    return updated.result, _request(org, branch, updated, title, github.promotion_body(updated.result), warn)
 
 
 def propose_edit(
-    org: GitStore, change: Change[T], message: str, warn: Callable[[str], None], *, rewrite: bool = False
+    org: GitStore, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False
 ) -> tuple[T, Proposal | None]:
-    body = "Edits to org knowledge. Further edits join this pull request while it is open."
-    return _propose(org, EDITS_BRANCH, change, message, "Update org knowledge", body, warn, rewrite=rewrite)
+    updated = ProposalBranch(org, EDITS_BRANCH).update(change, message, rewrite=rewrite)
+    return updated.result, _request(org, EDITS_BRANCH, updated, "Update org knowledge", _EDITS_BODY, warn)
 
 
-def keep_mergeable(org: GitStore, pending_ids: list[str]) -> None:
-    """Rebuild the branches that no longer merge cleanly. The others stay as they are, and keep their approvals."""
-    with org.writing():
-        base = org.refresh()
-        for branch in [*map(promotion_branch, pending_ids), EDITS_BRANCH] if base.has_remote and base.tip else []:
-            head = git_plumbing.fetch_branch(org.git, org.branch.remote, branch).tip
-            conflicts = head and not org.git.attempt("merge-tree", "--write-tree", base.tip, head).ok
-            if conflicts and github.find(org, branch).finished_at != head:
-                _push_branch(org, branch, lambda draft: None, "Rebuild on the default branch")
+def propose_unpublished(org: GitStore, warn: Warn) -> None:
+    """Send what was written to the org clone while it had no remote, and before this mode was on, for review."""
+    if org.branch.unpublished_tip() and (base := org.refresh()).has_remote:
+        propose_edit(org, lambda draft: org.replay_unpublished(draft, base.tip), "Publish one clone's knowledge", warn)
+        with org.writing():
+            org.branch.forget_unpublished()
+        org.refresh()
 
 
-def _propose(
-    org: GitStore,
-    branch: str,
-    change: Change[T],
-    message: str,
-    title: str,
-    body: str,
-    warn: Callable[[str], None],
-    *,
-    rewrite: bool = False,
-) -> tuple[T, Proposal | None]:
-    with org.writing():
-        result, base = _push_branch(org, branch, change, message, rewrite=rewrite)
-        if not base:
-            return result, None
+def follow_up(org: GitStore, pending: list[Item]) -> tuple[list[Item], list[str]]:
+    """Rebuild the branches that no longer merge cleanly; the others stay as they are, and keep their approvals.
+
+    Returns the pending items whose pull requests ended without them, and the reason for each branch that failed.
+    """
+    base = org.refresh()
+    if not (base.has_remote and base.tip):
+        return [], []
+    ended, faults = [], []
+    for name, item in ({promotion_branch(item.id): item for item in pending} | {EDITS_BRANCH: None}).items():
+        branch = ProposalBranch(org, name)
         try:
-            url = github.find(org, branch).open_url or github.create(org, base, branch, title, body)
-        except CambiumError as error:
-            warn(str(error))
-            url = None
-    return result, Proposal(via="pr", pr_url=url, branch=branch)
+            head = branch.head()
+            if item and _has_ended(github.find(org, name), item, head):
+                ended.append(item)
+            elif head and branch.conflicts(base.tip, head):
+                branch.update(lambda draft: None, "Rebuild on the default branch", rebuild=True)
+        except GitTimeoutError:
+            raise
+        except CambiumError as error:  # one bad branch must not hold up the others
+            faults.append(str(error))
+    merged_since = Draft(org.snapshot_at(org.refresh().tip)).base.items if ended else {}
+    return [item for item in ended if item.id not in merged_since], faults
 
 
-def _push_branch(
-    org: GitStore, branch: str, change: Change[T], message: str, *, rewrite: bool = False
-) -> tuple[T, str]:
-    """The change's result and the default branch's name, which is "" if there is nothing to propose."""
-    git, remote = org.git, org.branch.remote
-    for attempt in range(_ATTEMPTS):
-        base = org.refresh()
-        if not (base.has_remote and base.tip):
-            raise CambiumError(
-                "Pull-request mode needs an org remote whose default branch has a commit. Push one, then try again."
-            )
-        head = git_plumbing.fetch_branch(git, remote, branch).tip
-        draft = Draft(org.snapshot_at(base.tip))
-        # The edits of a pull request that was closed were turned down, and must not come back with the next one.
-        if head and github.find(org, branch).finished_at != head:
-            _replay(org, draft, base.tip, head)
-        result = change(draft)
-        contents = org.contents(draft, base.tip, rewrite=rewrite)
-        if not contents:
-            return result, ""
-        if head and git.contains(head, base.tip) and git_plumbing.holds(git, head, contents):
-            return result, base.branch
-        commit = git_plumbing.commit_files(git, base.tip, contents, message, org.agent)
-        pushed = git_plumbing.push(git, remote, branch, commit, head)
-        if pushed.ok or git_plumbing.fetch_branch(git, remote, branch).tip == commit:
-            return result, base.branch
-        if not git_plumbing.was_contended(pushed):
-            raise GitError(f"The org remote did not take the branch {branch}: {git_plumbing.push_reason(pushed)}")
-        time.sleep(random.uniform(0, min(1.0, 0.1 * 2**attempt)))
-    raise GitError(f"The branch {branch} stayed busy, and nothing was written. Try again.")
+def _has_ended(found: github.Found, item: Item, head: str) -> bool:
+    is_its_own = found.finished_at == head if head else found.finished_url == (item.promotion or {}).get("pr")
+    return bool(found.finished_url) and is_its_own
 
 
-def _replay(org: GitStore, draft: Draft, base: str, head: str) -> None:
-    """Repeat, item by item, what the branch has changed since it forked."""
-    fork = Draft(org.read_at(org.git.attempt("merge-base", base, head).text))
-    for item in Draft(org.read_at(head)).base.items.values():
-        before, current = fork.get(item.id), draft.get(item.id)
-        if item != before and (current or not before):
-            draft.put(item if current == before else merged(current, item))
+def _request(org: GitStore, branch: str, updated: Updated[T], title: str, body: str, warn: Warn) -> Proposal | None:
+    if not updated.base:
+        return None
+    # Asked after the push, since one that was open before it may have merged without the new commit.
+    url = github.find(org, branch).open_url
+    try:
+        if not url:
+            url = github.create(org, updated.base, branch, title, body)
+        elif updated.pushed and branch != EDITS_BRANCH:
+            github.describe(org, url, body)
+    except CambiumError as error:
+        warn(str(error))
+    return Proposal(via="pr", pr_url=url or None, branch=branch)

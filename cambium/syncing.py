@@ -1,5 +1,6 @@
 """Keeps the shared stores fresh without putting the network on a read's path."""
 
+import atexit
 import logging
 import threading
 import time
@@ -8,6 +9,7 @@ from contextlib import suppress
 
 from cambium import clock
 from cambium.errors import CambiumError
+from cambium.stores import git_command, git_late_fetch
 from cambium.stores.git_store import GitStore
 
 _FIRST_WAIT_SECONDS = 2.0
@@ -18,18 +20,35 @@ class _Fetch(threading.Thread):
     def __init__(self, store: GitStore, then: Callable[[], None]) -> None:
         super().__init__(name=f"fetch-{store.scope}", daemon=True)
         self.began = time.monotonic()
-        self._store = store
+        self.store = store
         self._then = then
         self.start()
+
+    @property
+    def overdue(self) -> bool:
+        return self.is_alive() and time.monotonic() - self.began >= _FIRST_WAIT_SECONDS
+
+    def wait_briefly(self) -> None:
+        self.join(max(0.0, self.began + _FIRST_WAIT_SECONDS - time.monotonic()))
 
     def run(self) -> None:
         try:
             with suppress(CambiumError):  # the branch keeps the reason, and each read reports it
-                self._store.sync()
-            self._store.snapshot()  # parsed here, not by the next read
+                self.store.sync()
+            self.store.snapshot()  # parsed here, not by the next read
             self._then()
         except Exception:
             _log.exception("The background fetch failed")
+
+
+@atexit.register
+def before_exit() -> None:
+    """Stop the git commands that are running. Call it before os._exit, which skips atexit."""
+    # Commands that all exit before their fetch ends would otherwise serve the same old copy for ever.
+    for store in {thread.store for thread in threading.enumerate() if isinstance(thread, _Fetch) and thread.overdue}:
+        with suppress(OSError):
+            git_late_fetch.start(store.branch)
+    git_command.stop_running()
 
 
 class Syncer:
@@ -42,13 +61,13 @@ class Syncer:
         self._has_waited = False
 
     def before_read(self) -> None:
-        if self._interval == 0:
+        if self._interval == 0 and not any(map(_is_silent, self._stores)):
             self.fetch_now()
             return
         fetches = self.start_due()
-        if not self._has_waited:
+        if self._interval == 0 or not self._has_waited:
             for fetch in fetches:
-                fetch.join(max(0.0, fetch.began + _FIRST_WAIT_SECONDS - time.monotonic()))
+                fetch.wait_briefly()
             self._has_waited = True
 
     def start_due(self) -> list[_Fetch]:
@@ -64,7 +83,8 @@ class Syncer:
         fetches = {store: _Fetch(store, self._after_fetch) for store in self._stores}
         for fetch in fetches.values():
             fetch.join()
-        self._fetches |= fetches
+        with self._starting:
+            self._fetches |= fetches
         self._has_waited = True
 
     def warnings(self) -> list[str]:
@@ -81,7 +101,7 @@ class Syncer:
         except CambiumError:
             return ""  # the snapshot reports a repository that cannot be read
         fetch = self._fetches.get(store)
-        overdue = fetch is not None and fetch.is_alive() and time.monotonic() - fetch.began >= _FIRST_WAIT_SECONDS
+        overdue = fetch is not None and fetch.overdue
         if not seen.has_remote:
             return no_remote_warning(store) if seen.unpublished else ""
         if not (seen.error or overdue):
@@ -92,6 +112,12 @@ class Syncer:
         else:
             served = f"the last copy, {clock.describe_age(time.time() - seen.synced_at)} old"
         return f"The {store.scope} remote {trouble}; serving {served}."
+
+
+def _is_silent(store: GitStore) -> bool:
+    with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
+        return store.branch.sighting().timed_out
+    return False
 
 
 def no_remote_warning(store: GitStore) -> str:

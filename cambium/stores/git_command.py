@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,12 +30,19 @@ _REDIRECTS = (
     "GIT_NAMESPACE",
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
+    "GH_REPO",
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_running: set[int] = set()  # process groups
+_exiting = threading.Event()
 
 
 class GitError(CambiumError):
     """Git failed, and the message carries its reason."""
+
+
+class GitTimeoutError(GitError):
+    """Git gave no answer in time, so asking again at once would only cost the same wait."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +50,14 @@ class Outcome:
     status: int
     stdout: bytes
     stderr: str
+    timed_out: bool = False
 
     @property
     def ok(self) -> bool:
         return self.status == 0
+
+    def error(self, message: str = "") -> GitError:
+        return (GitTimeoutError if self.timed_out else GitError)(message or self.reason)
 
     @property
     def text(self) -> str:
@@ -54,7 +66,8 @@ class Outcome:
     @property
     def reason(self) -> str:
         lines = [line.strip() for line in self.stderr.splitlines() if line.strip() and not line.startswith("hint:")]
-        return _URL_CREDENTIALS.sub("", " ".join(lines))[:600] or f"exit status {self.status}"
+        ending = signal.strsignal(-self.status) if self.status < 0 else None
+        return _URL_CREDENTIALS.sub("", " ".join(lines))[:600] or ending or f"exit status {self.status}"
 
 
 @dataclass(frozen=True)
@@ -69,7 +82,7 @@ class Git:
     def checked(self, *arguments: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> Outcome:
         outcome = self.attempt(*arguments, stdin=stdin, env=env)
         if not outcome.ok:
-            raise GitError(f"git {arguments[0]} failed in {self.folder}: {outcome.reason}")
+            raise outcome.error(f"git {arguments[0]} failed in {self.folder}: {outcome.reason}")
         return outcome
 
     def attempt(
@@ -83,6 +96,7 @@ class Git:
 
         if not self.folder.is_dir():  # GitPython would run the command in the working folder instead
             return Outcome(128, b"", f"{self.folder} is not a folder")
+        _end_thread_if_exiting()
         unset = [word for name in _REDIRECTS if name in os.environ for word in ("-u", name)]
         try:
             started = git.Git(self.folder).execute(
@@ -96,19 +110,52 @@ class Git:
             return Outcome(127, b"", f"{program} was not found on PATH")
         assert started.proc is not None
         with started.proc as process:
+            _running.add(process.pid)
             try:
                 stdout, stderr = process.communicate(stdin, timeout=self.timeout)
             except subprocess.TimeoutExpired:
                 _stop_group(process)
-                return Outcome(-9, b"", f"{program} timed out after {self.timeout:g} seconds (CAMBIUM_GIT_TIMEOUT)")
+                reason = f"{program} timed out after {self.timeout:g} seconds (CAMBIUM_GIT_TIMEOUT)"
+                return Outcome(-signal.SIGKILL, b"", reason, timed_out=True)
+            except KeyboardInterrupt:  # in a session of its own, git does not see the terminal's signal
+                _stop_group(process)
+                raise
+            finally:
+                _running.discard(process.pid)
+        _end_thread_if_exiting()
         return Outcome(process.returncode, stdout, stderr.decode(errors="replace"))
 
     def resolve(self, revision: str) -> str:
         """The object that a revision names, or "" if there is none."""
-        return self.attempt("rev-parse", "--quiet", "--verify", "--end-of-options", revision).text
+        return self._ask("rev-parse", "--quiet", "--verify", "--end-of-options", revision).text
 
     def contains(self, tip: str, commit: str) -> bool:
-        return bool(tip) and self.attempt("merge-base", "--is-ancestor", commit, tip).ok
+        return bool(tip) and self._ask("merge-base", "--is-ancestor", commit, tip).ok
+
+    def fork_point(self, first: str, second: str) -> str:
+        """The newest commit that both have, or "" if this clone knows of none."""
+        return self._ask("merge-base", first, second).text if first and second else ""
+
+    def _ask(self, *arguments: str) -> Outcome:
+        """For a question that git denies by failing: no answer must not pass for a no."""
+        outcome = self.attempt(*arguments)
+        if outcome.status < 0:
+            raise outcome.error(f"git {arguments[0]} failed in {self.folder}: {outcome.reason}")
+        return outcome
+
+
+def stop_running() -> None:
+    """Nothing would enforce the time-out of a background command that outlived this process."""
+    _exiting.set()
+    for group in list(_running):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGTERM)
+
+
+def _end_thread_if_exiting() -> None:
+    # A command that we stopped ourselves must not be recorded as the remote's failure.
+    if _exiting.is_set() and threading.current_thread().daemon:
+        raise SystemExit
 
 
 def _stop_group(process: "subprocess.Popen[bytes]") -> None:

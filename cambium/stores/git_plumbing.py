@@ -1,17 +1,13 @@
-"""Commits, fetches and pushes that touch no worktree, index or branch of the user's."""
+"""Commits and fetches that touch no worktree, index or branch of the user's."""
 
 import re
 import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cambium.stores.git_command import Git, GitError, Outcome
+from cambium.stores.git_command import Git, GitError
 
-# What git says when another writer moved or was moving the branch. Any other rejection is a refusal.
-_CONTENDED = re.compile(
-    r"stale info|fetch first|non-fast-forward|failed to (update ref|lock)|incorrect old value|cannot lock ref"
-    r"|reference already exists"
-)
+_FETCH_ATTEMPTS = 4
 
 
 class RemoteBranch(NamedTuple):
@@ -62,47 +58,32 @@ def has_remote(git: Git, remote: str) -> bool:
 
 def fetch_branch(git: Git, remote: str, branch: str | None, have: str = "") -> RemoteBranch:
     """Find where the remote's branch is (None: its default branch) and download it, writing no ref."""
-    found = _advertised(git, remote, branch)
-    if found.tip and found.tip != have:
-        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
-        outcome = git.attempt("fetch", *options, "--refmap=", "--", remote, f"refs/heads/{found.name}")
-        if not outcome.ok:
-            raise GitError(outcome.reason)
-        if not git.resolve(f"{found.tip}^{{commit}}"):
-            raise GitError(f"{found.name} was rewritten during the fetch")
-    return found
+    options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--refmap=")
+    for _ in range(_FETCH_ATTEMPTS):  # it can be rebuilt or deleted between the two calls
+        found = _advertised(git, remote, branch)
+        if found.tip in ("", have):
+            return found
+        outcome = git.attempt("fetch", *options, "--", remote, f"refs/heads/{found.name}")
+        if outcome.ok and git.resolve(f"{found.tip}^{{commit}}"):
+            return found
+        if not outcome.ok and "couldn't find remote ref" not in outcome.stderr:
+            raise outcome.error()
+    raise GitError(f"{found.name} kept being rewritten during the fetch")
 
 
 def _advertised(git: Git, remote: str, branch: str | None) -> RemoteBranch:
     patterns = [f"refs/heads/{branch}"] if branch else ["HEAD", "refs/heads/*"]
     outcome = git.attempt("ls-remote", "--symref", "--", remote, *patterns)
     if not outcome.ok:
-        raise GitError(outcome.reason)
+        raise outcome.error()
     tips = {name: tip for tip, name in re.findall(r"^(\w+)\trefs/heads/(.+)$", outcome.text, re.MULTILINE)}
     if not branch:
         named = re.search(r"^ref: refs/heads/(.+)\tHEAD$", outcome.text, re.MULTILINE)
         # An empty remote, or one whose HEAD names a missing branch, advertises no default.
-        likely = [current_branch(git), "main", "master"]
-        branch = named[1] if named else next((name for name in likely if name in tips), likely[0])
+        usual = (name for name in ("main", "master") if name in tips)
+        branch = named[1] if named else next(usual, "") or current_branch(git)
     return RemoteBranch(branch, tips.get(branch, ""))
 
 
 def current_branch(git: Git) -> str:
     return git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or "main"
-
-
-def push(git: Git, remote: str, branch: str, commit: str, expected: str) -> Outcome:
-    """Move the remote's branch to `commit` only if it is still at `expected` ("": only if it does not exist)."""
-    lease = f"--force-with-lease=refs/heads/{branch}:{expected}"
-    # The clone's pre-push hook guards its code, often with a whole test run; the remote's own hooks still apply.
-    options = ("--porcelain", "--no-verify", "--no-follow-tags", "--no-recurse-submodules", lease)
-    return git.attempt("push", *options, "--", remote, f"{commit}:refs/heads/{branch}")
-
-
-def was_contended(pushed: Outcome) -> bool:
-    return pushed.status == 1 and bool(_CONTENDED.search(pushed.text + pushed.stderr))
-
-
-def push_reason(pushed: Outcome) -> str:
-    verdicts = [line.rpartition("\t")[2] for line in pushed.text.splitlines() if line.startswith("!")]
-    return " ".join([*verdicts, pushed.reason])

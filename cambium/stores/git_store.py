@@ -1,23 +1,21 @@
 """The team and org scopes: a knowledge file on a remote branch, whose push is the lock."""
 
-import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from cambium import files, limits
 from cambium.errors import CambiumError
 from cambium.items import Scope
-from cambium.merging import merged
+from cambium.merging import replay
 from cambium.stores import codec, git_plumbing
-from cambium.stores.git_command import GitError
+from cambium.stores.git_command import GitError, GitTimeoutError
+from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.snapshot import Change, Draft, Snapshot, T
 from cambium.stores.tracked_branch import Sighting, TrackedBranch
 
 _REMEDY = "fix it in a commit, or run `cambium doctor --restore` to bring back the last good version."
-_RACE_SECONDS = 90  # how long a write keeps trying while other writers keep winning
-_UNEXPLAINED_REJECTIONS = 5  # a winner's update can be invisible for a moment; a stuck lock on the remote stays so
 
 Companions = Callable[[Snapshot], Mapping[str, bytes]]
 
@@ -62,21 +60,41 @@ class GitStore:
 
     def sync(self) -> None:
         """Fetch, and publish what was written while there was no remote."""
-        if self.branch.refresh().has_remote and self.publishes and self.branch.unpublished_tip():
-            try:
-                self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
-            except CambiumError as error:
-                self.branch.record_failure(str(error))
-                raise
+        started = time.time()
+        if not (self.branch.refresh().has_remote and self.branch.unpublished_tip()):
+            return
+        try:
+            self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
+        except CambiumError as error:
+            if not isinstance(error, GitTimeoutError):
+                with suppress(CambiumError):
+                    self._rebase_unpublished()
+            self.branch.record_failure(error, started)
+            raise
+
+    def replay_unpublished(self, draft: Draft, tip: str) -> None:
+        """Repeat, on a draft of the remote's `tip`, what was written while there was no remote."""
+        if unpublished := self.branch.unpublished_tip():
+            fork = self.read_at(self.git.fork_point(tip, unpublished))
+            replay(draft, fork, self.read_at(unpublished), keep_edits=True)
+
+    def _rebase_unpublished(self) -> None:
+        """While they cannot be published, serve them together with what the remote has."""
+        with self.writing():
+            tip, unpublished = self.refresh().tip, self.branch.unpublished_tip()
+            if tip and unpublished and not self.git.contains(unpublished, tip):
+                draft = Draft(self.read_at(tip))
+                self.replay_unpublished(draft, tip)
+                contents, message = self.contents(draft, tip), "Keep unpublished knowledge"
+                self.branch.keep_unpublished(git_plumbing.commit_files(self.git, tip, contents, message, self.agent))
 
     def apply(self, change: Change[T], message: str, *, rewrite: bool = False) -> T:
         """With `rewrite`, companion files that are out of date are committed even if no item changes."""
 
         def build(seen: Sighting) -> tuple[T, Mapping[str, bytes]]:
             draft = Draft(self.snapshot_at(seen.tip))
-            if seen.has_remote and (unpublished := self.branch.unpublished_tip()):
-                for item in Draft(self.read_at(unpublished)).base.items.values():
-                    draft.put(merged(draft.get(item.id), item))
+            if seen.has_remote:
+                self.replay_unpublished(draft, seen.tip)
             return change(draft), self.contents(draft, seen.tip, rewrite=rewrite)
 
         return self.commit(build, message)
@@ -90,7 +108,8 @@ class GitStore:
         if not draft.changed and git_plumbing.holds(self.git, parent, derived):
             return {}
         contents = {codec.FILE_NAME: data, **derived}
-        if max(map(len, contents.values())) > limits.SHARED_FILE_BYTES:
+        only_removes = bool(draft.edits) and not any(draft.edits.values())
+        if max(map(len, contents.values())) > limits.SHARED_FILE_BYTES and not only_removes:
             raise CambiumError(
                 f"{self.name} would pass the limit of {limits.SHARED_FILE_BYTES // 2**20} MB, near which hosts reject "
                 "a file. Remove deprecated items from it in a commit."
@@ -105,70 +124,60 @@ class GitStore:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Writers of one clone take turns here, which leaves only other clones to race with."""
+        queued = time.time()
         try:
-            with files.locked(self.branch.folder / "write.lock", timeout=_RACE_SECONDS + 2 * self.git.timeout):
-                yield
+            with files.locked(self.branch.folder / "write.lock", timeout=RACE_SECONDS + 2 * self.git.timeout):
+                self.give_up_if_silent(queued)
+                try:
+                    yield
+                except GitTimeoutError:
+                    if not self.branch.sighting().timed_out:  # for those in the queue
+                        self.branch.record_failure(GitTimeoutError("a write timed out"), time.time())
+                    raise
         except OSError as error:
             raise CambiumError(
                 f"Could not write in {self.branch.folder}: {error.strerror}. Check free space and permissions."
             ) from error
 
+    def give_up_if_silent(self, since: float) -> None:
+        """Fail now if the remote has timed out since then, instead of waiting it out once more."""
+        seen = self.branch.sighting()
+        if seen.timed_out and since <= seen.tried_at <= time.time():
+            raise self.unreachable(GitTimeoutError(seen.error))
+
     def _commit(self, build: Callable[[Sighting], tuple[T, Mapping[str, bytes]]], message: str) -> T:
-        deadline = time.monotonic() + _RACE_SECONDS
-        losses = unexplained = 0
+        advice = "Check your push rights."
+        if self.scope == "org":
+            advice += " If the branch is protected, set CAMBIUM_ORG_PR=1."
+        race = Race(self.git, self.branch.remote, self.scope, advice)
         while True:
             seen = self.refresh()
             result, contents = build(seen)
+            if contents and seen.has_remote and not self.publishes:
+                raise CambiumError(
+                    f"CAMBIUM_ORG_PR is on, so nothing is pushed to {seen.branch}. Changes need a pull request; "
+                    "`cambium sync` opens one for those that were made while there was no remote."
+                )
             tip = git_plumbing.commit_files(self.git, seen.tip, contents, message, self.agent) if contents else seen.tip
             if not seen.has_remote:
                 if contents:
                     self.branch.keep_unpublished(tip)
                 return result
-            if contents and (lost := self._push(seen, tip)) is not None:
-                moved, reason = lost
-                losses += 1
-                unexplained = 0 if moved else unexplained + 1
-                if unexplained >= _UNEXPLAINED_REJECTIONS or time.monotonic() > deadline:
-                    raise GitError(
-                        f"The {self.scope} branch stayed busy, and nothing was written: {reason}. Try again."
-                    )
-                time.sleep(random.uniform(0, min(1.0, 0.05 * 2**losses)))
+            if contents and not race.push(seen.branch, tip, seen.tip, lambda: self.branch.refresh().tip):
                 continue
-            if self.branch.unpublished_tip():
+            if unpublished := self.branch.unpublished_tip():
                 self.branch.forget_unpublished()
+            if contents or unpublished:
                 self.branch.record_push(seen.branch, tip)
             return result
-
-    def _push(self, seen: Sighting, commit: str) -> tuple[bool, str] | None:
-        """None once the commit is on the remote. After a lost race: whether the branch has moved, and git's words."""
-        pushed = git_plumbing.push(self.git, self.branch.remote, seen.branch, commit, seen.tip)
-        if pushed.ok:
-            self.branch.record_push(seen.branch, commit)
-            return None
-        reason = git_plumbing.push_reason(pushed)
-        try:
-            after = self.branch.refresh()
-        except GitError:
-            raise GitError(
-                f"The push to the {self.scope} remote failed, and whether it landed could not be checked: {reason}. "
-                "Run `cambium sync` when the remote is back, and repeat the call if the change is missing."
-            ) from None
-        if self.git.contains(after.tip, commit):  # only the answer was lost
-            return None
-        if git_plumbing.was_contended(pushed):
-            return after.tip != seen.tip, reason
-        if pushed.status < 0:
-            raise GitError(f"The push to the {self.scope} remote is not confirmed: {reason}. Try again.")
-        advice = (
-            "If the branch is protected, set CAMBIUM_ORG_PR=1." if self.scope == "org" else "Check your push rights."
-        )
-        raise GitError(f"The {self.scope} remote refused the push, and nothing was written: {reason}. {advice}")
 
     def refresh(self) -> Sighting:
         try:
             return self.branch.refresh()
         except GitError as error:
-            raise GitError(
-                f"The {self.scope} remote could not be reached: {error}. Check the network and your access, "
-                "then try again."
-            ) from error
+            raise self.unreachable(error) from error
+
+    def unreachable(self, error: GitError) -> GitError:
+        return type(error)(
+            f"The {self.scope} remote could not be reached: {error}. Check the network and your access, then try again."
+        )

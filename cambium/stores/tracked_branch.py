@@ -3,7 +3,6 @@
 import hashlib
 import threading
 import time
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -11,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from cambium import files
 from cambium.errors import CambiumError
 from cambium.stores import git_plumbing
-from cambium.stores.git_command import Git
+from cambium.stores.git_command import Git, GitTimeoutError
 
 
 class Sighting(BaseModel):
@@ -24,6 +23,7 @@ class Sighting(BaseModel):
     synced_at: float | None = None
     tried_at: float = 0
     error: str = ""
+    timed_out: bool = False
 
 
 class TrackedBranch:
@@ -36,8 +36,8 @@ class TrackedBranch:
         """With no branch, it follows the remote's default branch."""
         self.git = git
         self.remote = remote
-        self._git_dir = git_dir
-        self._branch = branch
+        self.git_dir = git_dir
+        self.name = branch
         key = hashlib.sha256(f"{remote}\0{branch or ''}".encode(errors="replace")).hexdigest()[:12]
         self.seen_ref = f"refs/cambium/{key}/seen"
         self._unpublished_ref = f"refs/cambium/{key}/unpublished"
@@ -63,10 +63,12 @@ class TrackedBranch:
         try:
             if not git_plumbing.has_remote(self.git, self.remote):
                 return self._record(self._from_refs().model_copy(update={"tried_at": started}), started)
+            if not before.has_remote:
+                self._adopt_local_branch()
             have = "" if before.unpublished or not self.git.resolve(f"{before.tip}^{{commit}}") else before.tip
-            found = git_plumbing.fetch_branch(self.git, self.remote, self._branch, have)
+            found = git_plumbing.fetch_branch(self.git, self.remote, self.name, have)
         except CambiumError as error:
-            self.record_failure(str(error))
+            self.record_failure(error, started)
             raise
         seen = Sighting(branch=found.name, tip=found.tip, synced_at=started, tried_at=started)
         # Unpublished commits are served until they are on the remote.
@@ -76,11 +78,17 @@ class TrackedBranch:
         pushed = time.time()
         self._record(Sighting(branch=branch, tip=commit, synced_at=pushed, tried_at=pushed), pushed)
 
-    def record_failure(self, reason: str) -> None:
-        with suppress(OSError), files.locked(self.folder / "sighting.lock"):
-            self._save(
-                self.sighting().model_copy(update={"error": reason, "tried_at": time.time(), "has_remote": True})
-            )
+    def record_failure(self, error: CambiumError, started: float) -> None:
+        def failed() -> Sighting:
+            fault = {"error": str(error), "timed_out": isinstance(error, GitTimeoutError)}
+            return self.sighting().model_copy(update={**fault, "tried_at": time.time(), "has_remote": True})
+
+        try:
+            with files.locked(self.folder / "sighting.lock"):
+                if not self._has_seen_since(started):
+                    self._save(failed())
+        except (OSError, CambiumError):
+            self._hold(failed())
 
     def unpublished_tip(self) -> str:
         return self.git.resolve(self._unpublished_ref)
@@ -93,38 +101,50 @@ class TrackedBranch:
     def forget_unpublished(self) -> None:
         self._update_ref(self._unpublished_ref, "")
 
+    def _adopt_local_branch(self) -> None:
+        """What a local team branch served while there was no remote has to be published too, or it would vanish."""
+        if self.name and not self.git.resolve(self.seen_ref) and (tip := self.git.resolve(f"refs/heads/{self.name}")):
+            # The empty old value makes git refuse if there are unpublished commits, which build on that branch.
+            self.git.attempt("update-ref", self._unpublished_ref, tip, "")
+
+    def _has_seen_since(self, started: float) -> bool:
+        """A slow fetch must not undo what a later push or fetch saw."""
+        return started < (self.sighting().synced_at or 0) <= time.time()
+
     def _record(self, seen: Sighting, started: float) -> Sighting:
         # This is a cache: on a full disk the process goes on with what it holds in memory.
         try:
             with files.locked(self.folder / "sighting.lock"):
                 current = self.sighting()
-                if started < (current.synced_at or 0) <= time.time():
-                    return seen  # a slow fetch must not undo what a later push or fetch saw
-                if not seen.has_remote:
+                if self._has_seen_since(started):
+                    return seen
+                if seen.unpublished or not seen.has_remote:
                     seen = self._from_refs().model_copy(update={"tried_at": started})
                 elif seen.tip != current.tip or current.synced_at is None:
                     self._update_ref(self.seen_ref, seen.tip)
                 self._save(seen)
         except (OSError, CambiumError):
-            with self._reading:
-                self._cached = files.identity(self._file), seen
+            self._hold(seen)
         return seen
 
     def _save(self, seen: Sighting) -> None:
         files.replace(self._file, seen.model_dump_json().encode())
+        self._hold(seen)
+
+    def _hold(self, seen: Sighting) -> None:
         with self._reading:
             self._cached = files.identity(self._file), seen
 
     def _update_ref(self, ref: str, commit: str) -> None:
         # Our own lock is held, so git's lock on our ref can only be a killed process's.
-        (self._git_dir / f"{ref}.lock").unlink(missing_ok=True)
+        (self.git_dir / f"{ref}.lock").unlink(missing_ok=True)
         self.git("update-ref", *([ref, commit] if commit else ["-d", ref]))
 
     def _from_refs(self) -> Sighting:
         has_remote = git_plumbing.has_remote(self.git, self.remote)
         remote_head = self.git.attempt("symbolic-ref", "--quiet", f"refs/remotes/{self.remote}/HEAD").text
         branch = (
-            self._branch
+            self.name
             or remote_head.removeprefix(f"refs/remotes/{self.remote}/")
             or git_plumbing.current_branch(self.git)
         )

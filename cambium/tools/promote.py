@@ -1,5 +1,6 @@
 """promote: the gates between the scopes."""
 
+import time
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
@@ -45,7 +46,10 @@ def promote(
         raise CambiumError("Promotion to org takes one item_id at a time. review_promotions lists the candidates.")
     if target == "team" and org_content.strip():
         raise CambiumError('org_content applies only with to_scope="org".')
+    began = time.time()
     catalog = call.read(fetch=True)
+    if not dry_run:
+        call.space.shared[target].give_up_if_silent(began)
     if item_id:
         _check_promotable(call, item_id, target)
         catalog = call.space.catalog()
@@ -68,13 +72,17 @@ def _to_team(call: Call, catalog: Catalog, item_id: str, *, force: bool, dry_run
     space, needed = call.space, call.space.settings.promote_recalls
     local = Draft(catalog.snapshots["local"]).base.items
     chosen: dict[Scope, list[Item]] = {"team": [], "org": []}  # by the scope that will serve them
+    retired: dict[Scope, list[Item]] = {"team": [], "org": []}
     refused = []
     for stored in [local[item_id]] if item_id in local else [] if item_id else local.values():
         scope, served = next(catalog.copies(stored.id))
-        if not (stored.active and served.active):
-            continue
         # A copy that an interrupted promotion left behind passed the gate then.
-        if force or lifecycle.earned_team(space.journal.counted(stored), needed) or (item_id and scope != "local"):
+        left_behind = scope != "local" and promotion.is_copy_of(stored, served)
+        counted = space.journal.counted(stored)
+        if not (stored.active and served.active):
+            if left_behind:  # it may hold a deprecation that the wider copy still lacks
+                retired[scope].append(stored)
+        elif force or left_behind or lifecycle.earned_team(counted, needed):
             try:
                 if not force:
                     refuse_secrets(stored, already_shared=served if scope != "local" else None)
@@ -87,10 +95,12 @@ def _to_team(call: Call, catalog: Catalog, item_id: str, *, force: bool, dry_run
         elif item_id:
             raise Refusal(
                 "not_eligible",
-                f"{item_id} has {served.trust.recalls} of the {needed} recalls that team scope needs, "
+                f"{item_id} has {counted.trust.recalls} of the {needed} recalls that team scope needs, "
                 "and no endorsement. Endorse it, or use force.",
             )
 
+    for scope, items in {} if dry_run else retired.items():
+        promotion.absorb(space, items, "local", scope, call.warn)
     reply = PromoteReply(status="dry_run" if dry_run else "promoted", to="team", items=[])
     if refused:
         reply["refused"] = refused
@@ -117,8 +127,11 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
     if stored is None:
         raise Refusal("not_eligible", f"{item_id} has just left team scope.")
     if landed := catalog.snapshots["org"].items.get(item_id):  # an earlier promotion only needs finishing
+        if statement and statement != landed.content:
+            call.warn(f"{item_id} had already reached org scope, so org_content was not used. Give it to generalize.")
         if not dry_run:
             promotion.absorb(space, [stored], "team", "org", call.warn)
+            landed = editing.locate(space, item_id).item
         return {"status": "dry_run" if dry_run else "promoted", "to": "org", "item": shown(landed, "org")}
 
     arriving = promotion.arriving_in_org(space.journal.counted(stored), call.agent, at, statement)
@@ -126,6 +139,11 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
         _check_org_gates(arriving)
     if dry_run:
         return {"status": "dry_run", "to": "org", "item": shown(arriving, "org")}
+    if unsynced := space.shared["team"].branch.sighting().error:
+        raise CambiumError(
+            f"The team remote could not be synced, so {item_id} may have changed or been deprecated: {unsynced}. "
+            "Nothing was promoted; try again when it is back."
+        )
     if not space.settings.org_pr:
         [item] = promotion.move(space, [stored], "team", "org", lambda _: arriving, call.warn)
         return {"status": "promoted", "to": "org", "item": shown(item, "org")}

@@ -1,0 +1,13 @@
+import os
+
+import pytest
+
+from tests.stores.rig import Rig
+
+
+@pytest.fixture
+def rig(world, monkeypatch):
+    programs = world.folder / "bin"
+    programs.mkdir()
+    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
+    return Rig(world, programs)

@@ -1,0 +1,133 @@
+"""A project remote and an org remote, with the means to make them misbehave."""
+
+import json
+import multiprocessing
+import os
+import shutil
+import time
+from functools import cached_property
+
+from cambium import Cambium
+from tests.support.world import git
+
+REAL_GIT = shutil.which("git")
+RULE = "Send an idempotency key with every refund, because payment providers repeat requests."
+ENDORSED = {"recalls": 0, "endorsements": [{"by": "agent-b", "at": "2026-01-01T00:00:00+00:00", "note": ""}]}
+
+# Real processes that skip the second of imports which each would otherwise repeat.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["cambium.tools", "git", "detect_secrets.core.plugins.initialize", __name__])
+
+
+def note(item_id, content=RULE, **fields):
+    """An item that passes both gates."""
+    return {"id": item_id, "content": content, "created_by": "agent-a", "trust": ENDORSED, **fields}
+
+
+def store_text(items):
+    return json.dumps({"items": items}, indent=2) + "\n"
+
+
+def tip(remote, branch="cambium"):
+    return git(remote, "rev-parse", "--quiet", "--verify", f"refs/heads/{branch}", check=False)
+
+
+def branches(repository):
+    return git(repository, "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split()
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n", encoding="utf-8")
+    path.chmod(0o755)
+    return path
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def in_process(work, clone, *arguments, **settings):
+    """Start `work(cambium, *arguments)` in a process of its own."""
+    environment = {**os.environ, **{name: str(value) for name, value in settings.items()}}
+    process = PROCESSES.Process(target=_work_in, args=(work, clone, environment, arguments))
+    process.start()
+    return process
+
+
+def _work_in(work, clone, environment, arguments):
+    os.environ.clear()
+    os.environ.update(environment)
+    with Cambium(clone) as cambium:
+        work(cambium, *arguments)
+
+
+class Gate:
+    """Holds up the first shell script that comes to it, until the test lets it go."""
+
+    def __init__(self, folder):
+        self._reached, self._opened = folder / "gate-reached", folder / "gate-opened"
+        self.shell = (
+            f'if mkdir "{self._reached}" 2>/dev/null; then '
+            f'for _ in $(seq 3000); do [ -e "{self._opened}" ] && break; sleep 0.02; done; fi'
+        )
+
+    def wait(self):
+        wait_until(self._reached.exists)
+
+    def open(self):
+        self._opened.touch()
+
+
+class Rig:
+    def __init__(self, world, programs):
+        self.world = world
+        self.programs = programs
+
+    @cached_property
+    def remote(self):
+        return self.world.remote("billing")
+
+    @cached_property
+    def clone(self):
+        return self.world.clone(self.remote)
+
+    @cached_property
+    def org(self):
+        return self.world.remote("org")
+
+    @cached_property
+    def org_clone(self):
+        return self.world.clone(self.org)
+
+    def gate(self):
+        gate = Gate(self.world.folder)
+        self.world.cleanup.callback(gate.open)
+        return gate
+
+    def seed_team(self, *items):
+        self.world.commit_to(self.remote, "cambium", {"knowledge.json": store_text(items)})
+
+    def seed_org(self, *items, branch="main"):
+        self.world.commit_to(self.org, branch, {"knowledge.json": store_text(items)})
+
+    def open(self, **settings):
+        return self.world.open(self.clone, **settings)
+
+    def open_with_org(self, **settings):
+        return self.open(CAMBIUM_ORG_REPO=self.org_clone, **settings)
+
+    def teammate(self, name="agent-b", **settings):
+        return self.world.open(self.world.clone(self.remote, f"{name}/billing"), CAMBIUM_AGENT_ID=name, **settings)
+
+    def intercept(self, command, shell):
+        """Run shell code before each `git <command>` (a case pattern). `$GIT` is the real program."""
+        draft = script(
+            self.programs / "git.new", f'GIT="{REAL_GIT}"\ncase "$1" in {command}) {shell};; esac\nexec "$GIT" "$@"'
+        )
+        draft.replace(self.programs / "git")
+
+    def stop_intercepting(self):
+        self.intercept("nothing", ":")  # removing the script could pull it from under a background fetch
