@@ -1,0 +1,49 @@
+"""The command that opens the review page."""
+
+import threading
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from cambium.cli.library import reply_of
+from cambium.cli.output import finish
+from cambium.errors import CambiumError
+from cambium.session import Session
+from cambium.tools import answer
+from cambium.tools.registry import Call
+
+commands = typer.Typer()
+
+
+@commands.command()
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 takes a free one.")] = 0,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
+) -> None:
+    """Open the review page, to search, endorse, promote and retire knowledge in a browser."""
+    import webbrowser
+
+    from cambium.ui.server import ReviewServer
+
+    # Like any command, it may act as git's user. Like a server, it must not wait long for the model.
+    person = reply_of(lambda call: {"agent": call.agent})
+    if "error" in person:
+        finish(person, as_json=False)
+    session = Session(serving=True, default_agent=person["agent"])
+    try:
+        server = ReviewServer(session, port)
+    except CambiumError as error:
+        finish({"error": str(error)}, as_json=False)
+    with suppress(KeyboardInterrupt):
+        print(f"The review page is at {server.url}", flush=True)
+        print("Keep the link to yourself: whoever has it acts as you. Press Ctrl+C to stop.", flush=True)
+        threading.Thread(target=answer, args=(Call(session), _warm_up), daemon=True).start()
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+        server.run()
+
+
+def _warm_up(call: Call) -> dict[str, object]:
+    call.space.warm_up()
+    return {}
