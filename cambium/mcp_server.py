@@ -41,8 +41,7 @@ _log = logging.getLogger(__name__)
 class LazySession:
     """Opens the session on first use, off the handshake's path."""
 
-    def __init__(self, default_agent: str = "") -> None:
-        self._default_agent = default_agent
+    def __init__(self) -> None:
         self._session: Session | None = None
         self._opening = threading.Lock()
 
@@ -52,7 +51,7 @@ class LazySession:
                 import cambium.tools  # noqa: F401  (under the lock: two threads must not import a package at once)
                 from cambium.session import Session
 
-                self._session = Session(serving=True, default_agent=self._default_agent)
+                self._session = Session(serving=True)
             return self._session
 
     def warm_up(self) -> None:
