@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import uvicorn
 
+from cambium import syncing
 from cambium.errors import CambiumError
 from cambium.http.app import App
 from cambium.http.guard import Guard
@@ -84,6 +85,7 @@ def main(host: str, port: int, *, writable: bool) -> NoReturn:
         signal.signal(number, lambda *_: server.stop())
     print(f"Serving MCP at {server.url}/mcp", flush=True)
     server.run()
+    syncing.before_exit()
     _log.info("Stopped")
     os._exit(0)  # a normal exit would wait for threads that are still indexing, or that a remote keeps waiting
 
