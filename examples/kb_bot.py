@@ -7,7 +7,8 @@ import asyncio
 import os
 import sys
 
-from mcp import Client
+from httpx2 import TransportError
+from mcp import Client, MCPError
 from mcp.client.oauth import BearerAuth
 
 
@@ -29,4 +30,9 @@ async def answer(url: str, question: str) -> str:
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    print(asyncio.run(answer(sys.argv[1], " ".join(sys.argv[2:]))))
+    try:
+        print(asyncio.run(answer(sys.argv[1], " ".join(sys.argv[2:]))))
+    except* (MCPError, TransportError) as failure:
+        while isinstance(failure, ExceptionGroup):  # the client's task groups nest
+            failure = failure.exceptions[0]
+        sys.exit(f"I couldn't ask the server. {failure}")

@@ -116,15 +116,17 @@ def test_the_example_bot_answers_from_an_org_repo_alone_or_says_that_it_does_not
     org = world.clone(remote)
     served = InThread(world, None, CAMBIUM_ORG_REPO=org, CAMBIUM_HTTP_TOKENS=TOKENS, CAMBIUM_AGENT_ID="")
 
-    def ask(question):
+    def ask(question, token=TOKEN_A):
         command = [sys.executable, ROOT / "examples" / "kb_bot.py", f"{served.url}/mcp", question]
-        environment = world.environment(KB_BOT_TOKEN=TOKEN_A)
-        return subprocess.check_output(command, env=environment, encoding="utf-8", timeout=PATIENCE)
+        environment = world.environment(KB_BOT_TOKEN=token)
+        done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", timeout=PATIENCE)
+        return done.stdout + done.stderr
 
     assert ask("Do I have to drain the zeppelin queue before I deploy?").startswith(
         f"{NOTE}\nSource: k-00000001 in org scope, project billing, context-keeper dec-003, endorsed by agent-b ("
     )
     assert ask(UNRELATED).startswith("I don't know.")
+    assert ask(QUERY, token="").startswith("I couldn't ask the server. This needs a token.")
     assert [gap["query"] for gap in served.call("knowledge_gaps", TOKEN_B)["gaps"]] == [UNRELATED]
     assert served.call("recall", TOKEN_B, query=QUERY)["retrieval"] == "hybrid"
     assert served.call("record_need", TOKEN_B, content="A guide to orchids")["status"] == "captured"
