@@ -1,0 +1,57 @@
+"""`cambium doctor`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+import typer
+from rich.text import Text
+
+from cambium.cli.library import reply_of
+from cambium.cli.output import DONE, FAILED, AsJson, console, finish, plain
+from cambium.text import one_line
+
+commands = typer.Typer()
+
+_STYLES = {"ok": "green", "warning": "yellow", "broken": "bold red"}
+_INDENT = " " * 9
+
+
+@commands.command()
+def doctor(
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Bring a broken team or org store back from its last good commit.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the configuration, stores, remotes, model and index, and name each remedy. Exits 1 if any is broken."""
+    from cambium.doctor import examine
+
+    reply = reply_of(lambda call: examine(call, restore=restore), needs_setup=False)
+    code = DONE if reply.get("status") in ("healthy", "degraded") else FAILED
+    if as_json or "error" in reply:
+        finish(reply, as_json, code)
+    for line in _lines(reply, restore):
+        console().print(line, soft_wrap=True)
+    raise typer.Exit(code)
+
+
+def _lines(report: Mapping[str, Any], asked_to_restore: bool) -> Iterator[Text]:
+    for finding in report["checks"]:
+        state = plain(finding["state"].ljust(len(_INDENT)), _STYLES[finding["state"]])
+        yield Text.assemble(state, plain(f"{finding['check']}: ", "bold"), plain(finding["detail"]))
+        if finding["remedy"]:
+            yield plain(f"{_INDENT}Remedy: {finding['remedy']}")
+    for done in report["restored"]:
+        what = f"the {done['scope']} store from commit {done['restored_from'][:10]} (items: {done['items']:,})"
+        if done["status"] == "restored":
+            yield plain(f"\nRestored {what}.", "bold")
+        else:
+            yield plain(f"\nMerge {done['pr_url'] or 'the branch ' + done['branch']} to restore {what}.", "bold")
+        yield plain("The changes of these commits are set aside, and stay in the history:")
+        for commit in done["set_aside"]:
+            described = f"{commit['date']}  {commit['author']}  {one_line(commit['subject'], 80)}"
+            yield plain(f"  {commit['commit'][:10]}  {described}")
+    if asked_to_restore and not report["restored"]:
+        yield plain("\nNothing was restored.")
+    for line in report["warnings"]:
+        yield plain(f"Warning: {line}", "yellow")

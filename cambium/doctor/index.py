@@ -1,0 +1,90 @@
+"""Checks of the model and the vectors. They read files, and never download, compile or embed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from cambium.doctor.finding import Finding, broken, counted, ok, warning
+from cambium.search import document
+from cambium.workspace import Workspace
+from cambium_index import preparation
+from cambium_index.calibrations import Calibrations
+from cambium_index.dense import pieces
+from cambium_index.model_loader import Ready
+from cambium_index.vector_cache import VectorCache
+from cambium_models import manifest, profiles
+from cambium_models.encoder import Encoder, is_prepared
+from cambium_models.profiles import NO_MODEL, Model, ModelError, Profile
+
+_REINDEX = "Run `cambium reindex`."
+
+
+def check(space: Workspace) -> Iterator[Finding]:
+    ready = None
+    if space.settings.model == NO_MODEL:
+        yield ok("model", f"CAMBIUM_MODEL is {NO_MODEL}, so recall is keyword-only and needs no index files.")
+    else:
+        finding, ready = _check_model(space.settings.model, space.settings.cache)
+        yield finding
+    if ready:
+        yield _check_vectors(space, ready.encoder)
+    calibrations = Calibrations(space.home.path / "calibrations")
+    calibrations.in_force(ready)
+    if calibrations.fault:
+        yield warning("calibration", calibrations.fault, f"Fit it again, or delete {calibrations.own_path(ready)}.")
+
+
+def _check_model(name: str, cache: Path) -> tuple[Finding, Ready | None]:
+    try:
+        profile = profiles.resolve(name)
+        if damaged := [model.name for model in profile.models if _is_damaged(model, cache)]:
+            return broken("model", f"The compiled files of {' and '.join(damaged)} are damaged.", _REINDEX), None
+        calibration = preparation.base_calibration(profile, cache)
+        if not (calibration and is_prepared(profile, cache)):
+            return _unprepared(profile, cache), None
+        encoder = Encoder(profile, cache)
+    except ModelError as error:
+        return broken("model", str(error), "Correct CAMBIUM_MODEL, then run `cambium reindex`."), None
+    if reasons := [found.not_compiled_because for found in encoder.manifests if found.not_compiled_because]:
+        detail = f"{name} runs on sentence-transformers, which is slower, because it did not compile: {reasons[0]}"
+        finding = warning("model", detail, "For speed, set CAMBIUM_MODEL to a profile.")
+    else:
+        finding = ok("model", f"{name} is compiled and calibrated, and gives the vectors that it should.")
+    return finding, Ready(encoder, calibration)
+
+
+def _is_damaged(model: Model, cache: Path) -> bool:
+    """Tried apart from the encoder, which would throw a damaged model away."""
+    folder = model.folder_in(cache)
+    found = manifest.read(folder)
+    if found is None:
+        return (folder / manifest.FILE_NAME).exists()
+    from cambium_models.runtime import CompiledModel
+
+    try:
+        return (
+            found.runtime == "onnx" and not CompiledModel(folder).embed(manifest.PROBE) @ np.array(found.probe) > 0.995
+        )
+    except Exception:  # the runtime's errors share no base class
+        return True
+
+
+def _unprepared(profile: Profile, cache: Path) -> Finding:
+    failure = profile.folder_in(cache) / preparation.FAILURE_FILE
+    if failure.exists():
+        detail = f"Preparing {profile.name} failed: {failure.read_text(encoding='utf-8', errors='replace')}"
+        return broken("model", detail, "Check CAMBIUM_MODEL, the network and free space, then run `cambium reindex`.")
+    detail = f"{profile.name} is not prepared in {cache}, so recall is keyword-only."
+    return warning("model", detail, "Run `cambium reindex`, which downloads and compiles it.")
+
+
+def _check_vectors(space: Workspace, encoder: Encoder) -> Finding:
+    vectors = VectorCache(space.home.path / "index" / f"vectors-{encoder.fingerprint}.bin", encoder.width)
+    vectors.refresh()
+    active = space.catalog().active()
+    lacking = sum(any(piece.key not in vectors.slots for piece in pieces(document(held))) for held in active)
+    if not lacking:
+        return ok("index", f"It has the vectors of every active item ({len(active):,}).")
+    detail = f"The vectors of {lacking:,} of {counted(len(active), 'item')} are missing or damaged."
+    return warning("index", f"{detail} Recall is slower, or keyword-only, until they are made.", _REINDEX)
