@@ -19,7 +19,7 @@ PUSH_STAMP = "usage.pushed"  # its time is that of the clone's last try, and its
 _PAUSE_SECONDS = 5.0  # between rounds, so that a burst of recalls costs one write
 _REST_FACTOR = 100  # a round on a large store is followed by a longer pause
 _TEAM_SECONDS = 60.0
-_RETRY_SECONDS = 300.0  # a clone with no push rights fails every time
+_RETRY_SECONDS = 300.0  # for what is likely to end as it did last time, such as a push with no rights
 _CLOSING_SECONDS = 1.5  # what is unfinished by then stays in the journal for the next process
 _log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Upkeep:
         self._threads: dict[str, threading.Thread] = {}
         self._owed: dict[Scope, tuple[int, tuple[object, ...], int]] = {}  # journal version, snapshots, answer
         self._reconciled: tuple[str, ...] = ()
-        self._reconcile_failed_at: float | None = None
+        self._reconcile_by = 0.0
         self._reconciling = threading.Lock()
 
     def start(self) -> None:
@@ -44,17 +44,16 @@ class Upkeep:
                 self._spawn("fold-team", lambda: self._repeat(self._fold_team_when_due))
 
     def after_fetch(self) -> None:
-        """Follow up on pending pull requests, once for each state of the two branches."""
+        """Follow up on pending pull requests when a branch moves, and at intervals, since closing one moves none."""
         shared = self._space.shared
         if len(shared) < 2:
             return
         tips = tuple(store.branch.sighting().tip for store in shared.values())
         with self._starting:
-            failed_at, running = self._reconcile_failed_at, self._threads.get("reconcile")
-            retry = failed_at is not None and time.monotonic() - failed_at > _TEAM_SECONDS
-            if (tips == self._reconciled and not retry) or (running and running.is_alive()):
+            running = self._threads.get("reconcile")
+            if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or (running and running.is_alive()):
                 return
-            self._reconciled, self._reconcile_failed_at = tips, None
+            self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
         if any(item.promotion for item in shared["team"].snapshot().items.values()):
             with self._starting:
                 self._spawn("reconcile", self._reconcile_quietly)
@@ -167,7 +166,7 @@ class Upkeep:
 
     def _reconcile_quietly(self) -> None:
         if not _quietly(self.reconcile):
-            self._reconcile_failed_at = time.monotonic()
+            self._reconcile_by = time.monotonic() + _TEAM_SECONDS
 
 
 def _quietly(work: Callable[[], object]) -> bool:

@@ -59,7 +59,8 @@ def main() -> int:
                 if found:
                     print(f"  {check}: {len(found)}, the latest: {found[-1]}", file=sys.stderr)
     setting = {name: getattr(options, name) for name in ("seed", "clones", "servers", "model")}
-    figures = setting | {"cores": os.cpu_count(), "seconds": round(time.monotonic() - began)} | run.figures()
+    cost = {"seconds": round(time.monotonic() - began), "cpu_seconds": round(sum(os.times()[:4]))}
+    figures = setting | {"cores": os.cpu_count()} | cost | run.figures()
     options.output.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
     print(json.dumps(figures["violations"]), f"The figures are in {options.output}.", sep="\n")
     if any(figures["violations"].values()):

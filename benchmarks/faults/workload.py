@@ -27,7 +27,7 @@ _WEIGHTS = {
     "stale_report": (1, 0),
 }
 SYNC: tuple[str, dict[str, Any]] = "promote", {"dry_run": True}  # it fetches both remotes, and writes nothing
-_HOT_ITEMS = 6  # half of the calls go to the newest few, so that servers race for them
+_HOT_ITEMS = 3  # half of the calls go to the newest few, so that servers race for them
 
 
 def choose(
@@ -45,7 +45,7 @@ def choose(
     item = {"item_id": account.id}
     calls: dict[str, tuple[str, dict[str, Any]]] = {
         "recall": ("recall", {"query": account.query, "tags": account.tag if doomed else ""}),
-        "recall_deprecated": ("recall", {"query": random.choice(deprecated[-_HOT_ITEMS:] or [account.id])}),
+        "recall_deprecated": ("recall", {"query": random.choice(deprecated[-2 * _HOT_ITEMS :] or [account.id])}),
         "endorse": ("endorse", item | {"note": f"Endorsement {number}"}),
         "to_team": ("promote", {**item, "force": random.random() < 0.7}),
         "all_to_team": ("promote", {}),

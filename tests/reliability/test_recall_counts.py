@@ -8,7 +8,7 @@ from cambium import clock, upkeep, usage
 from cambium.session import Session
 from cambium.usage import Journal
 from tests.reliability.support import NOTE, hook, pushed_recalls, recall, share, until
-from tests.support.world import git, local_file, local_items, write_local
+from tests.support.world import git, local_file, local_items, remote_items, write_local
 
 LOCAL = {"id": "k-0000bbbb", "content": "Warm the cache after a restart."}
 
@@ -189,3 +189,15 @@ def test_a_journal_that_cannot_be_used_costs_only_the_count(world, clone):
     reply = world.open(clone).call("recall", query=NOTE["id"])
     assert reply["results"][0]["trust"]["recalls"] == 0
     assert "not counted" in " ".join(reply["warnings"])
+
+
+def test_a_follow_up_on_pull_requests_that_failed_is_tried_again(world, remote, monkeypatch):
+    org = world.remote("org")
+    share(world, org, NOTE, branch="main")
+    share(world, remote, NOTE | {"promotion": {"pr": "https://example.com/org/pull/1"}})
+    refusal = hook(remote, "echo >> attempts; exit 1")
+    monkeypatch.setattr(upkeep, "_TEAM_SECONDS", 0)
+    cambium = world.open(world.clone(remote), CAMBIUM_ORG_REPO=world.clone(org), CAMBIUM_SYNC_SECONDS=0)
+    until(lambda: cambium.call("session_primer") and (remote / "attempts").exists())
+    refusal.unlink()
+    until(lambda: cambium.call("session_primer") and not remote_items(remote))

@@ -1,0 +1,83 @@
+import json
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from benchmarks.faults.hazards import HAZARDS
+from benchmarks.faults.run import Run
+from benchmarks.faults.workload import SYNC
+from cambium_index.vector_cache import VectorCache
+from cambium_models import profiles
+from cambium_models.encoder import Encoder
+from tests.conftest import MODEL_CACHE
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fills the disk with prlimit")
+
+
+def test_a_short_run_keeps_every_promise(prepared_model, world):
+    with closing(Run(world.folder / "run", seed=1, clones=2, servers=2, model="fast")) as run:
+        run.prepare()
+        run.play(operations=140, kills=3)
+        run.audit()
+    figures = run.figures()
+    assert not any(figures["violations"].values()), figures["violation_details"]
+    assert figures["faults"].keys() == {*HAZARDS, "kill"}
+    assert min(figures["acknowledged_writes"], figures["acknowledged_recall_counts"]) > 10
+
+
+def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
+    with closing(Run(world.folder / "run", seed=1, clones=1, servers=1, model="fast")) as run:
+        [seat] = run.seats
+        names = ["removed", "edits", "promoted", "undercounted", "overcounted", "revived", "untouched"]
+        ids = {
+            name: seat.call("capture", {"content": f"A note that is {name}.", "tags": name, "asks": [name]})["item"][
+                "id"
+            ]
+            for name in names
+        }
+        seat.call("endorse", {"item_id": ids["edits"], "note": "Checked"})
+        seat.call("verify_entry", {"item_id": ids["edits"]})
+        seat.call("revise", {"item_id": ids["edits"], "content": "Another body."})
+        seat.call("deprecate", {"item_id": ids["revived"]})
+        seat.call("promote", {"item_id": ids["promoted"], "force": True})
+        for name in ("undercounted", "overcounted", "untouched"):
+            seat.call("recall", {"query": ids[name]})
+        seat.call(*SYNC)
+        seat.close()
+
+        items = {name: run.site.copies()[item_id][0][1] for name, item_id in ids.items() if name != "removed"}
+        items["edits"] |= {"content": "A third body.", "last_verified": None}
+        items["edits"]["trust"]["endorsements"] = []
+        items["undercounted"]["trust"]["recalls"] -= 1
+        items["overcounted"]["trust"]["recalls"] += 1
+        items["revived"]["status"] = "active"
+        (seat.teammate.home / "knowledge.json").write_text(json.dumps({"items": [*items.values()]}), encoding="utf-8")
+        world.commit_to(run.site.remotes["team"].repository, "cambium", {"knowledge.json": '{"items": []}'})
+        # Wrong vectors with right checksums, which the product cannot notice.
+        [path] = (seat.teammate.home / "index").glob("*.bin")
+        vectors = VectorCache(path, Encoder(profiles.resolve("fast"), MODEL_CACHE).width)
+        vectors.refresh()
+        path.unlink()
+        keys = list(vectors.slots)
+        VectorCache(path, vectors.width).add(keys, np.roll(vectors.vectors(list(vectors.slots.values())), 1, axis=0))
+        run.audit()
+        seat.call("recall", {"query": ""})
+
+    found = run.ledger.violations
+    assert sorted(found["lost_writes"]) == sorted(
+        [
+            f"{ids['removed']} is in no store",
+            f"{ids['edits']} lacks the body 'Another body.'",
+            f"{ids['edits']} lacks 'Checked'",
+            f"{ids['edits']} lacks its last verification",
+            f"{ids['promoted']} was promoted to team, and is in local",
+            f"{ids['undercounted']} has 0 recalls, of at least 1",
+            f"{ids['revived']} was deprecated, and is active in local",
+        ]
+    )
+    assert found["counted_twice"] == [f"{ids['overcounted']} has 2 recalls, of at most 1"]
+    assert found["deprecated_served"] == [f"{ids['revived']} was served to agent-a from local scope"]
+    assert found["index_differs"]
+    assert len(found["crashes"]) == 1
