@@ -1,15 +1,15 @@
-"""Background writes: folding recall counts into the stores, and tidying up after merged pull requests."""
+"""Background writes: folding recall counts into the stores, and finishing promotions."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from cambium import files, promotion
 from cambium.errors import CambiumError, Refusal
-from cambium.items import Item, Scope
+from cambium.items import Held, Item, Scope
 from cambium.stores.snapshot import Draft
 
 if TYPE_CHECKING:
@@ -44,9 +44,9 @@ class Upkeep:
                 self._spawn("fold-team", lambda: self._repeat(self._fold_team_when_due))
 
     def after_fetch(self) -> None:
-        """Follow up on pending pull requests when a branch moves, and at intervals, since closing one moves none."""
+        """Follow up on promotions when a branch moves, and at intervals, since a closed pull request moves none."""
         shared = self._space.shared
-        if len(shared) < 2:
+        if "team" not in shared:
             return
         tips = tuple(store.branch.sighting().tip for store in shared.values())
         with self._starting:
@@ -54,12 +54,15 @@ class Upkeep:
             if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or (running and running.is_alive()):
                 return
             self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
-        if any(item.promotion for item in shared["team"].snapshot().items.values()):
+        pending = "org" in shared and any(item.promotion for item in shared["team"].snapshot().items.values())
+        if pending or any(self._stranded_retirements()):
             with self._starting:
                 self._spawn("reconcile", self._reconcile_quietly)
 
     def reconcile(self) -> list[str]:
         with self._reconciling:
+            for copy, served in self._stranded_retirements():
+                promotion.absorb(self._space, [copy.item], copy.scope, served.scope, _log.info)
             return promotion.reconcile(self._space)
 
     def fold(self, scope: Scope) -> int:
@@ -163,6 +166,15 @@ class Upkeep:
             return len([draft.put(item) for item in self._space.journal.owed(draft.get)])
 
         return self._space.stores[scope].apply(add_counts, "Count recalls")
+
+    def _stranded_retirements(self) -> Iterator[tuple[Held, Held]]:
+        """Copies that were deprecated during a promotion which then died, each with the active one that is served."""
+        catalog = self._space.catalog()
+        for scope, snapshot in catalog.snapshots.items():
+            for item in () if scope == "org" else snapshot.items.values():
+                served = None if item.active else catalog.get(item.id)
+                if served and served.item.active and promotion.is_copy_of(item, served.item):
+                    yield Held(scope, item), served
 
     def _reconcile_quietly(self) -> None:
         if not _quietly(self.reconcile):

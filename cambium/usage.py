@@ -169,7 +169,7 @@ class Journal:
         self._lines = self._merged_lines = 0
         self._tallies: dict[str, _Tally] = {}
         self._name = self._key = ""  # with no header, the next recall starts under a new name
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
+        with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
             fields = json.loads(header)
             self._name, self._merged_lines = str(fields["name"]), int(fields["lines"])
             # A copy of the folder has the same name and totals, but another inode.

@@ -10,6 +10,7 @@ import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from benchmarks.faults.run import Run
 
@@ -60,7 +61,7 @@ def main() -> int:
                     print(f"  {check}: {len(found)}, the latest: {found[-1]}", file=sys.stderr)
     setting = {name: getattr(options, name) for name in ("seed", "clones", "servers", "model")}
     cost = {"seconds": round(time.monotonic() - began), "cpu_seconds": round(sum(os.times()[:4]))}
-    figures = setting | {"cores": os.cpu_count()} | cost | run.figures()
+    figures: dict[str, Any] = setting | {"cores": os.cpu_count()} | cost | run.figures()
     options.output.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
     print(json.dumps(figures["violations"]), f"The figures are in {options.output}.", sep="\n")
     if any(figures["violations"].values()):
