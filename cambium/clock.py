@@ -30,4 +30,5 @@ def describe_age(age_seconds: float) -> str:
     for unit, length in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
         if age_seconds >= 2 * length:
             return f"{age_seconds // length:.0f} {unit}"
-    return f"{max(age_seconds, 0):.0f} seconds"
+    whole = round(max(age_seconds, 0))
+    return "1 second" if whole == 1 else f"{whole} seconds"

@@ -1,8 +1,12 @@
-"""The two ways in which a tool says no."""
+"""The ways in which a tool says no."""
 
 
 class CambiumError(Exception):
     """A failure. Its message gives the cause and the remedy, and is shown to the user as it is."""
+
+
+class BadArguments(CambiumError):
+    """The call does not fit the tool's signature."""
 
 
 class Refusal(Exception):

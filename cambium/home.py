@@ -1,6 +1,7 @@
 """The folder that holds a clone's own state, and the clone that it belongs to."""
 
 import json
+import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ class Clone:
 
 def find_clone(folder: Path, timeout: float) -> Clone | None:
     """The git clone around a folder, or None."""
+    if not os.path.isdir(folder):  # noqa: PTH112  (Path.is_dir raises for a name that is too long)
+        return None
     git = Git(folder, timeout)
     found = git.attempt("rev-parse", "--path-format=absolute", "--git-common-dir", "--show-toplevel")
     paths = [Path(line) for line in found.text.splitlines()]
@@ -51,14 +54,18 @@ class Home:
         return cls(clone.root / ".cambium", clone.root.name.removesuffix(".git"))
 
     def create(self) -> None:
-        if self._record_file.exists() and (self.path / ".gitignore").exists():
+        ignore_file = self.path / ".gitignore"
+        if self.clone_id and ignore_file.exists():
             return
         with files.locked(self.path / "project.lock"):
-            # The folder ignores itself, which leaves the project's own .gitignore alone.
-            files.replace(self.path / ".gitignore", b"*\n")
-            if not self._record_file.exists():
-                record = {"name": self.folder_name, "clone": secrets.token_hex(6)}
-                files.replace(self._record_file, json.dumps(record, indent=2).encode())
+            if not ignore_file.exists():  # the folder ignores itself, which leaves the project's own .gitignore alone
+                files.replace(ignore_file, b"*\n")
+            if not self.clone_id:
+                self.take_new_id()
+
+    def take_new_id(self) -> None:
+        record = self._record() | {"name": self.project, "clone": secrets.token_hex(6)}
+        files.replace(self._record_file, json.dumps(record, indent=2).encode())
 
     @property
     def project(self) -> str:

@@ -26,7 +26,7 @@ class Record(BaseModel):
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
-    def changed(self, **fields: Any) -> Self:
+    def changed(self, /, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
     def without(self, *names: str) -> Self:

@@ -1,12 +1,19 @@
 """Each rule of the trust lifecycle, as a pure function on items. They hold in every scope."""
 
+import re
 from typing import Any
 
 from cambium import clock
 from cambium.items import Endorsement, Item, Scope
 
-_RULE_WORDS = 4  # "LGTM" and "looks good" approve; they state no rule
+_RULE_WORDS = 4
 _RULE_CHARACTERS = 20
+# However many of these a note strings together, it approves and states no rule.
+_APPROVAL = re.compile(
+    r"\b(lgtm|(looks|seems|sounds) (good|fine|right|correct|great)|(to|for|by) me|ship it|thank(s| you)|makes sense"
+    r"|(i )?(agreed?|approved?|confirm(ed)?)|(good|nice|great) (catch|find|work))\b[\s,.;:!]*",
+    re.IGNORECASE,
+)
 
 
 def endorsed(item: Item, by: str, at: str, note: str) -> Item:
@@ -78,6 +85,7 @@ def newest_endorsement_note(item: Item) -> str:
 
 
 def states_a_rule(note: str) -> bool:
+    note = _APPROVAL.sub("", note).strip()
     # Scripts that are written without spaces say more in fewer characters.
     if not note.isascii() and " " not in note:
         return len(note) >= _RULE_CHARACTERS // 2

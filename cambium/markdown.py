@@ -15,28 +15,39 @@ from cambium.text import encodable, one_line, repaired
 FILE_NAME = "KNOWLEDGE.md"
 
 _SUMMARY_CHARACTERS = 100
+_LINE_CHARACTERS = 400
 _INLINE = re.compile(r"[\\`*_\[\]<>#|~&$]|:(?=//|[\w+-]+:)|(?<=www)\.")
-_BLOCK_OPENER = re.compile(r"^[-+=]|(?:(?<=^\d)|(?<=^\d\d)|(?<=\d{3}))[.)](?=\s|$)")
+_BLOCK_OPENER = re.compile(r"^[-+=:]|(?:(?<=^\d)|(?<=^\d\d)|(?<=\d{3}))[.)](?=\s|$)")
 
 
 def escaped(text: str) -> str:
     """Inline Markdown that renders as the text, line breaks and indentation included."""
+    return _as_typed(repaired(encodable(text)))
+
+
+def _as_typed(text: str) -> str:
     lines = []
-    for line in repaired(encodable(text)).strip().splitlines():
+    for line in text.strip().splitlines():
         body = line.strip()
         indent = "&nbsp;" * len(line[: len(line) - len(line.lstrip())].expandtabs(4)) if body else ""
         lines.append(indent + _BLOCK_OPENER.sub(r"\\\g<0>", _INLINE.sub(r"\\\g<0>", body)))
     return "\\\n".join(lines)
 
 
+def _escaped_line(text: str) -> str:
+    # Repaired before it is cut, since mojibake may hold a no-break space.
+    return _as_typed(one_line(repaired(encodable(text)), _LINE_CHARACTERS))
+
+
 def item_lines(item: Item) -> list[str]:
     content = repaired(encodable(item.content))
     summary = one_line(content, _SUMMARY_CHARACTERS)
-    blocks = [f"#### {escaped(summary)}"]
+    blocks = [f"#### {_as_typed(summary)}"]
     if summary != content.strip():
-        blocks.append(escaped(content))
+        blocks.append(_as_typed(content))
     details = {"Why": item.why, "Example": item.example, "Valid while": item.valid_while}
     blocks += [f"**{label}:** {escaped(text)}" for label, text in details.items() if text.strip()]
+    # Older files have no promoted_at, but promotion stamped last_verified.
     promoted = clock.parse(item.promoted_at or (item.last_verified if item.scope in ("team", "org") else None))
     facts = {
         "id": item.id,
@@ -47,7 +58,7 @@ def item_lines(item: Item) -> list[str]:
         "recalls": str(item.trust.recalls),
         "promoted": promoted.date().isoformat() if promoted else "",
     }
-    blocks.append(" · ".join(f"{label}: {escaped(one_line(text, 400))}" for label, text in facts.items() if text))
+    blocks.append(" · ".join(f"{label}: {_escaped_line(text)}" for label, text in facts.items() if text))
     return [line for block in blocks for line in (block, "")]
 
 
@@ -57,7 +68,7 @@ def render(scopes: Mapping[Scope, Iterable[Item]]) -> str:
         lines += [f"## {scope} scope", ""]
         active = sorted((item for item in items if item.active), key=lambda item: (item.project, item.id))
         for project, members in groupby(active, key=lambda item: item.project):
-            lines += [f"### {escaped(one_line(project, 200)) or 'No project'}", ""]
+            lines += [f"### {_escaped_line(project) or 'No project'}", ""]
             lines += [line for item in members for line in item_lines(item)]
     return "\n".join(lines)
 

@@ -1,39 +1,30 @@
 """`cambium-mcp`: the server on standard input and output."""
 
 import io
-import json
 import logging
 import os
-import re
+import signal
 import sys
 import threading
-from contextlib import suppress
 
 import anyio
 from mcp.server.stdio import stdio_server
 
-from cambium.mcp_server import LazySession, build_server
-from cambium.text import encodable
+from cambium.mcp_server import LazySession, build_server, without_lone_surrogates
 
 _WARM_UP_DELAY = 0.05  # seconds: the handshake is waiting in the pipe, and is answered first
-_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class _Requests(io.TextIOWrapper):
-    """A JavaScript client that cuts an emoji in two sends a lone surrogate, for which the SDK rejects the request."""
-
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        line = super().readline(size)
-        if _SURROGATE_ESCAPE.search(line):
-            with suppress(ValueError, RecursionError):
-                return json.dumps(encodable(json.loads(line))) + "\n"
-        return line
+        return without_lone_surrogates(super().readline(size).encode()).decode()
 
 
 async def _serve(session: LazySession) -> None:
     server = build_server(session)
     requests = anyio.wrap_file(_Requests(sys.stdin.buffer, encoding="utf-8", errors="replace"))
     async with stdio_server(stdin=requests) as (incoming, outgoing):
+        sys.stdout = sys.stderr  # a print that sat in the old buffer could be flushed into the protocol stream
         warm_up = threading.Timer(_WARM_UP_DELAY, session.warm_up)
         warm_up.daemon = True
         warm_up.start()
@@ -42,10 +33,19 @@ async def _serve(session: LazySession) -> None:
 
 def main() -> None:
     logging.basicConfig(level=logging.WARNING, stream=sys.stderr)
+    # A KeyboardInterrupt would wait for the thread that reads requests. Writes and counts survive any kill.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if sys.stdin.isatty():
+        print("Waiting for an MCP client on standard input. For commands, run `cambium --help`.", file=sys.stderr)
     session = LazySession()
-    with suppress(KeyboardInterrupt):
+    try:
         anyio.run(_serve, session)
+    except* BrokenPipeError:
+        pass  # the client has gone
+    os.dup2(2, 1)  # the SDK has pointed standard output at the client again
     session.close()
-    # Every acknowledged write is durable by now. A normal exit would wait for threads that are still indexing,
-    # and would flush libraries' stray prints into the protocol stream.
+    from cambium.syncing import before_exit  # late, to keep it off the handshake's path
+
+    before_exit()  # os._exit skips atexit, and git commands must not outlive the server
+    # Every acknowledged write is durable by now, and a normal exit would wait for threads that are still indexing.
     os._exit(0)

@@ -8,38 +8,63 @@ from typing import Any
 from cambium.errors import Refusal
 from cambium.items import Item
 
-# Formats that are newer than the library's last release.
-_NEWER_FORMATS = {
-    "GitHub Token": re.compile(r"\bgithub_pat_\w{50,}"),
-    "Model API Key": re.compile(r"\bsk-(?:ant|proj)-[\w-]{40,}"),
-    "Hugging Face Token": re.compile(r"\bhf_[A-Za-z]{34}\b"),
-    "Google API Key": re.compile(r"\bAIza[\w-]{35}"),
+_OWN_FORMATS = {
+    # Formats that the library lacks.
+    "GitHub Token": r"\bgithub_pat_\w{50,}",
+    "Model API Key": r"\bsk-(?:ant|proj|svcacct|admin)-[\w-]{40,}",
+    "Hugging Face Token": r"\bhf_[A-Za-z]{34}\b",
+    "Google API Key": r"\bAIza[\w-]{35}",
+    "Private Key": r"BEGIN ENCRYPTED PRIVATE KEY",
+    "AWS Secret Key": r"(?i)secret_?access_?key\W{1,5}[a-z0-9/+]{40}\b",
+    "Stripe Webhook Secret": r"\bwhsec_[A-Za-z0-9]{32}",
+    "Bearer Token": r"\bBearer (?=[\w.~+/-]{0,31}\d)[\w.~+/-]{32}",
+    # The library's patterns for these take quadratic time, which is many seconds on one item.
+    "JSON Web Token": r"(?<![\w-])eyJ[\w-]{10,}+\.eyJ[\w-]{10,}+\.[\w-]{10}",
+    "npm Token": r"\bnpm_[A-Za-z0-9]{36}|_authToken=\s?[A-Fa-f0-9-]{36}",
+    "OpenAI Token": r"[A-Za-z0-9]{20}T3BlbkFJ[A-Za-z0-9]{20}",
 }
 # Entropy, keyword and address detectors are left out: commit ids and prose about passwords would set them off.
 _DETECTORS = (
     "AWSKeyDetector ArtifactoryDetector AzureStorageKeyDetector BasicAuthDetector DiscordBotTokenDetector "
-    "GitHubTokenDetector GitLabTokenDetector JwtTokenDetector MailchimpDetector NpmDetector OpenAIDetector "
-    "PrivateKeyDetector PypiTokenDetector SendGridDetector SlackDetector SquareOAuthDetector StripeDetector "
-    "TelegramBotTokenDetector TwilioKeyDetector"
+    "GitHubTokenDetector GitLabTokenDetector MailchimpDetector PrivateKeyDetector PypiTokenDetector SendGridDetector "
+    "SlackDetector SquareOAuthDetector StripeDetector TelegramBotTokenDetector TwilioKeyDetector"
 )
-_PLACEHOLDER = re.compile(r"pass(word|wd)?|pwd|secret|token|x+|\*+|\.+|[<$%].*", re.IGNORECASE)
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_PLACEHOLDER = re.compile(
+    r"((your|my|db|api)[_-]?)?(pass(word|wd)?|pwd?|secret|token|key)|changeme|x+|\.+|[<{%].*", re.IGNORECASE
+)
 
 
 def refuse_secrets(item: Item, already_shared: Item | None = None) -> None:
     """Raise a refusal if any field holds a secret. Text that is shared already is not held against an edit."""
-    texts = set(_texts(item.stored())) - set(_texts(already_shared.stored() if already_shared else {}))
-    if kinds := sorted({kind for text in texts for kind in secret_kinds(text)}):
-        raise Refusal(
-            "not_eligible",
-            f"{item.id} appears to hold a secret ({', '.join(kinds)}), which would stay in git history. "
-            "Take it out, or promote with force if it is not a real one.",
-            id=item.id,
-            secrets=kinds,
-        )
+    shared = set(_texts(already_shared.stored() if already_shared else {}))
+    found = {
+        (name, kind)
+        for name, value in item.stored().items()
+        for text in set(_texts(value)) - shared
+        for kind in secret_kinds(text)
+    }
+    if not found:
+        return
+    fields, kinds = sorted({name for name, _ in found}), sorted({kind for _, kind in found})
+    remedy = (
+        "Leave it out of this change."
+        if already_shared
+        # revise would not do: it keeps the old body in the item's history.
+        else "Capture the item again without it, or promote with force if it is not a real one."
+    )
+    raise Refusal(
+        "not_eligible",
+        f"{item.id} appears to hold a secret ({', '.join(kinds)}) in its {' and '.join(fields)}, "
+        f"which would stay in git history. {remedy}",
+        id=item.id,
+        secrets=kinds,
+    )
 
 
 def secret_kinds(text: str) -> set[str]:
-    kinds = {kind for kind, pattern in _NEWER_FORMATS.items() if pattern.search(text)}
+    text = _NOT_ASCII.sub(" ", text)  # Chinese sets a token between letters, where a pattern wants a word's edge
+    kinds = {kind for kind, pattern in _OWN_FORMATS.items() if re.search(pattern, text)}
     for detector in _detectors():
         # analyze_string only matches patterns; the library's network checks are in other methods.
         if any(not _PLACEHOLDER.fullmatch(found) for found in detector.analyze_string(text)):

@@ -72,7 +72,7 @@ class Session:
             org = find_clone_at(settings.org_repo, settings.git_timeout) if settings.org_repo else None
         except (CambiumError, OSError) as error:
             return State(gaps=[Gap(setting="settings", cost="Nothing works until this is mended.", fix=str(error))])
-        agent = settings.agent_id.strip() or self._default_agent or self._git_user(clone or org, configuration)
+        agent = settings.agent_id or self._default_agent or self._git_user(clone or org, configuration)
         # A project that was named but is not there is a mistake, not a wish to serve the org alone.
         has_place = clone is not None or (org is not None and settings.repo is None)
         gaps = _gaps(configuration, org, agent)
@@ -106,7 +106,15 @@ def _gaps(configuration: Configuration, org: Clone | None, agent: str) -> list[G
                 fix="Call setup with agent_id, or set CAMBIUM_AGENT_ID.",
             )
         )
-    if org is None:
+    if org is None and settings.org_repo:
+        gaps.append(
+            Gap(
+                setting="CAMBIUM_ORG_REPO",
+                cost=f"{settings.org_repo} is not the top folder of a git clone, so org scope is off.",
+                fix="Clone the org's knowledge repo there, or call setup with its path as org_repo.",
+            )
+        )
+    elif org is None:
         gaps.append(
             Gap(
                 setting="CAMBIUM_ORG_REPO",
@@ -114,4 +122,11 @@ def _gaps(configuration: Configuration, org: Clone | None, agent: str) -> list[G
                 fix="Optional: call setup with org_repo, the path of a clone of the org's knowledge repo.",
             )
         )
-    return gaps
+    return gaps + [
+        Gap(
+            setting=name,
+            cost=f"It is ignored, since {settings.config_file} takes no such setting.",
+            fix="Correct its name, remove it, or set it in the environment.",
+        )
+        for name in configuration.ignored
+    ]

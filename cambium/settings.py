@@ -1,5 +1,6 @@
 """Every setting, with its default and meaning. The environment wins over the config file, key by key."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,9 +20,13 @@ def _git_name(name: str) -> str:
     return name
 
 
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  (Path.expanduser raises for an unknown user)
+
+
 GitName = Annotated[str, AfterValidator(_git_name)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Flag = Annotated[bool, BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)]
+UserPath = Annotated[Path, AfterValidator(user_path)]
+Credit = Annotated[Literal["every", "daily"], BeforeValidator(lambda value: str(value).lower())]
 
 
 def _setting(name: str, default: Any, meaning: str, **rules: Any) -> Any:
@@ -36,17 +41,17 @@ class Settings(BaseModel):
     )
     agent_id: str = _setting("CAMBIUM_AGENT_ID", "", "Who acts. The server needs it; the CLI falls back to git's user")
     org_repo: UserPath | None = _setting("CAMBIUM_ORG_REPO", None, "A clone of the org repo; unset, org scope is off")
-    org_pr: Flag = _setting("CAMBIUM_ORG_PR", False, "Change the org repo only by pull request")
+    org_pr: bool = _setting("CAMBIUM_ORG_PR", False, "Change the org repo only by pull request")
     remote: GitName = _setting("CAMBIUM_REMOTE", "origin", "The project's remote that holds the team branch")
     team_branch: GitName = _setting("CAMBIUM_TEAM_BRANCH", "cambium", "The branch that holds team scope")
     promote_recalls: int = _setting("CAMBIUM_PROMOTE_RECALLS", 3, "Recalls that earn team scope", ge=0)
-    recall_credit: Literal["every", "daily"] = _setting(
+    recall_credit: Credit = _setting(
         "CAMBIUM_RECALL_CREDIT", "every", "`every` counts each recall; `daily` counts one per agent and UTC day"
     )
     agentsync_branch: GitName = _setting("CAMBIUM_AGENTSYNC_BRANCH", "agentsync", "The branch of the agentsync board")
     agentsync_board_repo: UserPath | None = _setting("AGENTSYNC_BOARD_REPO", None, "The clone that has the board")
     agentsync_repo: UserPath | None = _setting("AGENTSYNC_REPO", None, "The same, if the above is unset")
-    release_capture: Flag = _setting("CAMBIUM_RELEASE_CAPTURE", False, "Also distill released and replaced claims")
+    release_capture: bool = _setting("CAMBIUM_RELEASE_CAPTURE", False, "Also distill released and replaced claims")
     git_timeout: float = _setting("CAMBIUM_GIT_TIMEOUT", 25, "Seconds allowed for one git or gh call", gt=0)
     sync_seconds: float = _setting(
         "CAMBIUM_SYNC_SECONDS", 15, "Age at which a read starts a background fetch; 0 fetches before every read", ge=0
@@ -55,7 +60,7 @@ class Settings(BaseModel):
     false_answer_rate: float = _setting(
         "CAMBIUM_FALSE_ANSWER_RATE", 0.10, "Share of unanswerable queries that may get an answer", gt=0, lt=1
     )
-    gap_log: Flag = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
+    gap_log: bool = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
     cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
     config_file: UserPath = _setting(
         "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"
@@ -70,8 +75,9 @@ NAMES = tuple(str(field.alias) for field in Settings.model_fields.values())
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings among `values`, by variable name. An empty value is one that was not given."""
-    return {name: values[name] for name in NAMES if values.get(name) not in ("", None)}
+    """The settings among `values`, by variable name. A blank value is one that was not given."""
+    tidied = {name: value.strip() if isinstance(value := values.get(name), str) else value for name in NAMES}
+    return {name: value for name, value in tidied.items() if value not in ("", None)}
 
 
 def settings_from(values: Mapping[str, Any]) -> Settings:

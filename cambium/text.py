@@ -36,6 +36,6 @@ def repaired(text: str) -> str:
     """The text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
     if text.isascii():
         return text
-    import ftfy
+    from cambium import mojibake  # late, since it loads ftfy
 
-    return ftfy.fix_encoding(text)
+    return mojibake.repaired(text)

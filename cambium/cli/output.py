@@ -1,43 +1,41 @@
 """Replies for a person at a terminal, or as JSON, and the exit code that goes with each."""
 
 import json
-import re
+import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
 
 import typer
-from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as ProgressBar
-from rich.table import Table
 from rich.text import Text
 
+from cambium.cli.readable import Line, plain, printable, reply_lines
 from cambium.text import one_line
 from cambium.tools.registry import Progress
+
+__all__ = ["BAD_USAGE", "DONE", "FAILED", "NO_MATCH", "AsJson", "console", "finish", "plain", "progress_bar"]
 
 DONE, FAILED, BAD_USAGE, NO_MATCH = 0, 1, 2, 3
 AsJson = Annotated[bool, typer.Option("--json", help="Print the reply as JSON.")]
 
 _REFUSED = ("not_eligible", "not_generalized")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
-_ITEM_COLUMNS = ("id", "scope", "kind", "content")
-_WIDEST_TABLE = 6
+_NARROWEST_TEXT = 20
 
 
 def finish(reply: Mapping[str, Any], as_json: bool, code: int | None = None) -> NoReturn:
     """Print a reply and exit."""
     if as_json:
-        print(json.dumps(reply, indent=2))
+        _write(json.dumps(reply, indent=2) + "\n")
     elif "error" in reply:
-        console(stderr=True).print(plain(f"Error: {reply['error']}", "red"), soft_wrap=True)
+        _notify(f"Error: {reply['error']}", "red")
     else:
         _print_readable(reply)
         for line in reply.get("warnings", ()):
-            console(stderr=True).print(plain(f"Warning: {line}", "yellow"), soft_wrap=True)
+            _notify(f"Warning: {line}", "yellow")
     raise typer.Exit(exit_code(reply) if code is None else code)
 
 
@@ -50,11 +48,6 @@ def exit_code(reply: Mapping[str, Any]) -> int:
 
 def console(*, stderr: bool = False) -> Console:
     return Console(stderr=stderr, highlight=False)
-
-
-def plain(value: object, style: str = "") -> Text:
-    """Text that rich will not read as markup."""
-    return Text(_CONTROL.sub("\ufffd", str(value).replace("\r\n", "\n")), style)
 
 
 @contextmanager
@@ -81,64 +74,35 @@ def progress_bar() -> Iterator[Progress]:
 
 
 def _print_readable(reply: Mapping[str, Any]) -> None:
-    if "no_confident_match" in reply:
-        _print_recall(reply)
-    elif "markdown" in reply:
-        print(_CONTROL.sub("\ufffd", reply["markdown"]))
-        _print_fields({key: reply[key] for key in ("status", "pr_url") if key in reply}, console(stderr=True))
-    else:
-        _print_fields({key: value for key, value in reply.items() if key != "warnings"}, console())
-
-
-def _print_recall(reply: Mapping[str, Any]) -> None:
+    if "markdown" in reply:  # alone on standard output, so that it can be sent to a file
+        _write(printable(reply["markdown"]))
+        if reply["published"] or reply.get("pr_url"):
+            _notify("Published." if reply["published"] else f"Proposed in {reply['pr_url']}")
+        return
     out = console()
-    if reply["no_confident_match"]:
-        out.print(plain("No confident match.", "bold"))
-    for hit in reply["results"]:
-        out.print(plain(f"{hit['relevance']:.2f}  {hit['id']}  {hit['scope']}  {hit['kind']}", "bold green"))
-        out.print(Padding(plain(hit["content"]), (0, 0, 0, 6), expand=False))
-        details = ("why", "example", "valid_while", "endorsed_as", "explanation")
-        _print_fields({key: hit[key] for key in details if hit.get(key)}, out, 6)
-    if reply["weak_matches"]:
-        out.print(plain("Weak matches (leads to check, not facts):", "dim"))
-    for hit in reply["weak_matches"]:
-        out.print(plain(f"{hit['relevance']:.2f}  {hit['id']}  {one_line(hit['content'], 60)}", "dim"))
-        _print_fields({key: hit[key] for key in ("explanation",) if key in hit}, out, 6)
-    if "threshold" in reply:
-        out.print(plain(f"Threshold {reply['threshold']:.2f}, {reply['retrieval']} retrieval.", "dim"))
+    width = out.width if sys.stdout.isatty() else None
+    with out.capture() as captured:
+        out.print(Text("\n").join(_wrapped(reply_lines(reply, width), out, width)), soft_wrap=True)
+    _write(captured.get())
 
 
-def _print_fields(fields: Mapping[str, Any], out: Console, indent: int = 0) -> None:
-    for key, value in fields.items():
-        label = plain(f"{key.replace('_', ' ')}: ", "cyan")
-        if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
-            out.print(Padding(label, (0, 0, 0, indent), expand=False))
-            out.print(Padding(_table(value), (0, 0, 0, indent), expand=False))
-        elif isinstance(value, dict) and any(isinstance(member, dict | list) for member in value.values()):
-            out.print(Padding(label, (0, 0, 0, indent), expand=False))
-            _print_fields(value, out, indent + 2)
-        elif value != "":
-            out.print(Padding(label + plain(_inline(value)), (0, 0, 0, indent), expand=False))
+def _wrapped(lines: Iterable[Line], out: Console, width: int | None) -> Iterator[Text]:
+    for lead, body, wraps in lines:
+        under = Text(" " * lead.cell_len)
+        parts = body.wrap(out, max(width - lead.cell_len, _NARROWEST_TEXT)) if width and wraps else body.split()
+        for number, part in enumerate(parts):
+            line = Text.assemble(under if number else lead, part)
+            line.rstrip()
+            yield line
 
 
-def _table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    columns = list(dict.fromkeys(key for row in rows for key in row if row[key] not in ("", None, [], {})))
-    if len(columns) > _WIDEST_TABLE and "content" in columns:
-        wanted = (*_ITEM_COLUMNS, "days_since_verified", "valid_while", "project_local_signals")
-        columns = [key for key in wanted if key in columns]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for key in columns:
-        table.add_column(plain(key.replace("_", " ")), overflow="fold", min_width=10 if key == "id" else None)
-    for row in rows:
-        table.add_row(*(plain(one_line(_inline(row.get(key, "")), 300)) for key in columns))
-    return table
+def _write(text: str) -> None:
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:
+        # The reader has seen enough, which is no failure. Python flushes once more at exit, so that must succeed.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _inline(value: object) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {_inline(member)}" for key, member in value.items() if member != "") or "none"
-    if isinstance(value, list):
-        return "; ".join(map(_inline, value)) or "none"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return "none" if value is None else str(value)
+def _notify(message: str, style: str = "") -> None:
+    console(stderr=True).print(plain(message, style), soft_wrap=True)

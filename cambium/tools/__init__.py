@@ -8,15 +8,26 @@ from typing import Any
 from pydantic import ValidationError
 
 from cambium import limits
-from cambium.errors import CambiumError, Refusal
+from cambium.errors import BadArguments, CambiumError, Refusal
 from cambium.session import Session
 from cambium.text import encodable, one_line
 from cambium.tools.registry import TOOLS, Call, Progress, Tool, no_progress
 
-__all__ = ["TOOLS", "answer", "run"]
+__all__ = ["TOOLS", "answer", "run", "validated"]
 
 # Importing a module registers its tools; this is the order in which they are listed.
-for _module in ("recall", "capture", "trust", "promote", "reports", "status", "setup"):
+for _module in (
+    "recall",
+    "capture",
+    "corrections",
+    "learning",
+    "trust",
+    "promote",
+    "reports",
+    "sources",
+    "status",
+    "setup",
+):
     import_module(f"{__name__}.{_module}")
 
 _log = logging.getLogger(__name__)
@@ -59,12 +70,16 @@ def _dispatch(call: Call, name: str, arguments: Mapping[str, Any]) -> Mapping[st
     tool = TOOLS[name]
     if tool.needs_setup and call.session.state().space is None:
         return TOOLS["status"].function(call)
-    return tool.function(call, **_validated(tool, arguments))
+    given = validated(tool, arguments)
+    # A pasted id often brings a space along, but an id is any string, so an exact match comes first.
+    if (item_id := given.get("item_id", "")) != item_id.strip() and not call.space.catalog().get(item_id):
+        given["item_id"] = item_id.strip()
+    return tool.function(call, **given)
 
 
-def _validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     if limits.nests_too_deep(dict(arguments)):
-        raise CambiumError(f"The arguments nest deeper than the limit of {limits.JSON_DEPTH}.")
+        raise BadArguments(f"The arguments nest deeper than the limit of {limits.JSON_DEPTH}.")
     # Models often send null for an argument that they mean to leave out.
     given = {name: encodable(value) for name, value in arguments.items() if value is not None}
     try:
@@ -73,4 +88,4 @@ def _validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
         faults = {one_line(str(fault["loc"][0]), 60): fault["msg"] for fault in error.errors()[:5]}
         described = "; ".join(f"{name}: {message}" for name, message in faults.items())
         takes = ", ".join(parameter.name for parameter in tool.parameters) or "no arguments"
-        raise CambiumError(f"Bad arguments. {described}. {tool.name} takes {takes}.") from None
+        raise BadArguments(f"Bad arguments. {described}. {tool.name} takes {takes}.") from None

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from pathlib import Path
 from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -10,12 +9,13 @@ from pydantic import Field, TypeAdapter, ValidationError
 from cambium import config_file
 from cambium.errors import CambiumError
 from cambium.home import Clone, find_clone, find_clone_at
-from cambium.settings import GitName, settings_from
+from cambium.settings import GitName, Settings, settings_from, user_path
 from cambium.stores.git_command import Git
+from cambium.text import one_line
 from cambium.tools.registry import Call, tool
 from cambium.tools.status import StatusReply, status
 
-_OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][\w-]*/\w[\w.-]*")
+_OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,99}/\w[\w.-]{0,99}")
 _LONGEST_AGENT = 200
 
 
@@ -43,32 +43,42 @@ def setup(
     """Configure Cambium for a project, when status asks for it. Makes `.cambium/` and saves the settings given,
     keeping the others; they apply at once. It never creates or pushes a repo. Returns the new status."""
     settings = settings_from(call.session.environment)
-    folder = Path(project_repo.strip()).expanduser().absolute()
+    folder = user_path(project_repo.strip())
     clone = find_clone(folder, settings.git_timeout) if project_repo.strip() else None
     if clone is None:
         raise CambiumError(
-            f"project_repo {project_repo!r} is not in a git clone. Give its path, or run git init there."
+            f"project_repo {one_line(project_repo, 200)!r} is not in a git clone. Give its path, or run git init there."
         )
     if not 0 < len(agent_id.strip()) <= _LONGEST_AGENT or not agent_id.strip().isprintable():
         raise CambiumError(f"agent_id must be a name of one line and at most {_LONGEST_AGENT} characters.")
     given = {"CAMBIUM_AGENT_ID": agent_id.strip()}
     if org_pr is not None:
         given["CAMBIUM_ORG_PR"] = str(int(org_pr))
-    if team_branch:
+    if team_branch.strip():
         given["CAMBIUM_TEAM_BRANCH"] = _branch_name(team_branch.strip())
-    org = _org_clone(org_repo.strip(), clone, settings.git_timeout) if org_repo.strip() else None
+    org = _org_clone(org_repo.strip(), clone, agent_id.strip(), settings.git_timeout) if org_repo.strip() else None
     if isinstance(org, Clone):
         given["CAMBIUM_ORG_REPO"] = str(org.root)
 
     config_file.save(settings.config_file, clone, given)
-    for name, value in (given | {"CAMBIUM_REPO": str(clone.root)}).items():
-        if (winner := call.session.environment.get(name)) and winner != value:
-            call.warn(f"{name} is {winner!r} in the environment, which wins over the saved {value!r}.")
+    _warn_of_overrides(call, settings, given, clone)
     call.session.reopen(clone.worktree)
     reply = SetupReply(status="configured", config_file=str(settings.config_file), state=status(call))
+    if not reply["state"]["configured"]:
+        call.warn(f"The settings were saved, but Cambium cannot start yet. {reply['state']['next_step']}")
     if isinstance(org, dict):
         reply["org_repo"] = org
     return reply
+
+
+def _warn_of_overrides(call: Call, environment: Settings, saved: dict[str, str], clone: Clone) -> None:
+    in_force = environment.model_dump(by_alias=True, exclude_unset=True)
+    wanted = settings_from(saved).model_dump(by_alias=True, exclude_unset=True) | {"CAMBIUM_REPO": clone.root}
+    if environment.repo and (named := find_clone(environment.repo, environment.git_timeout)):
+        in_force["CAMBIUM_REPO"] = named.root
+    for name, value in wanted.items():
+        if in_force.get(name, value) != value:
+            call.warn(f"{name} is {in_force[name]} in the environment, which wins over the saved {value}.")
 
 
 def _branch_name(name: str) -> str:
@@ -78,19 +88,21 @@ def _branch_name(name: str) -> str:
         raise CambiumError(f"team_branch {name!r} is not a name that git allows for a branch.") from None
 
 
-def _org_clone(given: str, project: Clone, timeout: float) -> Clone | OrgToCreate:
-    if clone := find_clone_at(Path(given).expanduser().absolute(), timeout):
+def _org_clone(given: str, project: Clone, agent: str, timeout: float) -> Clone | OrgToCreate:
+    if clone := find_clone_at(user_path(given), timeout):
         return clone
     if not _OWNER_AND_NAME.fullmatch(given):
-        raise CambiumError(f"org_repo {given!r} is neither the top folder of a git clone nor owner/name.")
+        raise CambiumError(
+            f"org_repo {one_line(given, 200)!r} is neither the top folder of a git clone nor owner/name."
+        )
     beside = project.root.parent / given.partition("/")[2]
-    clone = find_clone_at(beside, timeout)
-    url = Git(beside, timeout).attempt("config", "remote.origin.url").text.removesuffix(".git")
-    if clone and url.endswith((f"/{given}", f":{given}")):
-        return clone
+    if clone := find_clone_at(beside, timeout):
+        url = Git(beside, timeout).attempt("config", "remote.origin.url").text
+        if re.search(rf"[/:]{re.escape(given)}(\.git)?/?$", url, re.IGNORECASE):
+            return clone
     commands = [
         ["gh", "repo", "create", given, "--private", "--add-readme"],
         ["gh", "repo", "clone", given, str(beside)],
-        ["cambium", "setup", str(project.root), "YOUR-AGENT-ID", "--org-repo", str(beside)],
+        ["cambium", "setup", str(project.root), agent, "--org-repo", str(beside)],
     ]
     return OrgToCreate(status="not_created", run_these_yourself=list(map(shlex.join, commands)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from cambium.editing import Edited
 from cambium.items import Item, Scope
@@ -25,7 +25,7 @@ def _one_or_many(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-ItemId = Annotated[str, AfterValidator(str.strip), Field(description="The item's id, such as k-1a2b3c4d")]
+ItemId = Annotated[str, Field(description="The item's id, such as k-1a2b3c4d")]
 TagList = Annotated[str | list[str], BeforeValidator(_sent_as_json)]
 AskList = Annotated[Sequence[str], BeforeValidator(_one_or_many)]
 

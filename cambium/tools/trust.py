@@ -1,5 +1,6 @@
 """Tools that stamp, retire or restate one item, in whichever scope holds it."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -33,9 +34,7 @@ def endorse(
     one. Adds a stamp each time, and returns the item."""
     check_size(note)
     at = clock.now()
-    edited = editing.edit(
-        call.space, item_id, lambda item: lifecycle.endorsed(item, call.agent, at, note), "Endorse", call.warn
-    )
+    edited = _edit(call, item_id, lambda item: lifecycle.endorsed(item, call.agent, at, note), "Endorse")
     return item_reply("endorsed", edited)
 
 
@@ -47,7 +46,7 @@ def verify_entry(
     item."""
     check_size(note)
     at = clock.now()
-    edited = editing.edit(call.space, item_id, lambda item: lifecycle.verified(item, at, note), "Verify", call.warn)
+    edited = _edit(call, item_id, lambda item: lifecycle.verified(item, at, note), "Verify")
     return {**item_reply("verified", edited), "last_verified": at}
 
 
@@ -59,6 +58,7 @@ def deprecate(
     promoted. Returns the item."""
     check_size(reason)
     edited = editing.retire(call.space, item_id, call.agent, clock.now(), reason, call.warn)
+    call.warn(*call.space.catalog().warnings)  # an unreadable store may hold another copy
     if edited.scope == "team" and edited.item.promotion:
         call.warn(f"Close its pull request too: {edited.item.promotion.get('pr') or 'see the org repo'}.")
     return item_reply("deprecated", edited)
@@ -89,7 +89,7 @@ def generalize(
         is_new_stamp = note and (restated is not item or note != item.last_verified_note)
         return lifecycle.verified(restated, at, note) if is_new_stamp else restated
 
-    scope, item, proposal = editing.edit(call.space, item_id, restate, "Generalize", call.warn)
+    scope, item, proposal = _edit(call, item_id, restate, "Generalize")
     if signals := specificity.project_signals(item.content, item.project):
         call.warn(f"The new body is still tied to its project: it {'; it '.join(signals)}.")
     return {
@@ -100,3 +100,9 @@ def generalize(
         "example": item.example,
         **proposed(proposal),
     }
+
+
+def _edit(call: Call, item_id: str, rule: Callable[[Item], Item], verb: str) -> editing.Edited:
+    edited = editing.edit(call.space, item_id, rule, verb, call.warn)
+    call.warn(*call.space.catalog().warnings)
+    return edited

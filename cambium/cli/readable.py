@@ -1,0 +1,163 @@
+"""A reply laid out as lines for a person.
+
+With a width, lines wrap under their own indent. Without one, as in a pipe, each row is one line, whole and unpadded.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from cambium import clock
+from cambium.items import SCOPES
+from cambium.text import one_line
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
+_STAMP_KEY = re.compile(r"at|.*_at|last_verified")
+_ITEM_COLUMNS = ("id", "scope", "kind", "content")
+_HIT_DETAILS = ("why", "example", "valid_while", "endorsed_as", "explanation")
+_SHORT_CELL = 20
+_TEXT_COLUMN = 30  # the least that a table leaves for its text
+_ROW_CHARACTERS = 300
+_GAP = "  "
+
+Row = Mapping[str, Any]
+
+
+class Line(NamedTuple):
+    """`body` wraps, and continues under its own start."""
+
+    lead: Text
+    body: Text
+    wraps: bool = True
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Text that rich will not read as markup."""
+    return Text(printable(str(value)), style)
+
+
+def reply_lines(reply: Row, width: int | None) -> Iterator[Line]:
+    if "no_confident_match" in reply:
+        return _recall(reply, width)
+    return _fields({key: value for key, value in reply.items() if key != "warnings"}, width, 0)
+
+
+def _line(indent: int, *parts: Text) -> Line:
+    return Line(Text(" " * indent), Text.assemble(*parts))
+
+
+def _recall(reply: Row, width: int | None) -> Iterator[Line]:
+    if reply["no_confident_match"]:
+        yield _line(0, plain("No confident match.", "bold"))
+    for hit in reply["results"]:
+        heading = _GAP.join((f"{hit['relevance']:.2f}", hit["id"], hit["scope"], hit["kind"], hit["project"]))
+        yield _line(0, plain(heading, "bold green"))
+        yield _line(6, plain(hit["content"]), plain(" [an excerpt]" if hit.get("truncated") else "", "dim"))
+        yield from _fields({key: hit[key] for key in _HIT_DETAILS if hit.get(key)}, width, 6)
+    if reply["weak_matches"]:
+        yield _line(0, plain("Weak matches (leads to check, not facts):", "dim"))
+    for hit in reply["weak_matches"]:
+        lead = plain(f"{hit['relevance']:.2f}  {hit['id']}  ", "dim")
+        yield Line(lead, plain(one_line(hit["content"], _ROW_CHARACTERS), "dim"))
+        yield from _fields({"explanation": hit.get("explanation", "")}, width, 6)
+    if "threshold" in reply:
+        yield _line(0, plain(f"Threshold {reply['threshold']:.2f}, {reply['retrieval']} retrieval.", "dim"))
+
+
+def _fields(fields: Row, width: int | None, indent: int) -> Iterator[Line]:
+    for key, value in fields.items():
+        label = plain(f"{_heading(key)}: ", "cyan")
+        text = _inline(key, value)
+        is_long = indent + len(label) + len(text) > 80
+        if isinstance(value, list) and value and all(isinstance(row, dict) for row in value):
+            yield _line(indent, label)
+            yield from _table(value, width, indent + 2)
+        elif _is_by_scope(value):
+            yield _line(indent, label)
+            yield from _table([{"scope": scope} | row for scope, row in value.items()], width, indent + 2)
+        elif key == "run_these_yourself":  # to be pasted, so never broken
+            yield _line(indent, label)
+            yield from (Line(Text(" " * (indent + 2)), plain(command), wraps=False) for command in value)
+        elif isinstance(value, dict) and (is_long or any(isinstance(part, dict | list) for part in value.values())):
+            yield _line(indent, label)
+            yield from _fields(value, width, indent + 2)
+        elif isinstance(value, list) and is_long:
+            yield _line(indent, label)
+            yield from (_line(indent + 2, plain(_inline(key, member))) for member in value)
+        elif text:
+            yield Line(Text(" " * indent) + label, plain(text))
+
+
+def _is_by_scope(value: object) -> bool:
+    if not isinstance(value, dict) or not value:
+        return False
+    return all(key in SCOPES and isinstance(row, dict) for key, row in value.items())
+
+
+def _table(given: Sequence[Row], width: int | None, indent: int) -> Iterator[Line]:
+    """Short values in columns, then one column of text. Whatever else a row has goes under that text."""
+    rows = [_cells(row) for row in given]
+    keys = dict.fromkeys(key for row in rows for key in row)
+    sizes = {key: size for key in keys if (size := max(cell_len(row.get(key, "")) for row in rows))}
+    if not sizes:
+        return
+    long = [key for key in sizes if sizes[key] > _SHORT_CELL and key != "id"]
+    main = "content" if "content" in sizes else next(iter(long), list(sizes)[-1])
+    columns: dict[str, int] = {}
+    room = width - indent - min(sizes[main], _TEXT_COLUMN) if width else float("inf")
+    for key in [key for key in sizes if key != main and key not in long]:
+        size = max(sizes[key], cell_len(_heading(key)))
+        if size + len(_GAP) <= room or not columns:
+            columns[key] = size
+            room -= size + len(_GAP)
+
+    def lead(row: Mapping[str, str], style: str = "") -> Text:
+        cells = (set_cell_size(row.get(key, ""), size) + _GAP for key, size in columns.items())
+        return plain(" " * indent + "".join(cells), style)
+
+    yield Line(lead({key: _heading(key) for key in columns}, "bold"), plain(_heading(main), "bold"))
+    for row in rows:
+        text = row.get(main, "")
+        yield Line(start := lead(row), plain(one_line(text, _ROW_CHARACTERS) if width and main == "content" else text))
+        for key in sizes:
+            if key != main and key not in columns and row.get(key):
+                yield _line(start.cell_len, plain(f"{_heading(key)}: ", "cyan"), plain(row[key]))
+
+
+def _cells(row: Row) -> dict[str, str]:
+    if "trust" in row:  # a whole item, of which get-item shows the rest
+        row = {key: row[key] for key in _ITEM_COLUMNS if key in row}
+    elif "days_since_verified" in row:
+        days = row["days_since_verified"]
+        age = "never" if days is None else {0: "today", 1: "1 day ago"}.get(days, f"{days} days ago")
+        row = {"id": row["id"], "verified": age} | {key: row[key] for key in row if "verified" not in key}
+    elif "project_local_signals" in row:
+        row = {key: value for key, value in row.items() if key not in ("recalls", "endorsements", "projects")}
+    cells = {key: _inline(key, value) for key, value in row.items() if value not in ([], {})}
+    return {key: printable(" ".join(text.split())) for key, text in cells.items()}
+
+
+def _heading(key: str) -> str:
+    return key.replace("_", " ") if key.islower() else key  # a setting's name stays as it is typed
+
+
+def _inline(key: str, value: object) -> str:
+    if isinstance(value, dict):
+        parts = {_heading(name): _inline(name, member) for name, member in value.items()}
+        return ", ".join(f"{name} {text}" for name, text in parts.items() if text) or "none"
+    if isinstance(value, list):
+        return "; ".join(_inline(key, member) for member in value) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if value is None:
+        return "never" if key == "last_verified" else "none"
+    if isinstance(value, str) and _STAMP_KEY.fullmatch(key) and "T" in value and (moment := clock.parse(value)):
+        return f"{moment:%Y-%m-%d %H:%M %Z}"
+    return str(value)
