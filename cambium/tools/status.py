@@ -5,7 +5,6 @@ from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
 from cambium.catalog import Catalog
-from cambium.errors import CambiumError
 from cambium.items import SCOPES, Scope
 from cambium.session import Gap
 from cambium.tools.registry import Call, tool
@@ -63,13 +62,17 @@ def status(call: Call) -> StatusReply:
         reply["needs_setup"] = True
         reply["next_step"] = state.gaps[0]["fix"]
         return reply
+    from cambium.sources.substrates import imported_counts, substrates
+
     try:
+        reply["substrates"] = substrates(state.space, call.session.environment)
         catalog = call.read(searchable=True)
         reply["scopes"] = {scope: _counts(catalog, scope) for scope in SCOPES}
+        reply["imported"] = imported_counts(catalog, state.space.project)
         reply["sync"] = sync_states(state.space)
         reply["index"], advice = state.space.search.engine.status()
         call.warn(*advice)
-    except (CambiumError, OSError) as error:
+    except Exception as error:  # status is what people call when all else has failed
         call.warn(f"Part of the status is missing: {error}")
     return reply
 

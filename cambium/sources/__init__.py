@@ -1,0 +1,1 @@
+"""Knowledge from work that already happened. Adapters make records, and `ingest` alone makes items of them."""

@@ -1,0 +1,43 @@
+import pytest
+
+from tests.sources.support import Board
+
+
+@pytest.fixture
+def remote(world):
+    return world.remote()
+
+
+@pytest.fixture
+def clone(world, remote):
+    return world.clone(remote)
+
+
+@pytest.fixture
+def board(world, remote):
+    return Board(world, remote)
+
+
+@pytest.fixture
+def cambium(world, clone):
+    return world.open(clone)
+
+
+@pytest.fixture
+def project(world):
+    """With no remote, which is quicker."""
+    return world.project()
+
+
+@pytest.fixture
+def load(world, project):
+    """Writes a file in the project and imports it."""
+    cambium = world.open(project)
+
+    def load(source, name, data=None):
+        if data is not None:
+            (project / name).parent.mkdir(parents=True, exist_ok=True)
+            (project / name).write_bytes(data.encode() if isinstance(data, str) else data)
+        return cambium.call("import_memory", source=source, path=str(project / name))
+
+    return load
