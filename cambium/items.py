@@ -21,6 +21,13 @@ Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance
 Tags = Annotated[list[str], BeforeValidator(lambda value: split_tags(value) if isinstance(value, str) else value or [])]
 
 
+def _keyword(default: str) -> BeforeValidator:
+    """A status typed as "Active" must not hide its item."""
+    return BeforeValidator(
+        lambda value: value.strip().lower() if isinstance(value, str) else default if value is None else value
+    )
+
+
 class Record(BaseModel):
     """Immutable, because snapshots share these objects between threads."""
 
@@ -54,7 +61,7 @@ class Trust(Record):
 
 class Item(Record):
     id: str
-    type: Text = "memory"
+    type: Annotated[str, _keyword("memory")] = "memory"
     kind: Text = "note"
     content: str
     why: Text = ""
@@ -66,7 +73,7 @@ class Item(Record):
     created_by: Text = ""
     created_at: Text = ""
     updated_at: Text = ""
-    status: Annotated[str, BeforeValidator(lambda value: "active" if value is None else value)] = "active"
+    status: Annotated[str, _keyword("active")] = "active"
     trust: Annotated[Trust, _NullIsEmptyObject] = Field(default_factory=Trust)
     valid_while: Text = ""
     example: Text = ""
