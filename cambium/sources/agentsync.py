@@ -36,9 +36,12 @@ def read(board: Board, kept: object, notes: Notes, *, with_ended: bool) -> tuple
             continue
         ended = list(cursor.advance(slots, version.message))
         claims += [claim for claim in ended if with_ended and (claim.was_done or claim.note or claim.release_note)]
-    cursor.commit = tip
     claims += [claim for claim in cursor.open.values() if claim.done]
-    return list(map(cursor.renumber, claims)), cursor
+    rewritten = bool(cursor.numbers) and not cursor.commit
+    for claim in claims:
+        cursor.remember(claim, rewritten=rewritten)
+    cursor.commit = tip
+    return claims, cursor
 
 
 def batch(claims: list[Claim]) -> Batch:

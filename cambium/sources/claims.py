@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from cambium.sources.fields import Fields, as_text
+from cambium.sources.fields import Fields, as_text, folded
 from cambium.sources.record import digest
 
-_DONE = re.compile(r"done(?![\w-])", re.IGNORECASE)
+_DONE = re.compile(r"done(?![\w-])")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _ESCAPED = {b"t": b"\t", b"n": b"\n"}
 
@@ -32,7 +32,7 @@ class Claim(BaseModel):
         if (note := fields.text("note")) != self.note:
             self.former_notes.append(self.note)
         self.note = note
-        self.done = bool(_DONE.match(fields.text("status")))
+        self.done = bool(_DONE.match(folded(fields.text("status"))))
         self.was_done |= self.done
         self.files = list(filter(None, map(_path, fields.members("changed_files"))))
         self.updated_at = fields.text("updated_at")
@@ -47,11 +47,12 @@ class Cursor(BaseModel):
     opened: dict[str, int] = Field(default_factory=dict)  # how often each task was claimed
     numbers: dict[str, int] = Field(default_factory=dict)  # `earlier` for each outcome that was distilled
 
-    def renumber(self, claim: Claim) -> Claim:
-        """An outcome that was seen before keeps its number, even if the history around it was rewritten."""
+    def remember(self, claim: Claim, *, rewritten: bool) -> None:
+        """In a history that was rewritten, an outcome that was seen before gets its old number back."""
         outcome = digest(claim.agent, claim.task, claim.branch, claim.note or claim.release_note, *claim.files)
-        claim.earlier = self.numbers.setdefault(outcome, claim.earlier)
-        return claim
+        if rewritten:
+            claim.earlier = self.numbers.get(outcome, claim.earlier)
+        self.numbers[outcome] = claim.earlier
 
     def advance(self, slots: Mapping[str, Any], message: str) -> Iterator[Claim]:
         """Take in one version of the board, and give the claims that it ends."""

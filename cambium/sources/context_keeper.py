@@ -9,7 +9,7 @@ from pathlib import Path
 from cambium import limits
 from cambium.errors import CambiumError
 from cambium.items import ItemType
-from cambium.sources.fields import Fields, as_text
+from cambium.sources.fields import Fields, as_text, folded
 from cambium.sources.reading import decoded, json_document, read_bytes, read_json_text, refuse_oversize
 from cambium.sources.record import Batch, Legacy, Notes, Record, Unavailable, digest
 
@@ -113,7 +113,7 @@ def _records(store: str, name: str, entries: list[object], notes: Notes) -> Iter
 
 
 def _retired(fields: Fields) -> str:
-    status, successor = fields.text("status").casefold(), fields.text("superseded_by")
+    status, successor = folded(fields.text("status")), fields.text("superseded_by")
     if status in ("", "active"):
         return ""
     by = f" by {successor}" if successor else ""

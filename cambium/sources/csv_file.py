@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ _HEADER_CHARACTERS = 64 * 1024
 _QUESTION = ("question", "questions", "q", "faq", "query", "problem", "symptom", "issue", "frage", "pregunta")
 _ANSWER = ("answer", "answers", "a", "response", "reply", "solution", "resolution", "antwort", "réponse", "respuesta")
 _KNOWN = {*_QUESTION, *_ANSWER, *BODY, *TITLE, "id", "tags", "category", "why", "asks", "status"}
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 class _Header(NamedTuple):
@@ -54,7 +56,7 @@ def _find_header(text: str, name: str) -> _Header:
         _Header(len(_KNOWN.intersection(names)), separator, line, names)
         for separator in _SEPARATORS
         for line, row in enumerate(islice(io.StringIO(text[:_HEADER_CHARACTERS]), _HEADER_ROWS), 1)
-        if {*_ANSWER, *BODY}.intersection(names := _names(next(_reader([row], separator), [])))
+        if {*_ANSWER, *BODY}.intersection(names := _names(next(_reader([row], delimiter=separator), [])))
     ]
     if not candidates:
         raise CambiumError(
@@ -71,14 +73,10 @@ def _names(cells: list[str]) -> list[str]:
     return names
 
 
-def _reader(lines: Iterator[str] | list[str], separator: str, *, strict: bool = False) -> "csv.Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
 def _rows(text: str, header: _Header, name: str) -> Iterator[tuple[int, list[str]]]:
     """The rows below the header, each with the line on which it starts."""
     # Strict, because one unclosed quote would otherwise swallow the rows after it.
-    reader = _reader(islice(io.StringIO(text), header.line, None), header.separator, strict=True)
+    reader = _reader(islice(io.StringIO(text), header.line, None), delimiter=header.separator, strict=True)
     line = header.line + 1
     try:
         for cells in reader:
@@ -92,7 +90,7 @@ def _rows(text: str, header: _Header, name: str) -> Iterator[tuple[int, list[str
 
 
 def _record(fields: Fields, answer: str, where: str) -> Record:
-    question, ref = tidy(fields.text(*_QUESTION)), fields.text("id", "uuid", "key")
+    question, ref = tidy(fields.text(*_QUESTION)), fields.id
     lead = question or tidy(fields.text(*TITLE))
     content = f"{lead} — {tidy(answer)}" if lead else tidy(answer)
     twin = digest(ref, content)

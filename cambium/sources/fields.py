@@ -1,7 +1,9 @@
 """Loosely typed fields, as exports, sheets and front matter have them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from cambium.items import ItemType
@@ -10,13 +12,19 @@ from cambium.text import split_tags
 
 BODY = ("content", "text", "body", "memory", "note")
 TITLE = ("title", "name", "summary")
-_RETIRED = re.compile(r"\W*(deprecated|superseded|obsolete)\b", re.IGNORECASE)
+_RETIRED = re.compile(r"\W*(deprecated|superseded|obsolete)\b")
 _TYPES: dict[str, ItemType] = {"need": "need", "skill": "skill"}
 
 
+def folded(word: str) -> str:
+    """A keyword in any case or width."""
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
+@lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
     """`Created At`, `created-at` and `createdAt` are one name."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", folded(name))
 
 
 def as_text(value: object) -> str:
@@ -27,7 +35,7 @@ def as_text(value: object) -> str:
 
 
 def says_retired(status: str) -> bool:
-    return bool(_RETIRED.match(status))
+    return bool(_RETIRED.match(folded(status)))
 
 
 class Fields:
@@ -52,6 +60,11 @@ class Fields:
     def texts(self, *names: str) -> list[str]:
         lists = ([text for member in self.members(name) if (text := as_text(member))] for name in names)
         return next(filter(None, lists), [])
+
+    @property
+    def id(self) -> str:
+        """Spreadsheets and data frames turn 12 into 12.0."""
+        return re.sub(r"^(\d+)\.0$", r"\1", self.text("id", "uuid", "key"))
 
     @property
     def tags(self) -> list[str]:

@@ -66,7 +66,7 @@ def _unwrapped(document: object) -> list[object]:
 def _record(fields: Fields, where: str) -> Record | None:
     if not (body := fields.text(*BODY)):
         return None
-    title, ref = fields.text(*TITLE), fields.text("id", "uuid", "key")
+    title, ref = fields.text(*TITLE), fields.id
     content = f"{title} — {body}" if title and title != body else body
     twin = digest(ref, tidy(content))
     record = fields.record(content, slot=ref or twin, where=where, ref=ref)

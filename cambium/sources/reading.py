@@ -45,8 +45,12 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
 def decoded(data: bytes, name: str, notes: Notes) -> str:
     """The text, with \\n at the end of each line."""
     match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in (text := str(match)):
+    if match is None:
         raise CambiumError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    text = str(match)
+    if (null := text.find("\0")) >= 0:
+        line = text.count("\n", 0, null) + 1
+        raise CambiumError(f"{name} has a null character at line {line}, so it is not plain text. Save it as UTF-8.")
     if match.encoding == "cp1252":
         notes.warn(f"{name} is not UTF-8, and was read as Windows-1252. If letters look wrong, save it as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

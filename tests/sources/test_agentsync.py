@@ -120,7 +120,7 @@ def test_every_spelling_of_a_remote_names_one_project(url):
 
 
 @pytest.mark.parametrize(
-    ("status", "done"), [("DONE - shipped", True), (" done.", True), ("done-ish", False), ("not done", False)]
+    ("status", "done"), [("DONE - shipped", True), (" ｄｏｎｅ.", True), ("done-ish", False), ("not done", False)]
 )
 def test_a_status_typed_by_hand_is_understood(status, done):
     cursor = Cursor()
