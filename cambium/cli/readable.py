@@ -15,7 +15,7 @@ from cambium.items import SCOPES
 from cambium.text import one_line
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
-_STAMP_KEY = re.compile(r"at|.*_at|last_verified")
+_STAMP_KEY = re.compile(r"at|.*_at|last_verified|last_asked")
 _ITEM_COLUMNS = ("id", "scope", "kind", "content")
 _HIT_DETAILS = ("why", "example", "valid_while", "endorsed_as", "explanation")
 _SHORT_CELL = 20
