@@ -70,6 +70,9 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
         and all(entry.get("content") != older.content for entry in history)
     ):
         history.append(lifecycle.former_body(older, newer.created_by, newer.updated_at))
+    bodies = (fields["content"], fields.get("example"), *(entry.get("content") for entry in history))
+    if older.example and older.example not in bodies:
+        history.append(lifecycle.former_body(older.changed(content=older.example), newer.created_by, newer.updated_at))
     if history:
         fields["history"] = history
     trust = _merged_counts(kept.trust, arriving.trust)

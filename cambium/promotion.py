@@ -113,8 +113,10 @@ def reconcile(space: "Workspace") -> list[str]:
     faults: list[str] = []
     if space.settings.org_pr:
         pull_requests.propose_unpublished(org, faults.append)
-    in_org = {} if org.branch.sighting().unpublished else org.snapshot().items
     in_team = list(team.snapshot().items.values()) if team else []
+    if any(item.promotion for item in in_team):
+        org.refresh()  # the team's fetch may have set this off before the org's had ended
+    in_org = {} if org.branch.sighting().unpublished else org.snapshot().items
     landed = [item for item in in_team if item.id in in_org and (item.promotion or is_copy_of(item, in_org[item.id]))]
     try:
         absorb(space, landed, "team", "org", faults.append if space.settings.org_pr else lambda line: None)

@@ -105,7 +105,8 @@ class Syncer:
         if not seen.has_remote:
             return no_remote_warning(store) if seen.unpublished else ""
         if not (seen.error or overdue):
-            return ""
+            waiting = f"The {store.scope} changes made with no remote are not published yet. Run `cambium sync`."
+            return waiting if seen.unpublished else ""
         trouble = f"could not be synced ({seen.error})" if seen.error else "has not answered yet"
         if seen.synced_at is None:
             served = "the copy that is in the clone, of unknown age" if seen.tip else "nothing from it"

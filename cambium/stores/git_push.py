@@ -36,7 +36,7 @@ class Race:
         """
         lease = f"--force-with-lease=refs/heads/{branch}:{expected}"
         # The clone's pre-push hook guards its code, often with a whole test run; the remote's own hooks still apply.
-        options = ("--porcelain", "--no-verify", "--no-follow-tags", "--no-recurse-submodules", lease)
+        options = ("--porcelain", "--no-verify", "--no-signed", "--no-follow-tags", "--no-recurse-submodules", lease)
         pushed = self._git.attempt("push", *options, "--", self._remote, f"{commit}:refs/heads/{branch}")
         if pushed.ok:
             return True

@@ -64,7 +64,10 @@ class GitStore:
         if not (self.branch.refresh().has_remote and self.branch.unpublished_tip()):
             return
         try:
-            self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
+            if self.publishes:
+                self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
+            else:
+                self._rebase_unpublished()
         except CambiumError as error:
             if not isinstance(error, GitTimeoutError):
                 with suppress(CambiumError):
@@ -154,10 +157,7 @@ class GitStore:
             seen = self.refresh()
             result, contents = build(seen)
             if contents and seen.has_remote and not self.publishes:
-                raise CambiumError(
-                    f"CAMBIUM_ORG_PR is on, so nothing is pushed to {seen.branch}. Changes need a pull request; "
-                    "`cambium sync` opens one for those that were made while there was no remote."
-                )
+                raise CambiumError(f"CAMBIUM_ORG_PR is on, so {seen.branch} can only be changed by a pull request.")
             tip = git_plumbing.commit_files(self.git, seen.tip, contents, message, self.agent) if contents else seen.tip
             if not seen.has_remote:
                 if contents:

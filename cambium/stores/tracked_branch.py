@@ -72,7 +72,8 @@ class TrackedBranch:
             raise
         seen = Sighting(branch=found.name, tip=found.tip, synced_at=started, tried_at=started)
         # Unpublished commits are served until they are on the remote.
-        return seen if self.unpublished_tip() else self._record(seen, started)
+        self._record(self._from_refs() if self.unpublished_tip() else seen, started)
+        return seen
 
     def record_push(self, branch: str, commit: str) -> None:
         pushed = time.time()

@@ -36,7 +36,6 @@ def promote(
     """Share knowledge that has earned it, by pushing it to git. Local to team needs enough recalls or an endorsement.
     Team to org needs an endorsement and a body that names no project, file or test. Returns what moved, or a `status`
     and `message` that say why not."""
-    item_id = item_id.strip()
     target: Scope = to_scope or "team"
     check_size(org_content)
     if target not in call.space.shared:

@@ -5,9 +5,13 @@ import multiprocessing
 import os
 import shutil
 import time
+from contextlib import closing, contextmanager
 from functools import cached_property
 
-from cambium import Cambium
+from cambium import Cambium, tools
+from cambium.errors import CambiumError
+from cambium.session import Session
+from cambium.syncing import Syncer
 from tests.support.world import git
 
 REAL_GIT = shutil.which("git")
@@ -118,6 +122,29 @@ class Rig:
 
     def open_with_org(self, **settings):
         return self.open(CAMBIUM_ORG_REPO=self.org_clone, **settings)
+
+    def call(self, tool, **arguments):
+        """One call with no background work, which could otherwise get ahead of the test."""
+        with self._session() as session:
+            reply = tools.run(session, tool, arguments)
+        if "error" in reply:
+            raise CambiumError(reply["error"])
+        return reply
+
+    def sync(self, **settings):
+        """What `cambium sync` does about promotions, without the cost of a process."""
+        with self._session(**settings) as session:
+            space = session.state().space
+            space.syncer.fetch_now()
+            return space.upkeep.reconcile()
+
+    @contextmanager
+    def _session(self, **settings):
+        overrides = {name: str(value) for name, value in settings.items()}
+        with closing(Session(self.clone, overrides=overrides)) as session:
+            space = session.state().space
+            space.syncer = Syncer(space.shared.values(), 0, after_fetch=lambda: None)
+            yield session
 
     def teammate(self, name="agent-b", **settings):
         return self.world.open(self.world.clone(self.remote, f"{name}/billing"), CAMBIUM_AGENT_ID=name, **settings)

@@ -16,7 +16,7 @@ def promote(cambium, arguments):
 
 
 def killed_at(rig, step, arguments, **settings):
-    """Promote in a process that dies just before (odd steps) or after (even) a git command. False if it outlives them."""
+    """Promote, and die just before (odd steps) or after (even) a git command. False if there are fewer steps."""
     counter = rig.programs / "steps"
     counter.write_text("", encoding="utf-8")
     tick = f'echo >> "{counter}"; if [ $(wc -l < "{counter}") -eq {step} ]; then kill -9 $PPID; exit 1; fi'
