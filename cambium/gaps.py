@@ -1,14 +1,16 @@
 """What people ask that nobody has written down."""
 
 from collections import defaultdict
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from cambium import clock, gap_log, labels, limits
 from cambium.catalog import Catalog
 from cambium.gap_log import Miss
 from cambium.secret_check import secret_kinds
 from cambium.text import one_line
-from cambium.tools.registry import Call
+
+if TYPE_CHECKING:
+    from cambium.tools.registry import Call
 
 _MOST_WORDINGS = 500  # each costs an embedding, and may cost a search
 _EXAMPLES = 3
@@ -24,7 +26,7 @@ class Gap(TypedDict):
     last_asked: str
 
 
-def most_asked(call: Call, limit: int) -> list[Gap]:
+def most_asked(call: "Call", limit: int) -> list[Gap]:
     wordings = _wordings(call)
     if not wordings:
         return []
@@ -45,7 +47,7 @@ def most_asked(call: Call, limit: int) -> list[Gap]:
     return [_gap(group) for group in kept[:limit]]
 
 
-def _wordings(call: Call) -> list[Wording]:
+def _wordings(call: "Call") -> list[Wording]:
     """Most asked first, then most recent."""
     by_wording: defaultdict[str, Wording] = defaultdict(list)
     for miss in gap_log.read(call):
@@ -57,7 +59,7 @@ def _standing(group: list[Wording]) -> tuple[int, str]:
     return sum(map(len, group)), max(misses[-1].at for misses in group)
 
 
-def _is_open(call: Call, catalog: Catalog, misses: Wording) -> bool:
+def _is_open(call: "Call", catalog: Catalog, misses: Wording) -> bool:
     query = misses[-1].query
     if secret_kinds(query):
         call.warn("A query that appears to hold a secret was left out.")

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 from cambium.catalog import Catalog
 from cambium.items import Held, Item
 from cambium.text import encodable
-from cambium.tools.registry import Call
 
 if TYPE_CHECKING:
+    from cambium.tools.registry import Call
     from cambium.workspace import Workspace
     from cambium_index.similarity import Likeness
 
 _log = logging.getLogger(__name__)
 
 
-def stored_like(call: Call, item: Item) -> list[Held]:
+def stored_like(call: "Call", item: Item) -> list[Held]:
     """The active items like one that is about to be stored, most alike first. It is advice, so it never fails."""
     try:
         return [held for held, likeness in compared_with(call.space, item) if likeness.alike]
@@ -40,7 +40,7 @@ def compared_with(space: "Workspace", item: Item) -> list[tuple[Held, "Likeness"
     return [(held, likeness) for likeness in found if (held := catalog.get(likeness.key)) and held.item.active]
 
 
-def likely_duplicates(call: Call, limit: int) -> list[tuple[Held, Held]]:
+def likely_duplicates(call: "Call", limit: int) -> list[tuple[Held, Held]]:
     """Pairs of active items, each with the newer first; the most alike pair leads."""
     from cambium_index.duplicates import likeliest
 

@@ -9,7 +9,7 @@ from cambium_models.encoder import Encoder
 from cambium_models.vectors import Floats, unit
 
 _SAME_MEANING = 0.55  # cosine of the vectors
-_SAME_WORDS = 0.5  # cosine of the weighted terms
+_SAME_WORDS = 0.45  # cosine of the weighted terms
 # The queries of the last call, since the next one is likely to bring them again.
 _REMEMBERED: WeakKeyDictionary[Encoder, dict[str, Floats]] = WeakKeyDictionary()
 

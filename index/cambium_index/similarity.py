@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 import numpy as np
 
@@ -22,11 +21,12 @@ _CANDIDATES = 5  # from each leg
 _PASSAGES = 4  # a long document is judged by its opening
 _CLAIM_CHARACTERS = 2_000
 _SEARCHED_TERMS = 12
+_AMPLE_WEIGHT = 10.0  # of shared terms; long texts share more than this by chance
 
-# Log-odds, from `python -m benchmarks.similar --fit`.
+# Log-odds, from `python -m benchmarks.similar --fit default fast`.
 WEIGHTS: dict[Mode, Signals] = {
-    "hybrid": {"bias": -12.0, "cosine": 12.0, "least_cover": 4.0, "most_cover": 4.0},
-    "keyword": {"bias": -5.0, "least_cover": 5.0, "most_cover": 5.0},
+    "hybrid": {"bias": -16.29, "cosine": 15.49, "least_cover": 8.59, "most_cover": 6.57, "shared": 1.31},
+    "keyword": {"bias": -11.09, "least_cover": 17.04, "most_cover": 10.36, "shared": 1.06},
 }
 
 
@@ -50,19 +50,21 @@ class Outline:
     """What is compared of a document."""
 
     weights: dict[str, float]  # of its claim's terms
-    terms: list[str]
-    all_terms: set[str]  # of its whole text
+    terms: set[str]  # of its whole text
     vector: Floats | None
 
 
 def neighbours(engine: Engine, document: Document, claim: Claim) -> list[Likeness]:
     """The indexed documents nearest to one that is about to be stored, most alike first. It is embedded here."""
+    engine.preload(document)  # before the corpus is held, so that no search waits for it
     with engine.settled() as (encoder, _):
         corpus = engine.corpus
-        engine.preload(document)
+        if encoder and engine.embedder:  # the model may have loaded only now
+            engine.embedder.embed(pieces(document)[:_PASSAGES])
         dense = corpus.dense if encoder else None
         cache = dense.cache if dense else None
         new = outline(corpus, document, claim, cache)
+        # A term that weighs 1 is in no document.
         rarest = sorted((term for term in new.weights if new.weights[term] < 1), key=lambda term: -new.weights[term])
         rows = set(corpus.sparse.candidates(rarest[:_SEARCHED_TERMS], EVERYTHING, _CANDIDATES))
         if dense and new.vector is not None and len(corpus):
@@ -73,10 +75,10 @@ def neighbours(engine: Engine, document: Document, claim: Claim) -> list[Likenes
 
 
 def outline(corpus: Corpus, document: Document, claim: Claim, cache: VectorCache | None) -> Outline:
-    stated = claim(document.key)[:_CLAIM_CHARACTERS]
+    weights = corpus.sparse.weights(claim(document.key)[:_CLAIM_CHARACTERS])
+    words = {term: weight for term, weight in weights.items() if not term[:1].isdigit()}  # numbers are what changes
     return Outline(
-        corpus.sparse.weights(stated),
-        analysis.terms(stated),
+        words or weights,
         set(analysis.terms(document.text[: 2 * _CLAIM_CHARACTERS])),
         unit(cache.vectors(passage_slots(document, cache)).sum(axis=0)) if cache else None,
     )
@@ -87,20 +89,19 @@ def passage_slots(document: Document, cache: VectorCache) -> list[int]:
 
 
 def signals(first: Outline, second: Outline) -> Signals:
-    covers = sorted((_cover(first, second), _cover(second, first)))
-    pairs = set(pairwise(first.terms)), set(pairwise(second.terms))
+    """A cover is the share of one claim's term weight that the other text has."""
+    shared = _shared(first, second), _shared(second, first)
+    covers = shared[0] / (sum(first.weights.values()) or 1), shared[1] / (sum(second.weights.values()) or 1)
     found = {
         "bias": 1.0,
-        "least_cover": covers[0],
-        "most_cover": covers[1],
-        "phrasing": len(pairs[0] & pairs[1]) / max(1, min(map(len, pairs))),
+        "least_cover": min(covers),
+        "most_cover": max(covers),
+        "shared": math.log1p(min(*shared, _AMPLE_WEIGHT)),
     }
     if first.vector is not None and second.vector is not None:
         found["cosine"] = float(np.dot(first.vector, second.vector))
     return found
 
 
-def _cover(covered: Outline, other: Outline) -> float:
-    """The share of a claim's term weight that the other text has. Numbers are left out: they are what changes."""
-    weights = {term: weight for term, weight in covered.weights.items() if not term[:1].isdigit()}
-    return sum(weight for term, weight in weights.items() if term in other.all_terms) / (sum(weights.values()) or 1)
+def _shared(claiming: Outline, other: Outline) -> float:
+    return sum(weight for term, weight in claiming.weights.items() if term in other.terms)
