@@ -97,13 +97,15 @@ def perform(session: Session, name: str, item_id: str, form: Form) -> Outcome:
         return Outcome(name, reply.get("item", {}).get("id", ""), typed, reply)
 
     def act(call: Call) -> Mapping[str, object]:
-        if item_id != item_id.strip():  # the tools would trim it, and could then act on another item
-            return {"error": "This item's id starts or ends with white space. Correct the id in its knowledge.json."}
         held = call.read(fetch=True).get(item_id)
-        if held and form.get("seen") != fingerprint(held.item):
+        if held is None:
+            return {"error": "The item is no longer stored."}
+        if action.tool == "promote" and not item_id:  # to the tool, a blank id means every eligible item
+            return {"error": "This item's id is blank. Give it one in its knowledge.json, then promote it."}
+        if form.get("seen") != fingerprint(held.item):
             return {"error": "Someone changed this item after your page was loaded. Read it again, then decide."}
         # A field that was left alone is not sent, since a browser may have changed its line ends.
-        before = editable(held.item) if held and name == "revise" else {}
+        before = editable(held.item) if name == "revise" else {}
         edits = {key: text for key, text in typed.items() if text != before.get(key)}
         if before and not edits:
             return {"error": "The text is the same as before. Change a field, then save."}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from cambium import clock, editing, limits
 from cambium.errors import CambiumError, Refusal
-from cambium.items import SCOPES, Held, Item, Scope
+from cambium.items import SCOPES, Item, Scope
 from cambium.tools import recall, reports
 from cambium.tools.registry import Call
 from cambium.ui.explanation import explained
@@ -15,6 +15,7 @@ Query = Mapping[str, str]
 Context = dict[str, Any]
 
 _HITS = 10
+_LEADS = 5
 _MOST_RECALLED = 5
 _ORDERS: dict[str, Callable[[Item], tuple[float, str]]] = {
     "newest": lambda item: (-clock.seconds(item.created_at), item.id),
@@ -68,7 +69,7 @@ def search(call: Call, query: Query) -> Context:
         "scope": scope,
         "reply": reply,
         "answers": [found for found in map(row, reply["results"]) if found["held"]],
-        "leads": [found for found in map(row, reply["weak_matches"]) if found["held"]],
+        "leads": [found for found in map(row, reply["weak_matches"][:_LEADS]) if found["held"]],
     }
 
 
@@ -89,7 +90,7 @@ def items(call: Call, query: Query) -> Context:
 def item(call: Call, query: Query) -> Context:
     call.read()
     try:
-        held: Held = editing.locate(call.space, query.get("id", ""))
+        held = editing.locate(call.space, query.get("id", ""))
     except CambiumError:
         advice = "No item has this id. It may be in a teammate's local scope; try a search for its words."
         raise Refusal("not_found", advice) from None

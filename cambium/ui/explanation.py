@@ -16,7 +16,7 @@ _LABELS = {
     "passage": "Meaning of its closest passage",
     "ask": "Meaning of its closest ask",
     "whole": "Meaning of the whole item",
-    "has_asks": "Allowance for having asks",
+    "has_asks": "Correction for having asks",
     "bias": "Starting point for every item",
     "score": "Strength of the match",
     "behind_best": "Distance behind the best hit",

@@ -4,6 +4,7 @@ import json
 import re
 import secrets
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from typing import Any
 from urllib.parse import urlencode
 
@@ -15,6 +16,7 @@ from cambium.text import encodable, one_line
 from cambium.ui import actions
 
 _WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*")
+_WORD_OR_GAP = re.compile(r"\w+|\W+")
 
 
 def render(template: str, status: int, **context: Any) -> HTMLResponse:
@@ -26,12 +28,19 @@ def link(page: str, /, **query: object) -> str:
     return f"./{page}?{urlencode(encodable(query))}" if query else f"./{page}"
 
 
+def _marked(text: str, other: str) -> list[tuple[str, bool]]:
+    """The text in runs, each with whether it differs from the other text."""
+    words, other_words = _WORD_OR_GAP.findall(text), _WORD_OR_GAP.findall(other)
+    changes = SequenceMatcher(None, words, other_words, autojunk=False).get_opcodes()
+    return [("".join(words[start:end]), change != "equal") for change, start, end, _, _ in changes if end > start]
+
+
 def _counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _percent(probability: float) -> str:
-    return f"{probability:.0%}" if probability >= 0.005 else "<1%"
+    return "<1%" if probability < 0.01 else ">99%" if 0.99 < probability < 1 else f"{probability:.0%}"
 
 
 def _day(stamp: object) -> str:
@@ -70,6 +79,7 @@ _ENVIRONMENT.filters |= {
     "counted": _counted,
     "day": _day,
     "grouped": "{:,}".format,
+    "marked": _marked,
     "one_line": one_line,
     "percent": _percent,
 }

@@ -156,12 +156,14 @@ def test_any_string_works_as_an_id(world):
     assert {item["last_verified_note"] for item in local_items(clone).values()} == {"Seen"}
 
 
-def test_an_id_that_ends_in_a_space_never_stands_for_another_item(world):
-    clone, visitor = visit(world, [note("k-1", RULE), note("k-1 ", RULE)])
+def test_a_blank_or_padded_id_never_stands_for_another_item(world):
+    store = Store(world, [note(item_id, RULE, trust=ENDORSED) for item_id in ("k-1", "k-1 ", "")])
+    visitor = store.visit()
 
-    visitor.act("deprecate", "k-1 ")
+    assert "id is blank" in visitor.act("to_team", "").text
+    visitor.act("to_team", "k-1 ")
 
-    assert "status" not in local_items(clone)["k-1"]
+    assert list(remote_items(store.remote)) == ["k-1 "]
 
 
 def test_writing_the_answer_closes_a_gap(world):
@@ -184,9 +186,10 @@ def test_writing_the_answer_closes_a_gap(world):
 
 
 def test_one_of_two_duplicates_is_retired_with_the_other_as_its_reason(world):
-    clone, visitor = visit(world, [note("k-1", RULE), note("k-2", f"{RULE}."), note("k-3", "Freeze the clock")])
+    clone, visitor = visit(world, [note("k-1", RULE), note("k-2", f"{RULE} too"), note("k-3", "Freeze the clock")])
     page = visitor.get("duplicates")
     assert sorted(page.item_ids) == ["k-1", "k-2"]
+    assert f'"auto">{RULE}<mark> too</mark></p>' in page.response.text
 
     assert "No likely duplicates" in visitor.send(page.form("deprecate", "k-2")).text
     assert local_items(clone)["k-2"]["deprecated_reason"] == "Duplicate of k-1"

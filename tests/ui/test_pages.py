@@ -1,4 +1,5 @@
 import json
+import re
 
 from cambium.ui.explanation import explained
 from tests.support.world import SAMPLES, local_file
@@ -26,7 +27,8 @@ def test_search_gives_the_confidence_of_recall_and_explains_it_in_the_words_type
     page = visitor.get("search", q=query)
 
     assert page.item_ids[0] == "k-1"
-    assert f"{world.open(clone).call('recall', query=query)['top_relevance']:.0%}" in page.text
+    relevance = world.open(clone).call("recall", query=query)["top_relevance"]
+    assert abs(int(re.findall(r"(\d+)% (?:confident|a lead)", page.text)[0]) - 100 * relevance) <= 1
     assert "“evicton” was read as “eviction”" in page.text
     assert "It has redis eviction drops sessions allkeys-lru policy but not Tuesdays" in page.text
     assert "You searched for its id." in visitor.get("search", q="k-2").text
@@ -81,7 +83,7 @@ def test_the_chart_counts_each_item_once_in_the_scope_that_serves_it(world):
     local += [note("k-4", "Gone", status="deprecated", trust={"recalls": 50})]
     visitor = Store(world, local, team=[note("k-3", "Three", trust={"recalls": 7})]).visit()
 
-    assert "local 2 1 ever recalled 2 team 1 1 ever recalled 7 org 0 0 ever recalled 0" in visitor.get().text
+    assert "local 2 1 recalled 2 team 1 1 recalled 7 org 0 0 recalled 0" in visitor.get().text
     assert visitor.get("items", status="deprecated").item_ids == ["k-4"]
     assert "Also stored inlocal" in visitor.get("item", id="k-3").text
 
