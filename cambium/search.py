@@ -8,7 +8,7 @@ from contextlib import suppress
 from cambium import clock
 from cambium.catalog import Catalog
 from cambium.home import Home
-from cambium.items import Held, Item, Scope
+from cambium.items import Held, Scope
 from cambium.settings import Settings
 from cambium.stores.snapshot import Snapshot
 from cambium.text import encodable
@@ -43,9 +43,6 @@ class Search:
             self._indexed = dict(catalog.snapshots)
             return catalog
 
-    def preload(self, item: Item) -> None:
-        self.engine.preload(document(Held("local", item)))
-
     def warm_up(self) -> None:
         self.engine.start()
         self.follow()
@@ -57,12 +54,13 @@ class Search:
 
 def document(held: Held) -> Document:
     scope, item = held
-    keywords = [*item.tags, item.kind, *item.endorsement_notes, item.source_ref]
+    keywords = [item.kind, *item.endorsement_notes, item.source_ref]
     return Document(
         key=item.id,
         text=encodable("\n".join(part for part in (item.content, item.why, item.example, item.valid_while) if part)),
         asks=tuple(encodable([ask for ask in item.asks if ask.strip()])),
         keywords=encodable(" ".join(keywords)),
+        topics=tuple(encodable(item.tags)),
         names=(item.id, item.source_ref) if item.source_ref else (item.id,),
         labels=tuple(_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)),
         time=clock.seconds(item.revised_at or item.created_at),

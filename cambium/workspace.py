@@ -7,7 +7,7 @@ from cambium.catalog import Catalog
 from cambium.config_file import Configuration
 from cambium.errors import CambiumError
 from cambium.home import Clone, Home
-from cambium.items import Item, Scope
+from cambium.items import Scope
 from cambium.markdown import org_companions
 from cambium.stores.git_command import Git
 from cambium.stores.git_store import GitStore
@@ -70,14 +70,10 @@ class Workspace:
                 self._search = Search(self.home, self.settings, self.catalog, self.patience)
             return self._search
 
-    def preload(self, item: Item) -> None:
-        """If a model is at hand, embed an item before it is stored, so that no recall in any process has to."""
-        if self._search:
-            self._search.preload(item)
-
     def warm_up(self) -> None:
         """Do now what the first recall would otherwise wait for."""
         self.syncer.start_due()
+        self.upkeep.start()  # an earlier process may have left recall counts in the journal
         self.search.warm_up()
 
     def close(self) -> None:

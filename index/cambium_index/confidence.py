@@ -1,5 +1,6 @@
 """From evidence to a score for ranking, and to the probability that a candidate answers the query."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +11,10 @@ from cambium_index.evidence import Evidence
 from cambium_models.calibration import Calibration
 
 Numbers = NDArray[np.float64]
+
+_RUNNERS_UP = 5
+_LARGE_STORE = 64  # documents; past this the runners-up say all that size would
+_LONG_QUERY = 50  # words
 
 
 @dataclass(frozen=True)
@@ -27,24 +32,35 @@ def fused(evidence: Evidence, weights: Mapping[str, float]) -> Numbers:
 
 
 def features(evidence: Evidence, scores: Numbers) -> dict[str, Numbers]:
+    """Few on purpose: each further one that was tried gained a little on notes, and lost on other kinds of store."""
     ones = np.ones(len(scores))
     ranked = np.sort(scores)[::-1]
-    background = (ranked[3:12].sum() + 1.0) / (len(ranked[3:12]) + 0.5)
-    return {
+    runners_up = ranked[1 : 1 + _RUNNERS_UP]
+    coverage = evidence.coverage.astype(float)
+    found = {
         "bias": ones,
         "score": scores,
         "behind_best": ranked[0] - scores,
-        "background": ones * background,
-        "terms": ones / (1 + len(evidence.term_weights)),
-        "size": ones * np.log(min(evidence.searched, 64)),
+        # A question that nothing answers is about equally near to many notes on its subject.
+        "runners_up": ones * runners_up.sum() / (len(runners_up) + 0.5),
+        "store_size": ones * math.log(min(evidence.searched, _LARGE_STORE)),
+        "query_length": ones * math.log1p(min(evidence.words, _LONG_QUERY)),
+        "full_coverage": coverage**2,
     }
+    if "whole" in evidence.signals:
+        # Shared words raise both legs, and must not count twice.
+        found["both_legs"] = coverage * evidence.signals["whole"]
+        found["has_asks"] = evidence.signals["has_asks"].astype(float)
+    return found
 
 
 def judge(evidence: Evidence, calibration: Calibration) -> Judgement:
     scores = fused(evidence, calibration.ranking)
     found = features(evidence, scores)
+    order = np.argsort(-scores, kind="stable")
     relevance = 1 / (1 + np.exp(-np.clip(_weighted(found, calibration.confidence), -30, 30)))
-    return Judgement(scores, found, relevance, np.argsort(-scores, kind="stable").tolist())
+    relevance[order] = np.minimum.accumulate(relevance[order])  # so that the confident hits are the first ones
+    return Judgement(scores, found, relevance, order.tolist())
 
 
 def _weighted(values: Mapping[str, NDArray[np.floating]], weights: Mapping[str, float]) -> Numbers:

@@ -65,6 +65,9 @@ class Corpus:
     def rebuild(self) -> None:
         self._build(list(self.documents.values()), self.dense.cache if self.dense else None)
 
+    def key_of(self, row: int) -> str:
+        return self.documents[row].key
+
     def allowed(self, wanted: Filter) -> Mask | None:
         """By row, whether it passes the filter; None if there is no filter."""
         if not wanted:

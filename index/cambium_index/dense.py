@@ -1,6 +1,6 @@
 """The vector leg: sign bits pick a shortlist, and the stored vectors score it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 _EXACT_UP_TO = 1_500  # vectors
 _SHORTLIST = 400
 _SHORTLIST_SHARE = 1 / 250  # of all vectors, on top of that
+_TOPIC_CHARACTERS = 100
 _QUEUE_FRONT = 256
 _BLOCK = 16_384  # vectors compared at once, which keeps the scratch arrays in the processor's cache
 
@@ -41,8 +42,13 @@ class Closeness:
 
 def pieces(document: Document) -> list[Piece]:
     """A document's passages, then its asks."""
-    texts = [(passage, False) for passage in passages.split(document.text)] + [(ask, True) for ask in document.asks]
-    return [Piece(text_key(text, is_ask), text, is_ask) for text, is_ask in texts]
+    asks = [Piece(text_key(ask, True), ask, True) for ask in document.asks]
+    return [passage_piece(passage, document.topics) for passage in passages.split(document.text)] + asks
+
+
+def passage_piece(passage: str, topics: tuple[str, ...]) -> Piece:
+    text = f"{passage}\n{' '.join(topics)[:_TOPIC_CHARACTERS]}" if topics else passage
+    return Piece(text_key(text, False), text, False)
 
 
 class DenseLeg:
@@ -88,7 +94,10 @@ class DenseLeg:
         keys = {key for key, slot in list(self.cache.slots.items()) if slot in used}
         return keys | {piece.key for row in self.waiting.values() for piece in row}
 
-    def candidates(self, query: Floats, allowed_rows: Mask | None, limit: int) -> list[int]:
+    def candidates(
+        self, query: Floats, allowed_rows: Mask | None, limit: int, key_of: Callable[[int], str] = str
+    ) -> list[int]:
+        """The rows that have the nearest vectors; keys settle ties."""
         owners = self._owners[: self._count]
         usable = (owners >= 0) & allowed_rows[owners] if allowed_rows is not None else None
         if usable is None and self._removed:
@@ -96,7 +105,15 @@ class DenseLeg:
         entries = self._shortlist(query, usable)
         blocks = np.array_split(entries, len(entries) // 2_048 + 1)
         cosines = np.concatenate([self.cache.cosines(self._slots[block], query) for block in blocks])
-        return list(dict.fromkeys(owners[entries[np.argsort(-cosines)[: 20 * limit]]].tolist()))[:limit]
+        order = np.argsort(-cosines)[: 20 * limit]
+        nearest: dict[int, float] = {}
+        last = 0.0
+        for row, cosine in zip(owners[entries[order]].tolist(), cosines[order].tolist(), strict=True):
+            if len(nearest) >= limit and cosine < last:
+                break
+            last = cosine
+            nearest.setdefault(row, cosine)
+        return sorted(nearest, key=lambda row: (-nearest[row], key_of(row)))[:limit]
 
     def closeness(self, rows: list[int], query: Floats) -> Closeness:
         starts, ask_starts, ends = np.array([self._spans[row] for row in rows], dtype=np.int64).reshape(-1, 3).T

@@ -12,6 +12,7 @@ class Document:
     text: str  # searched by meaning and by keyword
     asks: tuple[str, ...] = ()  # the same, each with a vector of its own
     keywords: str = ""  # searched by keyword alone
+    topics: tuple[str, ...] = ()  # keywords that are also embedded with each passage, as its context
     names: tuple[str, ...] = ()  # a query that gives one of these means this document
     labels: tuple[str, ...] = ()  # for filters
     time: float = 0.0

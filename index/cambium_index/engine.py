@@ -104,11 +104,12 @@ class Engine:
         if embedder := self._embedder(0):
             embedder.embed(pieces(document))
 
-    def best_passage(self, text: str, query: str) -> str:
-        """The part of a long text that best matches the query."""
+    def best_passage(self, text: str, query: str, key: str = "") -> str:
+        """The part of a long text, from the document with this key, that best matches the query."""
         with self._lock:
             weights = self.corpus.sparse.weights(query)
-            return excerpt.best(text, weights, query, self.embedder)
+            document = self.corpus.documents.get(self.corpus.rows.get(key, -1))
+            return excerpt.best(text, document.topics if document else (), weights, query, self.embedder)
 
     def embed_in_background(self) -> None:
         with self._lock:

@@ -24,9 +24,11 @@ class QueryEncoder(Protocol):
 class Evidence:
     keys: list[str]  # in sorted order, which settles ties
     signals: dict[str, Floats]  # for each candidate
-    term_weights: dict[str, float]
-    present: Floats  # by candidate and term
+    coverage: Floats  # for each candidate: the share of the query's term weight that it has
+    terms: list[str]
+    counts: list[list[int]]  # by candidate and term
     corrections: dict[str, str]
+    words: int  # in the query
     searched: int  # how many documents passed the filter
 
 
@@ -39,23 +41,20 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
     query = spelling.corrected(query, corrections)
     encoding = encoder.start_query(query) if encoder else None
     weights = sparse.weights(query)
-    rows = set(sparse.candidates(weights, wanted, CANDIDATES))
+    key_of = corpus.key_of
+    matches = sparse.best(weights, wanted, CANDIDATES, key_of)
     allowed = corpus.allowed(wanted)
     dense = corpus.dense
     if encoding and dense:
         vector = dense.cache.padded(encoding())
-        rows.update(dense.candidates(vector, allowed, CANDIDATES))
-    by_key = sorted((corpus.documents[row].key, row) for row in rows)
-    ordered = [row for _, row in by_key]
-
-    matches = sparse.match(ordered, weights)
-    shares = np.array(list(weights.values()), dtype=np.float32)
-    signals = {
-        "bm25": matches.bm25,
-        "coverage": (matches.present * shares).sum(axis=1) / max(float(shares.sum()), 1e-6),
-    }
-    if encoding and dense and ordered:
-        closeness = dense.closeness(ordered, vector)
+        rows = dense.candidates(vector, allowed, CANDIDATES, key_of)
+        matches |= sparse.match([row for row in rows if row not in matches], weights)
+    rows = sorted(matches, key=key_of)
+    bm25, coverage, pairs = np.array([matches[row][:3] for row in rows], dtype=np.float32).reshape(-1, 3).T
+    # BM25+ (Lv and Zhai, 2011): having a term at all is worth as much as how often, which is fairer to long notes.
+    signals = {"keywords": (bm25 + coverage) / 2, "pairs": pairs}
+    if encoding and dense and rows:
+        closeness = dense.closeness(rows, vector)
         has_asks = ~np.isnan(closeness.ask)
         signals |= {
             "passage": closeness.passage,
@@ -63,5 +62,13 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
             "whole": closeness.whole,
             "has_asks": has_asks.astype(np.float32),
         }
-    searched = len(corpus) if allowed is None else int(np.count_nonzero(allowed))
-    return Evidence([key for key, _ in by_key], signals, weights, matches.present, corrections, searched)
+    return Evidence(
+        keys=list(map(key_of, rows)),
+        signals=signals,
+        coverage=coverage,
+        terms=list(weights),
+        counts=[matches[row].counts for row in rows],
+        corrections=corrections,
+        words=len(query.split()),
+        searched=len(corpus) if allowed is None else int(np.count_nonzero(allowed)),
+    )

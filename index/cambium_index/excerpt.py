@@ -5,15 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from cambium_index import analysis, passages
-from cambium_index.dense import Piece
+from cambium_index.dense import passage_piece
 from cambium_index.embedder import Embedder
-from cambium_index.vector_cache import text_key
 
 _COVERAGE_WEIGHT = 0.5  # against a cosine
 _MOST_EMBEDDED = 8
 
 
-def best(text: str, term_weights: Mapping[str, float], query: str, embedder: Embedder | None) -> str:
+def best(
+    text: str, topics: tuple[str, ...], term_weights: Mapping[str, float], query: str, embedder: Embedder | None
+) -> str:
     """The passage that matches best. The text need not be a whole document, nor be indexed."""
     parts = passages.split(text)
     total = max(sum(term_weights.values()), 1e-6)
@@ -21,7 +22,7 @@ def best(text: str, term_weights: Mapping[str, float], query: str, embedder: Emb
     scores = _COVERAGE_WEIGHT * np.array(coverage)
     if embedder:
         # Most passages were embedded with their document; those that it cut differently are done now.
-        wanted = [Piece(text_key(part, False), part, False) for part in parts]
+        wanted = [passage_piece(part, topics) for part in parts]
         cache = embedder.cache
         lacking = [wanted[place] for place in np.argsort(-scores) if wanted[place].key not in cache.slots]
         embedder.embed(lacking[:_MOST_EMBEDDED])

@@ -1,19 +1,23 @@
 """Fits a calibration to labelled queries: the ranking's weights, the confidence model, and held-out scores."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 from cambium_index import confidence
+from cambium_index.confidence import Numbers
 from cambium_index.evidence import Evidence
 from cambium_models.calibration import AskCover, Calibration
 
 _FOLDS = 4
-_RANKS_FITTED = 5
+_RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1, 0.1)  # the top hit decides whether there is an answer at all
+_PULL_TO_ZERO = 0.05
+_PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not replace them
 
 
 @dataclass(frozen=True)
@@ -26,68 +30,106 @@ class Case:
     cover: AskCover
     weight: float = 1.0
     sets_threshold: bool = True
+    judged: frozenset[str] | None = None  # if only some candidates were looked at: those
 
 
 def fit(cases: Sequence[Case], fitted_for: list[str], fitted_on: str) -> Calibration:
-    ranking = fit_ranking(cases)
-    calibration = Calibration(
-        fitted_for=fitted_for,
-        fitted_on=fitted_on,
-        ranking=ranking,
-        confidence=fit_confidence(cases, ranking),
-        unanswerable={},
-    )
-    groups = sorted({case.group for case in cases})
-    scores: defaultdict[AskCover, list[float]] = defaultdict(list)
-    for fold in range(_FOLDS):
-        held_out = set(groups[fold::_FOLDS])
-        rest = fit_confidence([case for case in cases if case.group not in held_out], ranking)
-        judge = calibration.model_copy(update={"confidence": rest})
-        for case in cases:
-            if case.group in held_out and case.sets_threshold and not case.relevant:
-                scores[case.cover].append(top_relevance(case.evidence, judge))
-    return calibration.model_copy(
-        update={"unanswerable": {cover: sorted(round(s, 4) for s in found) for cover, found in scores.items()}}
-    )
+    return _calibrated(cases, fit_ranking(cases), None, fitted_for, fitted_on)
 
 
-def top_relevance(evidence: Evidence, calibration: Calibration) -> float:
-    return float(confidence.judge(evidence, calibration).relevance.max()) if evidence.keys else 0.0
+def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibration:
+    """The base's ranking, with its probabilities and threshold moved to suit these cases."""
+    return _calibrated(cases, base.ranking, base.confidence, base.fitted_for, fitted_on)
 
 
 def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
-    usable = [case for case in cases if case.relevant & set(case.evidence.keys) and len(case.evidence.keys) > 1]
+    """The weights under which a softmax over each query's candidates gives the right ones most."""
+    usable = [case for case in cases if case.relevant.intersection(case.evidence.keys)]
     names = list(usable[0].evidence.signals)
-    signals = np.concatenate(
-        [np.column_stack([case.evidence.signals[name] for name in names]) for case in usable]
-    ).astype(np.float64)
+    signals = np.concatenate([np.column_stack([case.evidence.signals[name] for name in names]) for case in usable])
     right = np.array([key in case.relevant for case in usable for key in case.evidence.keys])
     sizes = np.array([len(case.evidence.keys) for case in usable])
     starts = np.cumsum(sizes) - sizes
-    weights = np.array([case.weight for case in usable])
-    weights /= weights.sum()
+    importance = np.array([case.weight for case in usable])
 
-    def loss(w: confidence.Numbers) -> tuple[float, confidence.Numbers]:
-        odds = np.exp(np.clip(signals @ w, -60, 60))
+    def loss(weights: Numbers) -> tuple[float, Numbers]:
+        odds = np.exp(np.clip(signals @ weights, -80, 80))
         every, good = np.add.reduceat(odds, starts), np.add.reduceat(odds * right, starts)
-        pull = odds * (np.repeat(weights / every, sizes) - right * np.repeat(weights / good, sizes))
-        return weights @ np.log(every / good) + 1e-4 * w @ w, pull @ signals + 2e-4 * w
+        slope = odds * (np.repeat(importance / every, sizes) - right * np.repeat(importance / good, sizes))
+        return importance @ np.log(every / good) + _PULL_TO_ZERO * weights @ weights, (
+            slope @ signals + 2 * _PULL_TO_ZERO * weights
+        )
 
-    found = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B")
-    return {name: round(float(weight), 4) for name, weight in zip(names, found.x, strict=True)}
+    return dict(zip(names, _minimum(loss, np.zeros(len(names))).round(4).tolist(), strict=True))
 
 
-def fit_confidence(cases: Sequence[Case], ranking: dict[str, float]) -> dict[str, float]:
-    rows, labels, weights = [], [], []
-    for case in cases:
-        if case.evidence.keys:
-            scores = confidence.fused(case.evidence, ranking)
-            found = confidence.features(case.evidence, scores)
-            best = np.argsort(-scores, kind="stable")[:_RANKS_FITTED]
-            rows.append(np.column_stack(list(found.values()))[best])
-            labels += [case.evidence.keys[place] in case.relevant for place in best]
-            weights += [case.weight * (1 if rank == 0 else 0.2) for rank in range(len(best))]
-    model = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky").fit(
-        np.concatenate(rows), labels, weights
+def _calibrated(
+    cases: Sequence[Case],
+    ranking: dict[str, float],
+    base: Mapping[str, float] | None,
+    fitted_for: list[str],
+    fitted_on: str,
+) -> Calibration:
+    names: list[str] = []
+    rows, labels, importance, owners = [], [], [], []
+    for number, case in enumerate(cases):
+        if not case.evidence.keys:
+            continue
+        scores = confidence.fused(case.evidence, ranking)
+        features = confidence.features(case.evidence, scores)
+        names, table = list(features), np.column_stack(list(features.values()))
+        for place, rank_weight in zip(np.argsort(-scores, kind="stable"), _RANK_WEIGHTS, strict=False):
+            key = case.evidence.keys[place]
+            if case.judged is None or key in case.judged:
+                rows.append(table[place])
+                labels.append(key in case.relevant)
+                importance.append(case.weight * rank_weight)
+                owners.append(number)
+    examples = _Examples(np.array(rows), np.array(labels, dtype=float), np.array(importance))
+    prior = np.array([base[name] for name in names]) if base else None
+
+    # Each unanswerable query is scored by weights that were fitted without its group.
+    fold_of = {group: place % _FOLDS for place, group in enumerate(sorted({case.group for case in cases}))}
+    folds = np.array([fold_of[cases[owner].group] for owner in owners])
+    held_out = [examples.logistic(folds != fold, prior) for fold in range(_FOLDS)]
+    top_rows = dict(zip(reversed(owners), reversed(rows), strict=True))
+    unanswerable: defaultdict[AskCover, list[float]] = defaultdict(list)
+    for number, case in enumerate(cases):
+        if case.sets_threshold and not case.relevant:
+            log_odds = top_rows[number] @ held_out[fold_of[case.group]] if number in top_rows else -np.inf
+            unanswerable[case.cover].append(float(np.ceil(expit(log_odds) * 1e4) / 1e4))
+    weights = examples.logistic(folds >= 0, prior)
+    return Calibration(
+        fitted_for=fitted_for,
+        fitted_on=fitted_on,
+        ranking=ranking,
+        confidence=dict(zip(names, weights.round(5).tolist(), strict=True)),
+        unanswerable={cover: sorted(scores) for cover, scores in unanswerable.items()},
     )
-    return {name: round(float(weight), 4) for name, weight in zip(found, model.coef_[0], strict=True)}
+
+
+@dataclass(frozen=True)
+class _Examples:
+    features: Numbers
+    labels: Numbers
+    importance: Numbers
+
+    def logistic(self, chosen: NDArray[np.bool_], prior: Numbers | None) -> Numbers:
+        """Logistic regression, pulled towards the prior's weights or else towards zero."""
+        spread = np.where(self.features.std(axis=0) > 1e-6, self.features.std(axis=0), 1.0)
+        start = np.zeros(len(spread)) if prior is None else prior
+        # Features in units of their spread, so that one pull suits them all. The bias is left nearly free.
+        features, offset = self.features[chosen] / spread, self.features[chosen] @ start
+        labels, importance = self.labels[chosen], self.importance[chosen]
+        pull = np.where(np.all(self.features == 1, axis=0) | (prior is None), _PULL_TO_ZERO, _PULL_TO_BASE)
+
+        def loss(change: Numbers) -> tuple[float, Numbers]:
+            log_odds = features @ change + offset
+            misfit = importance @ (np.logaddexp(0, log_odds) - labels * log_odds)
+            return misfit + pull @ change**2, (importance * (expit(log_odds) - labels)) @ features + 2 * pull * change
+
+        return start + _minimum(loss, np.zeros(len(spread))) / spread
+
+
+def _minimum(loss: Callable[[Numbers], tuple[float, Numbers]], start: Numbers) -> Numbers:
+    return np.asarray(minimize(loss, start, jac=True, method="BFGS").x)

@@ -37,7 +37,7 @@ def _explanation(
 ) -> dict[str, object]:
     """`score_parts` add up to the score, which ranks; `log_odds_parts` add up to the log-odds of the relevance."""
     signals = {name: float(evidence.signals[name][place]) for name in calibration.ranking}
-    terms = dict(zip(evidence.term_weights, evidence.present[place], strict=True))
+    terms = dict(zip(evidence.terms, evidence.counts[place], strict=True))
     return {
         "score": round(float(judged.scores[place]), 3),
         "signals": {name: round(value, 3) for name, value in signals.items()},

@@ -6,31 +6,32 @@ edits. The index is in this process's memory: nothing to lock, and nothing on di
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from itertools import compress
+from typing import NamedTuple
 
-import numpy as np
 import tantivy
 from tantivy import Occur, Query
 
 from cambium_index import analysis
 from cambium_index.document import Document, Filter
 from cambium_index.spelling import Speller
-from cambium_models.vectors import Floats
 
 _K1 = 1.2
 _B = 0.75
 _UNSEEN_DOCUMENTS = 20  # added to the count, so that a word in a store of one note can still be rare
 _USUAL_LENGTH = 50
+_RARITY = 1.25  # beside a vector leg, which has the gist, rare terms are worth a little more than in plain BM25
 _MOST_QUERY_TERMS = 64
 
 
-@dataclass(frozen=True)
-class Matches:
-    """How some rows match a query's terms."""
+class Match(NamedTuple):
+    """How a document matches a query's terms. Each number is a share of the terms' total weight."""
 
-    bm25: Floats  # by row, as a share of the terms' total weight
-    present: Floats  # by row and term: 1 or 0
+    bm25: float
+    coverage: float  # of the terms that it has at all
+    pairs: float  # of those that stand side by side in it, as they do in the query
+    counts: list[int]
 
 
 class SparseLeg:
@@ -78,7 +79,8 @@ class SparseLeg:
         count = len(self._texts) + _UNSEEN_DOCUMENTS
         most = math.log((count + 1) / 0.5)
         weights = {
-            term: math.log((count + 1) / (self._frequencies[term] + 0.5)) / most for term in analysis.terms(query)
+            term: (math.log((count + 1) / (self._frequencies[term] + 0.5)) / most) ** _RARITY
+            for term in analysis.terms(query)
         }
         if len(weights) > _MOST_QUERY_TERMS:  # a pasted log: keep its rarest terms that can match
             kept = sorted(weights, key=lambda term: (not self._frequencies[term], -weights[term]))
@@ -101,17 +103,33 @@ class SparseLeg:
         rows = self._searcher.fast_field_values("row", [address for _, address in hits])
         return [int(row) for row in rows if row is not None]
 
-    def match(self, rows: list[int], weights: Mapping[str, float]) -> Matches:
+    def best(
+        self, weights: Mapping[str, float], wanted: Filter, limit: int, key_of: Callable[[int], str]
+    ) -> dict[int, Match]:
+        """The rows with the highest exact scores; keys settle ties."""
+        matches = self.match(self.candidates(weights, wanted, limit * 2), weights)
+        return dict(sorted(matches.items(), key=lambda entry: (-entry[1].bm25, key_of(entry[0])))[:limit])
+
+    def match(self, rows: Iterable[int], weights: Mapping[str, float]) -> dict[int, Match]:
         needles = [f" {term} " for term in weights]
-        texts = [self._texts[row] for row in rows]
-        counts = np.array([list(map(spaced.count, needles)) for spaced, _ in texts], dtype=np.float32)
-        counts = counts.reshape(len(rows), len(needles))
-        lengths = np.array([length for _, length in texts], dtype=np.float32)
+        total = sum(weights.values())
+        shares = [weight / total for weight in weights.values()]
         usual = (self._total_length + _USUAL_LENGTH) / (len(self._texts) + 1)
-        saturated = counts * (_K1 + 1) / (counts + (_K1 * (1 - _B + _B * lengths / usual))[:, None])
-        shares = np.array(list(weights.values()), dtype=np.float32)
-        bm25 = (saturated * shares).sum(axis=1) / max(float(shares.sum()), 1e-6)
-        return Matches(bm25, np.sign(counts))
+        matches = {}
+        for row in rows:
+            spaced, length = self._texts[row]
+            counts = list(map(spaced.count, needles))
+            damping = _K1 * (1 - _B + _B * length / usual)
+            bm25 = coverage = pairs = 0.0
+            for place in compress(range(len(counts)), counts):
+                bm25 += shares[place] * counts[place] * (_K1 + 1) / (counts[place] + damping)
+                coverage += shares[place]
+                if place and counts[place - 1]:
+                    left, right = needles[place - 1 : place + 1]
+                    if left + right in spaced or right + left in spaced:
+                        pairs += (shares[place - 1] + shares[place]) / 2
+            matches[row] = Match(bm25, coverage, pairs, counts)
+        return matches
 
     def _filter_queries(self, wanted: Filter) -> list[Query]:
         parts = [Query.term_query(self._schema, "labels", label, index_option="basic") for label in wanted.labels]
@@ -121,4 +139,4 @@ class SparseLeg:
 
 
 def _keyword_text(document: Document) -> str:
-    return " ".join((document.text, *document.asks, document.keywords))
+    return " ".join((document.text, *document.asks, *document.topics, document.keywords))

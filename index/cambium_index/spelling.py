@@ -34,14 +34,23 @@ class Speller:
                 self._by_initial[word[0]].append(word)
             self._sorted = len(self._uses)
         words = dict.fromkeys(word.lower() for word in _PLAIN_WORD.findall(query))
-        unknown = (word for word in words if not self._uses[word] and not is_word(word))
+        unknown = (word for word in words if not self._uses[word] and not any(map(is_word, _forms(word))))
         return {word: nearest for word in islice(unknown, _MOST_CORRECTIONS) if (nearest := self._nearest(word))}
+
+    def _is_target(self, word: str) -> bool:
+        return self._uses[word] > 0 and word not in analysis.STOP_WORDS
 
     def _nearest(self, word: str) -> str:
         slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
         near = process.extract(word, self._by_initial[word[0]], scorer=OSA.distance, score_cutoff=slips, limit=None)
-        ranked = sorted((distance, -self._uses[known], known) for known, distance, _ in near if self._uses[known] > 0)
+        ranked = sorted((distance, -self._uses[known], known) for known, distance, _ in near if self._is_target(known))
         return ranked[0][2] if ranked else ""
+
+
+def _forms(word: str) -> list[str]:
+    """The word, and what it may be an inflection of: "pinged" is no typo of "pinned"."""
+    stems = [word.removesuffix(ending) for ending in ("s", "d", "ed", "ing") if word.endswith(ending)]
+    return [word, *(stem for stem in stems if len(stem) >= 4)]
 
 
 def corrected(query: str, corrections: dict[str, str]) -> str:

@@ -13,68 +13,87 @@ from cambium_index.fitting import Case
 from cambium_index.vector_cache import VectorCache
 from cambium_models.calibration import AskCover
 from cambium_models.encoder import Encoder
-from cambium_models.examples import Project
+from cambium_models.examples import Project, Query
 from cambium_models.vectors import Floats
 
 COVERS: tuple[AskCover, ...] = ("none", "some", "all")
+_SMALL_STORES = (1,) * 12 + (3,) * 4 + (10,) * 2
+_PROJECTS_POOLED = 4
+_UNANSWERABLE_TO_ANSWERABLE = 2 / 3  # as in the whole set: the mix that the probabilities are true for
 
 
 class Bench:
     """Builds throwaway stores that share their vectors, and encodes each query once."""
 
     def __init__(self, encoder: Encoder, vectors: VectorCache | None = None) -> None:
-        self.encoder = encoder
-        self.knows = cache(encoder.knows)
+        self._encoder = encoder
         self._vectors = vectors or VectorCache(None, encoder.width)
         self._query = cache(encoder.query)
 
     def start_query(self, text: str) -> Callable[[], Floats]:
         return lambda: self._query(text)
 
+    def knows(self, word: str) -> bool:
+        return self._encoder.knows(word)
+
     def corpus(self, documents: Sequence[Document]) -> Corpus:
         self._vectors.refresh()
-        missing = {
-            piece.key: piece
-            for document in documents
-            for piece in pieces(document)
-            if piece.key not in self._vectors.slots
-        }
+        wanted = (piece for document in documents for piece in pieces(document))
+        missing = {piece.key: (piece.text, piece.is_ask) for piece in wanted if piece.key not in self._vectors.slots}
         if missing:
-            self._vectors.add(
-                list(missing), self.encoder.texts([(piece.text, piece.is_ask) for piece in missing.values()])
-            )
+            self._vectors.add(list(missing), self._encoder.texts(list(missing.values())))
         return Corpus(documents, self._vectors)
 
 
-def documents_of(project: Project) -> list[Document]:
-    return [Document(note["id"], note["text"], tuple(note["asks"]), note["keywords"]) for note in project["notes"]]
-
-
-def with_cover(documents: Iterable[Document], cover: AskCover) -> list[Document]:
-    """Every second document keeps its asks for "some"."""
-    keeps = {"none": (), "some": (0,), "all": (0, 1)}[cover]
-    return [document if place % 2 in keeps else replace(document, asks=()) for place, document in enumerate(documents)]
+def store_cases(
+    documents: Sequence[Document], queries: Iterable[tuple[Query, str]], bench: Bench | None, cover: AskCover
+) -> Iterator[Case]:
+    """Each query comes with its group. With no bench, these are the cases of keyword-only mode."""
+    corpus = bench.corpus(documents) if bench else Corpus(documents)
+    for query, group in queries:
+        relevant = frozenset(key for key in query["relevant"] if key in corpus.rows)
+        yield Case(gather(corpus, query["text"], bench), relevant, group, cover)
 
 
 def project_cases(projects: Sequence[Project], bench: Bench | None) -> Iterator[Case]:
-    """With no bench, the cases of keyword-only mode."""
     for cover in COVERS:
         for project in projects:
-            documents = with_cover(documents_of(project), cover)
-            corpus = bench.corpus(documents) if bench else Corpus(documents)
-            for query in project["queries"]:
-                yield Case(gather(corpus, query["text"], bench), frozenset(query["relevant"]), project["name"], cover)
-            chance = random.Random(project["name"] + cover)
-            for size in (1, 1, 1, 1, 3, 3, 10, 10):
-                chosen = chance.sample(documents, size)
-                corpus = bench.corpus(chosen) if bench else Corpus(chosen)
-                keys = {document.key for document in chosen}
-                answerable = [query for query in project["queries"] if keys & set(query["relevant"])]
-                others = chance.sample(
-                    [query for query in project["queries"] if not query["relevant"]], len(answerable)
-                )
-                for query in answerable + others:
-                    relevant = frozenset(keys & set(query["relevant"]))
-                    yield Case(
-                        gather(corpus, query["text"], bench), relevant, project["name"], cover, sets_threshold=False
-                    )
+            documents = _documents(project, cover)
+            yield from store_cases(documents, _queries(project), bench, cover)
+            yield from _small_store_cases(project, documents, bench, cover)
+        for start in range(0, len(projects), _PROJECTS_POOLED):
+            pool = projects[start : start + _PROJECTS_POOLED]
+            documents = [document for project in pool for document in _documents(project, cover)]
+            yield from store_cases(documents, [query for project in pool for query in _queries(project)], bench, cover)
+
+
+def _small_store_cases(
+    project: Project, documents: list[Document], bench: Bench | None, cover: AskCover
+) -> Iterator[Case]:
+    chance = random.Random(project["name"] + cover)
+    for size in _SMALL_STORES:
+        chosen = chance.sample(documents, size)
+        keys = {document.key for document in chosen}
+        answerable = [entry for entry in _queries(project) if keys.intersection(entry[0]["relevant"])]
+        others = [entry for entry in _queries(project) if entry not in answerable]
+        unanswerable = chance.sample(others, round(len(answerable) * _UNANSWERABLE_TO_ANSWERABLE))
+        for case in store_cases(chosen, answerable + unanswerable, bench, cover):
+            yield replace(case, sets_threshold=False)  # they would make the rate look lower than larger stores see
+
+
+def _queries(project: Project) -> list[tuple[Query, str]]:
+    return [(query, project["name"]) for query in project["queries"]]
+
+
+def _documents(project: Project, cover: AskCover) -> list[Document]:
+    keeps_asks = {"none": (), "some": (0,), "all": (0, 1)}[cover]
+    return [
+        Document(
+            note["id"],
+            note["text"],
+            tuple(note["asks"]) if place % 2 in keeps_asks else (),
+            note["keywords"],
+            tuple(note["topics"]),
+        )
+        for place, note in enumerate(project["notes"])
+    ]

@@ -21,6 +21,7 @@ from cambium_models.vectors import Floats
 _HEADER_BYTES = 16  # random, and new whenever the file is rewritten
 _READ_RECORDS = 8_192
 _SPARE_RECORDS = 2_000  # unused vectors kept beyond as many as are in use
+_QUERY_STEPS = 511
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,6 +35,7 @@ class VectorCache:
         """With no path, it lives in memory alone."""
         self.path = path
         self.width = -(-width // 64) * 64  # padded, so that its sign bits fill whole words
+        self.spare = _SPARE_RECORDS
         self.fault = ""  # why the file could not be written
         self.slots: dict[int, int] = {}
         self.codes = np.empty((0, self.width), dtype=np.int8)
@@ -52,7 +54,9 @@ class VectorCache:
         return self.codes[slots] * self.scales[slots, None]
 
     def cosines(self, slots: NDArray[np.int32], query: Floats) -> Floats:
-        return (self.codes[slots].astype(np.float32) @ query) * self.scales[slots]
+        # With the query in whole numbers too, float32 adds exactly, so a cosine does not depend on its place in a batch.
+        steps = np.float32(_QUERY_STEPS / max(float(np.abs(query).max()), 1e-12))
+        return (self.codes[slots].astype(np.float32) @ np.rint(query * steps)) * (self.scales[slots] / steps)
 
     def refresh(self) -> None:
         """Take in what other processes have added."""
@@ -79,7 +83,7 @@ class VectorCache:
             self._write(records)
 
     def is_bloated(self, in_use: int) -> bool:
-        return len(self.slots) > 2 * in_use + _SPARE_RECORDS
+        return len(self.slots) > 2 * in_use + self.spare
 
     def records_on_disk(self) -> int:
         """Damaged and repeated ones included."""

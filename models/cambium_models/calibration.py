@@ -1,7 +1,6 @@
 """Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
 
 import math
-from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
@@ -39,7 +38,7 @@ def ask_cover(with_asks: int, total: int) -> AskCover:
 
 
 def shipped_path(name: str) -> Path:
-    return Path(str(files(__package__) / "data" / "calibrations" / f"{name}.json"))
+    return Path(__file__).parent / "data" / "calibrations" / f"{name}.json"
 
 
 def read(path: Path, model_keys: list[str]) -> Calibration | None:

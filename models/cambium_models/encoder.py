@@ -34,23 +34,29 @@ class _Runner(Protocol):
 class _Member:
     runner: _Runner
     manifest: Manifest
-    centre: Floats
+    query_centre: Floats
+    passage_centre: Floats
 
     def embed(self, text: str, is_query: bool) -> Floats:
         prompt = self.manifest.query_prompt if is_query else self.manifest.passage_prompt
-        return unit(self.runner.embed(prompt + text[:_LONGEST_TEXT]) - self.centre)
+        centre = self.query_centre if is_query else self.passage_centre
+        return unit(self.runner.embed(prompt + text[:_LONGEST_TEXT]) - centre)
 
 
 class Encoder:
-    """Each model's vector is centred, which puts their cosines on one scale, and they are joined end to end."""
+    """The models' vectors, centred and joined end to end.
+
+    Centring puts the models' cosines on one scale. Queries and passages each have their own centre, which takes
+    out what merely makes a question differ from a statement.
+    """
 
     def __init__(self, profile: Profile, cache: Path, *, centred: bool = True) -> None:
         """Without `centred`, vectors are the models' own, as baselines need them."""
         self.profile = profile
         self._members = [_load(model, cache, centred) for model in profile.models]
         self.manifests = [member.manifest for member in self._members]
-        self.width = sum(len(member.centre) for member in self._members)
-        identity = repr([(found.precision, found.centre, found.probe, centred) for found in self.manifests])
+        self.width = sum(len(member.query_centre) for member in self._members)
+        identity = repr([(found.precision, found.query_centre, found.probe, centred) for found in self.manifests])
         self.fingerprint = hashlib.sha256((profile.digest + identity).encode()).hexdigest()[:16]
         self._for_queries = ThreadPoolExecutor(WORKERS, "encode-query")
         self._for_background = ThreadPoolExecutor(WORKERS, "encode-background")
@@ -99,8 +105,8 @@ def _load(model: Model, cache: Path, centred: bool) -> _Member:
     except Exception as error:  # the runtimes' errors share no base class
         (folder / manifest.FILE_NAME).unlink(missing_ok=True)
         raise NotPrepared(f"the compiled form of {model.name} is damaged ({str(error)[:200]})") from error
-    centre = np.array(found.centre, dtype=np.float32)
-    return _Member(runner, found, centre if centred else np.zeros_like(centre))
+    centres = np.array([found.query_centre, found.passage_centre], dtype=np.float32)
+    return _Member(runner, found, *(centres if centred else np.zeros_like(centres)))
 
 
 def _runner(found: Manifest, folder: Path) -> _Runner:

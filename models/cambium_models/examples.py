@@ -2,13 +2,16 @@
 
 import json
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import TypedDict
+
+PATH = Path(__file__).parent / "data" / "examples.json"
 
 
 class Note(TypedDict):
     id: str
     text: str
+    topics: list[str]
     keywords: str
     asks: list[str]
 
@@ -26,11 +29,13 @@ class Project(TypedDict):
 
 @cache
 def projects() -> list[Project]:
-    loaded: list[Project] = json.loads(files(__package__).joinpath("data/examples.json").read_bytes())
+    loaded: list[Project] = json.loads(PATH.read_bytes())
     return loaded
 
 
-def sample_texts() -> list[tuple[str, bool]]:
-    """Notes and asks from every project, each with whether it is an ask."""
-    notes = [note for project in projects() for note in project["notes"]][::3]
-    return [pair for note in notes for pair in ((note["text"][:700], False), (note["asks"][0], True))]
+def passages() -> list[str]:
+    return [f"{note['text'][:600]}\n{' '.join(note['topics'])}" for project in projects() for note in project["notes"]]
+
+
+def asks() -> list[str]:
+    return [ask for project in projects() for note in project["notes"] for ask in note["asks"][:2]]

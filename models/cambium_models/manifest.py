@@ -20,7 +20,8 @@ class Manifest(BaseModel):
     file_sizes: dict[str, int] = {}
     query_prompt: str = ""
     passage_prompt: str = ""
-    centre: list[float]  # the mean vector of the sample texts
+    query_centre: list[float]  # the mean vector of the example asks
+    passage_centre: list[float]  # and of the example notes
     probe: list[float]  # the vector of PROBE, by which a damaged graph is noticed
 
 

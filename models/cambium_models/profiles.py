@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 NO_MODEL = "none"
-_COMPILER_VERSION = 1  # raise it when a change to the compiler changes vectors
+_COMPILER_VERSION = 2  # raise it when a change to the compiler changes vectors
 
 
 class ModelError(Exception):

@@ -1,6 +1,5 @@
 """Models as sentence-transformers runs them: the standard for the compiled path, and its fallback."""
 
-import os
 import threading
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ def download(model: Model) -> Path:
     """The model's folder. A model that is in the hub's cache costs no request."""
     if model.is_folder:
         return Path(model.name)
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # read when the library is imported
     from huggingface_hub import snapshot_download, try_to_load_from_cache
 
     name = model.name if "/" in model.name else f"sentence-transformers/{model.name}"
