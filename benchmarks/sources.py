@@ -30,7 +30,7 @@ class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float  # git's included
     megabytes: float  # the peak, above that of a process which has done the same on a tiny input
-    again_seconds: float
+    second_run_cpu_seconds: float
 
 
 def _question(number: int) -> str:
@@ -107,19 +107,23 @@ def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
 
 
+def _cpu_seconds() -> float:
+    return sum(os.times()[:4])
+
+
 def _measure(tool: str, tiny: tuple[Path, Arguments], real: tuple[Path, Arguments], expected: int) -> Cost:
     with _open(tiny[0]) as cambium:  # pays for the imports
         cambium.call(tool, **tiny[1])
     added = "new_items" if tool == "distill" else "imported"
     with _open(real[0]) as cambium:
-        floor, cpu, started = _peak_megabytes(), sum(os.times()[:4]), time.perf_counter()
+        floor, cpu_before, started = _peak_megabytes(), _cpu_seconds(), time.perf_counter()
         first = cambium.call(tool, **real[1])
-        megabytes, cpu, between = _peak_megabytes() - floor, sum(os.times()[:4]) - cpu, time.perf_counter()
+        megabytes, cpu_between, seconds = _peak_megabytes() - floor, _cpu_seconds(), time.perf_counter() - started
         second = cambium.call(tool, **real[1])
-        ended = time.perf_counter()
+        cpu_after = _cpu_seconds()
     if (first[added], second[added]) != (expected, 0):
         raise SystemExit(f"{tool} added {first[added]} items and then {second[added]}, not {expected} and then 0.")
-    return Cost(between - started, cpu, megabytes, ended - between)
+    return Cost(seconds, cpu_between - cpu_before, megabytes, cpu_after - cpu_between)
 
 
 def cost_of(case: str, size: int) -> Cost:
@@ -135,7 +139,7 @@ def cost_of(case: str, size: int) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", action="append", choices=CASES, help="only this case; may be repeated")
-    print("| case | size | seconds | CPU seconds | peak MB | second run, seconds |\n|---|---|---|---|---|---|")
+    print("| case | size | seconds | CPU seconds | peak MB | second run, CPU seconds |\n|---|---|---|---|---|---|")
     for case in parser.parse_args().case or CASES:
         size = CASES[case][2]
         cells = [
