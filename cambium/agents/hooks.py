@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from filelock import FileLock
 
-from cambium import clock, files
+from cambium import clock, files, syncing
 from cambium.agents.primer import primer_text
 from cambium.agents.targets import Event
 from cambium.session import Session
@@ -79,7 +79,8 @@ def _work(event: Event, pipe: int) -> None:
         _distill_in_turn(session, folder, event)
     session.close()
     for thread in set(threading.enumerate()) - {threading.current_thread()}:
-        thread.join(2 * space.settings.git_timeout)  # only this process can stop a fetch that hangs
+        thread.join(2 * space.settings.git_timeout)  # a slow fetch still serves the next session
+    syncing.before_exit()
 
 
 def _distill_in_turn(session: Session, folder: Path, event: Event) -> None:
