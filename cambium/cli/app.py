@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cambium.cli import maintenance, serving
+from cambium.cli import agents, checkup, maintenance, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
 
@@ -19,8 +19,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 add_tool_commands(app)
-app.add_typer(maintenance.commands)
-app.add_typer(serving.commands)
+for module in (agents, serving, review, maintenance, checkup):
+    app.add_typer(module.commands)
 
 
 def _print_version(asked: bool) -> None:
