@@ -36,4 +36,4 @@ def read(home: Home) -> list[Label]:
             for outdated in [item_id for item_id, earlier in known.items() if earlier.helpful]:
                 del known[outdated]
         known[label.item_id] = label
-    return [label for known in by_query.values() for label in known.values()]
+    return [label for query, known in by_query.items() if query for label in known.values()]

@@ -23,10 +23,10 @@ _CLAIM_CHARACTERS = 2_000
 _SEARCHED_TERMS = 12
 _AMPLE_WEIGHT = 10.0  # of shared terms; long texts share more than this by chance
 
-# Log-odds, from `python -m benchmarks.similar --fit default fast`.
+# Log-odds, from `python -m benchmarks.similar --fit default`.
 WEIGHTS: dict[Mode, Signals] = {
-    "hybrid": {"bias": -16.29, "cosine": 15.49, "least_cover": 8.59, "most_cover": 6.57, "shared": 1.31},
-    "keyword": {"bias": -11.09, "least_cover": 17.04, "most_cover": 10.36, "shared": 1.06},
+    "hybrid": {"bias": -16.3, "cosine": 16.04, "least_cover": 9.37, "most_cover": 6.28, "shared": 1.28},
+    "keyword": {"bias": -10.91, "least_cover": 17.48, "most_cover": 10.35, "shared": 1.04},
 }
 
 

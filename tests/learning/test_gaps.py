@@ -28,7 +28,7 @@ def test_gaps_come_most_asked_first_and_close_when_answered(cambium):
 
 def test_wordings_with_no_shared_word_are_one_gap(hybrid):
     cambium = hybrid.open(hybrid.project())
-    wordings = ["how do I get a new laptop", "ordering a replacement notebook computer", "kafka consumer lag alert"]
+    wordings = ["the laptop will not turn on", "notebook computer does not power up", "kafka consumer lag alert"]
     ask(cambium, *wordings)
     found = cambium.call("knowledge_gaps")["gaps"]
     assert [set(gap["examples"]) for gap in found] == [set(wordings[:2]), {wordings[2]}]
