@@ -20,7 +20,7 @@ ENDORSED = {"recalls": 0, "endorsements": [{"by": "agent-b", "at": "2026-01-01T0
 
 # Real processes that skip the second of imports which each would otherwise repeat.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["cambium.tools", "git", "detect_secrets.core.plugins.initialize", __name__])
+PROCESSES.set_forkserver_preload(["cambium.tools", "git", "detect_secrets.core.plugins.initialize", "mcp", "pytest"])
 
 
 def note(item_id, content=RULE, **fields):

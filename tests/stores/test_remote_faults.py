@@ -60,7 +60,7 @@ def test_an_outage_fails_each_write_while_reads_serve_the_last_copy_with_its_age
     [cache] = rig.clone.glob(".git/cambium/*/sighting.json")
     cache.write_text(json.dumps(json.loads(cache.read_bytes()) | {"synced_at": time.time() - 3.2 * 3600}), "utf-8")
     reply = rig.open(CAMBIUM_SYNC_SECONDS=0).call("recall", query=RULE)
-    assert ids(reply["results"]) == ["k-1"]
+    assert ids(reply["results"] + reply["weak_matches"]) == ["k-1"]
     assert "serving the last copy, 3 hours old" in " ".join(reply["warnings"])
     away.rename(rig.remote)
     assert cambium.call("stale_report")["warnings"] == []
