@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cambium.cli import agents, checkup, maintenance, review, serving
+from cambium.cli import agents, checkup, maintenance, quality, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 add_tool_commands(app)
-for module in (agents, serving, review, maintenance, checkup):
+for module in (agents, serving, review, maintenance, checkup, quality):
     app.add_typer(module.commands)
 
 

@@ -16,7 +16,7 @@ _OBJECT_LINE = re.compile(r"^[ \t]*\{.*\}[ \t]*$", re.MULTILINE)
 
 
 def read(path: Path, notes: Notes) -> Iterator[Record]:
-    for where, value in _values(read_json_text(path, notes), path.name, notes):
+    for where, value in values(path, notes):
         if not isinstance(value, dict):
             notes.skip(where, "it is not an object.")
         elif record := _record(Fields(value), where):
@@ -25,7 +25,9 @@ def read(path: Path, notes: Notes) -> Iterator[Record]:
             notes.skip(where, f"it has no text under {', '.join(BODY[:-1])} or {BODY[-1]}.")
 
 
-def _values(text: str, name: str, notes: Notes) -> Iterator[tuple[str, object]]:
+def values(path: Path, notes: Notes) -> Iterator[tuple[str, object]]:
+    """Each record of the file, with where it stands."""
+    text, name = read_json_text(path, notes), path.name
     try:
         document = parse_json(text, name)
     except json.JSONDecodeError as error:

@@ -11,8 +11,8 @@ _MOST_WORDS = 20
 _PUNCTUATION = "".join(set(string.punctuation) - set("+#_"))
 # A calibration chooses its own parts; one that is not listed here is shown under its name.
 _LABELS = {
-    "bm25": "Keyword match",
-    "coverage": "Share of your words that it has",
+    "keywords": "Keyword match",
+    "pairs": "Your words side by side",
     "passage": "Meaning of its closest passage",
     "ask": "Meaning of its closest ask",
     "whole": "Meaning of the whole item",
@@ -20,9 +20,11 @@ _LABELS = {
     "bias": "Starting point for every item",
     "score": "Strength of the match",
     "behind_best": "Distance behind the best hit",
-    "background": "How well other items match",
-    "terms": "Shortness of the query",
-    "size": "Size of the store",
+    "runners_up": "How well other items match",
+    "query_length": "Length of the query",
+    "store_size": "Size of the store",
+    "full_coverage": "Share of your words that it has",
+    "both_legs": "Overlap of keywords and meaning",
 }
 
 

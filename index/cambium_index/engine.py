@@ -125,6 +125,10 @@ class Engine:
             return embedder
         raise ModelError(self.loader.state)
 
+    def embed_all(self, progress: Progress) -> None:
+        """Return once the model is ready and every document is embedded."""
+        self._embed_all(self.wait_for_model(progress), progress)
+
     def reindex(self, progress: Progress, *, full: bool = False) -> Reindexed:
         """Return once every document is embedded. If it is interrupted, the next run goes on from there."""
         embedder = self.wait_for_model(progress)
