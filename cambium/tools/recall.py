@@ -141,7 +141,7 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
     scope, item = next(catalog.copies(hit.key))  # read again, to show the recall that it just gained
     texts = {"content": item.content, "why": item.why, "example": item.example, "valid_while": item.valid_while}
     cut = {
-        name: call.space.search.engine.best_passage(text, query)
+        name: call.space.search.engine.best_passage(text, query, item.id)
         for name, text in texts.items()
         if len(text) > _RESULT_CHARACTERS
     }
