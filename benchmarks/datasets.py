@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cambium.items import Item
+from cambium.labelled_queries import LabelledQuery
 
 NOTES = Path(__file__).parent / "notes"
 # Each writer wrote two projects, and both are on the same side, so that no writer's style is in both.
@@ -20,18 +21,10 @@ Half = Literal["fit", "test"]
 
 
 @dataclass(frozen=True)
-class Query:
-    text: str
-    relevant: frozenset[str]  # empty if it is unanswerable
-    kind: str
-    group: str  # queries that are not independent of each other, for splits and the bootstrap
-
-
-@dataclass(frozen=True)
 class Dataset:
     name: str
     items: tuple[Item, ...]
-    queries: tuple[Query, ...]
+    queries: tuple[LabelledQuery, ...]
 
     def keeping_asks(self, every: int) -> "Dataset":
         """Only each n-th item keeps its asks; with 0, none does."""
@@ -54,7 +47,7 @@ def project(name: str) -> Dataset:
         for row in _rows(NOTES / name / "notes.jsonl")
     ]
     queries = [
-        Query(row["text"], frozenset(row["relevant"]), row["class"], min(row["relevant"], default=row["id"]))
+        LabelledQuery(row["text"], frozenset(row["relevant"]), row["class"], min(row["relevant"], default=row["id"]))
         for row in _rows(NOTES / name / "queries.jsonl")
     ]
     return Dataset(name, tuple(items), tuple(queries))
@@ -82,7 +75,7 @@ def beir(folder: Path) -> Dataset:
     if max(map(groups.count, set(groups))) > len(rows) / 10:
         groups = [str(row["_id"]) for row in rows]
     queries = [
-        Query(row["text"], frozenset(relevant[str(row["_id"])]), "query", group)
+        LabelledQuery(row["text"], frozenset(relevant[str(row["_id"])]), "query", group)
         for row, group in zip(rows, groups, strict=True)
     ]
     return Dataset(folder.name, tuple(items), tuple(queries))

@@ -7,15 +7,14 @@ It sees only the fit projects, and the fit half of each public set's queries.
 
 import argparse
 import json
-import os
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, Dataset
+from benchmarks.scratch import MODEL_CACHE, WORK
 from cambium.items import Held
 from cambium.search import document
-from cambium.settings import settings_from
 from cambium_index import fitting, training
 from cambium_index.fitting import Case
 from cambium_index.training import Bench
@@ -27,10 +26,9 @@ from cambium_models.profiles import PROFILES
 
 EXAMPLE_PROJECTS = ("ledger", "courier", "clinic", "vision")
 PUBLIC_SETS = ("stackfaq", "hint3-sofmattress", "gitbugs", "conala")  # never LoCoMo: it is non-commercial
-WORK = Path(__file__).parent.parent / "build" / "benchmarks"  # keeps vectors between runs
-MODEL_CACHE = settings_from(os.environ).cache
-_MOST_PUBLIC_QUERIES = 400
-_PUBLIC_SET_WEIGHT = 600  # each counts as this many cases, against about 9,000 from the notes
+_MOST_PUBLIC_QUERIES = 700
+_PUBLIC_ITEMS = 1_000  # besides the right answers; enough to compete with them, and quick to embed
+_PUBLIC_SET_WEIGHT = 600  # each counts as this many cases, against about 14,000 from the notes
 
 
 def as_project(dataset: Dataset) -> examples.Project:
@@ -63,12 +61,20 @@ def cases_by_source(bench: Bench | None, data: Path | None) -> dict[str, list[Ca
     cases = {"notes": list(training.project_cases(projects, bench))}
     for name in PUBLIC_SETS if data else ():
         public = datasets.beir(Path(data or "") / name).half("fit")
-        public = replace(public, queries=public.queries[:_MOST_PUBLIC_QUERIES])
+        public = _sampled(public)
         queries = zip(as_project(public)["queries"], (query.group for query in public.queries), strict=True)
         found = training.store_cases([document(Held("local", item)) for item in public.items], queries, bench, "none")
         weight = _PUBLIC_SET_WEIGHT / len(public.queries)
         cases[name] = [replace(case, weight=weight, sets_threshold=False) for case in found]
     return cases
+
+
+def _sampled(dataset: Dataset) -> Dataset:
+    queries = dataset.queries[:: len(dataset.queries) // _MOST_PUBLIC_QUERIES + 1]
+    relevant = {key for query in queries for key in query.relevant}
+    every = len(dataset.items) // _PUBLIC_ITEMS + 1
+    items = [item for place, item in enumerate(dataset.items) if item.id in relevant or place % every == 0]
+    return Dataset(dataset.name, tuple(items), queries)
 
 
 def fitted(name: str, cases: dict[str, list[Case]]) -> Calibration:
@@ -86,7 +92,7 @@ def main() -> None:
     for name in options.profiles:
         found = fitted(name, cases_by_source(bench_for(name), options.data))
         found.save(calibration.shipped_path(name))
-        print(name, {cover: found.threshold(0.1, cover) for cover in training.COVERS})
+        print(name, {cover: found.threshold(0.1, cover, 64) for cover in training.COVERS})
 
 
 if __name__ == "__main__":

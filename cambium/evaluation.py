@@ -79,7 +79,7 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
         "retrieval": "hybrid" if ready else "keyword",
         "queries": len(cases),
         "from_feedback": len(fed_back.keys() - in_file.keys()),
-        "threshold": fitted.threshold(space.settings.false_answer_rate, cover),
+        "threshold": fitted.threshold(space.settings.false_answer_rate, cover, len(corpus)),
         "file": str(path),
     }
 

@@ -88,4 +88,4 @@ def _compound_terms(compound: str) -> list[str]:
 
 _STEMS = _Memo(lambda word: "".join(_STEMMER.analyze(word[:_LONGEST_TERM])))
 _TERMS = _Memo(_token_terms)
-_WORDS = _Memo(lambda token: tuple(word.lower() for word in _WORD.findall(token)))
+_WORDS = _Memo(lambda token: tuple(word.lower() for word in _WORD.findall(unicodedata.normalize("NFC", token))))

@@ -31,16 +31,17 @@ def fused(evidence: Evidence, weights: Mapping[str, float]) -> Numbers:
     return _weighted(evidence.signals, weights)
 
 
-def features(evidence: Evidence, scores: Numbers) -> dict[str, Numbers]:
+def features(evidence: Evidence, scores: Numbers, answer_score: float) -> dict[str, Numbers]:
     """Few on purpose: each further one that was tried gained a little on notes, and lost on other kinds of store."""
     ones = np.ones(len(scores))
-    ranked = np.sort(scores)[::-1]
-    runners_up = ranked[1 : 1 + _RUNNERS_UP]
+    # Candidates that reach the score of a clear answer may well all answer, so past it they do not compete.
+    competing = np.minimum(scores, answer_score)
+    runners_up = np.sort(competing)[::-1][1 : 1 + _RUNNERS_UP]
     coverage = evidence.coverage.astype(float)
     found = {
         "bias": ones,
         "score": scores,
-        "behind_best": ranked[0] - scores,
+        "behind_best": competing.max() - competing,
         # A question that nothing answers is about equally near to many notes on its subject.
         "runners_up": ones * runners_up.sum() / (len(runners_up) + 0.5),
         "store_size": ones * math.log(min(evidence.searched, _LARGE_STORE)),
@@ -56,7 +57,7 @@ def features(evidence: Evidence, scores: Numbers) -> dict[str, Numbers]:
 
 def judge(evidence: Evidence, calibration: Calibration) -> Judgement:
     scores = fused(evidence, calibration.ranking)
-    found = features(evidence, scores)
+    found = features(evidence, scores, calibration.answer_score)
     order = np.argsort(-scores, kind="stable")
     relevance = 1 / (1 + np.exp(-np.clip(_weighted(found, calibration.confidence), -30, 30)))
     relevance[order] = np.minimum.accumulate(relevance[order])  # so that the confident hits are the first ones

@@ -83,6 +83,10 @@ class Corpus:
             self._masks[wanted] = mask
         return self._masks[wanted]
 
+    def count(self, wanted: Filter) -> int:
+        allowed = self.allowed(wanted)
+        return len(self) if allowed is None else int(np.count_nonzero(allowed))
+
     def named_by(self, query: str) -> list[int]:
         """The rows that the query is a name of, or gives the id of."""
         text = query.casefold().strip()

@@ -70,7 +70,8 @@ class Engine:
         with self.settled() as (encoder, why_not):
             corpus = self.corpus
             calibration = self.calibrations.in_force(self.loader.ready if encoder else None)
-            threshold = calibration.threshold(false_answer_rate, ask_cover(corpus.with_asks, len(corpus)))
+            cover = ask_cover(corpus.with_asks, len(corpus))
+            threshold = calibration.threshold(false_answer_rate, cover, corpus.count(wanted))
             hits = ranking.rank(corpus, query, encoder, calibration, wanted, threshold, limit, explain=explain)
         warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
         warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))

@@ -1,5 +1,6 @@
 """What both legs know about a query and its best candidates."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -35,6 +36,7 @@ class Evidence:
 def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Filter = EVERYTHING) -> Evidence:
     """With no encoder, the keyword leg's evidence alone."""
     sparse = corpus.sparse
+    query = unicodedata.normalize("NFC", query)
     corrections = sparse.speller.corrections(
         query, lambda word: sparse.has_word(word) or (encoder is not None and encoder.knows(word))
     )
@@ -70,5 +72,5 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
         counts=[matches[row].counts for row in rows],
         corrections=corrections,
         words=len(query.split()),
-        searched=len(corpus) if allowed is None else int(np.count_nonzero(allowed)),
+        searched=corpus.count(wanted),
     )

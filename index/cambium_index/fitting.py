@@ -1,7 +1,8 @@
 """Fits a calibration to labelled queries: the ranking's weights, the confidence model, and held-out scores."""
 
+from bisect import insort
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,10 +13,11 @@ from scipy.special import expit
 from cambium_index import confidence
 from cambium_index.confidence import Numbers
 from cambium_index.evidence import Evidence
-from cambium_models.calibration import AskCover, Calibration
+from cambium_models.calibration import AskCover, Calibration, size_band
 
 _FOLDS = 4
 _RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1, 0.1)  # the top hit decides whether there is an answer at all
+_CLEAR_ANSWER = 0.8  # the quantile of right answers' scores that counts as one
 _PULL_TO_ZERO = 0.05
 _PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not replace them
 
@@ -34,12 +36,19 @@ class Case:
 
 
 def fit(cases: Sequence[Case], fitted_for: list[str], fitted_on: str) -> Calibration:
-    return _calibrated(cases, fit_ranking(cases), None, fitted_for, fitted_on)
-
-
-def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibration:
-    """The base's ranking, with its probabilities and threshold moved to suit these cases."""
-    return _calibrated(cases, base.ranking, base.confidence, base.fitted_for, fitted_on)
+    ranking = fit_ranking(cases)
+    right_scores = [
+        score
+        for case in cases
+        if case.evidence.keys and case.sets_threshold
+        for key, score in zip(case.evidence.keys, confidence.fused(case.evidence, ranking), strict=True)
+        if key in case.relevant
+    ]
+    clear = round(float(np.quantile(right_scores, _CLEAR_ANSWER)), 3)
+    start = Calibration(
+        fitted_for=fitted_for, fitted_on=fitted_on, ranking=ranking, answer_score=clear, confidence={}, unanswerable={}
+    )
+    return refit(start, cases, fitted_on)
 
 
 def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
@@ -63,20 +72,15 @@ def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
     return dict(zip(names, _minimum(loss, np.zeros(len(names))).round(4).tolist(), strict=True))
 
 
-def _calibrated(
-    cases: Sequence[Case],
-    ranking: dict[str, float],
-    base: Mapping[str, float] | None,
-    fitted_for: list[str],
-    fitted_on: str,
-) -> Calibration:
+def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibration:
+    """The base's ranking, with its probabilities and threshold moved to suit these cases."""
     names: list[str] = []
     rows, labels, importance, owners = [], [], [], []
     for number, case in enumerate(cases):
         if not case.evidence.keys:
             continue
-        scores = confidence.fused(case.evidence, ranking)
-        features = confidence.features(case.evidence, scores)
+        scores = confidence.fused(case.evidence, base.ranking)
+        features = confidence.features(case.evidence, scores, base.answer_score)
         names, table = list(features), np.column_stack(list(features.values()))
         for place, rank_weight in zip(np.argsort(-scores, kind="stable"), _RANK_WEIGHTS, strict=False):
             key = case.evidence.keys[place]
@@ -86,25 +90,27 @@ def _calibrated(
                 importance.append(case.weight * rank_weight)
                 owners.append(number)
     examples = _Examples(np.array(rows), np.array(labels, dtype=float), np.array(importance))
-    prior = np.array([base[name] for name in names]) if base else None
+    prior = np.array([base.confidence[name] for name in names]) if base.confidence else None
 
     # Each unanswerable query is scored by weights that were fitted without its group.
     fold_of = {group: place % _FOLDS for place, group in enumerate(sorted({case.group for case in cases}))}
     folds = np.array([fold_of[cases[owner].group] for owner in owners])
     held_out = [examples.logistic(folds != fold, prior) for fold in range(_FOLDS)]
     top_rows = dict(zip(reversed(owners), reversed(rows), strict=True))
-    unanswerable: defaultdict[AskCover, list[float]] = defaultdict(list)
+    unanswerable: defaultdict[AskCover, dict[int, list[float]]] = defaultdict(dict)
     for number, case in enumerate(cases):
         if case.sets_threshold and not case.relevant:
             log_odds = top_rows[number] @ held_out[fold_of[case.group]] if number in top_rows else -np.inf
-            unanswerable[case.cover].append(float(np.ceil(expit(log_odds) * 1e4) / 1e4))
+            band = unanswerable[case.cover].setdefault(size_band(case.evidence.searched), [])
+            insort(band, float(np.ceil(expit(log_odds) * 1e3) / 1e3))
     weights = examples.logistic(folds >= 0, prior)
     return Calibration(
-        fitted_for=fitted_for,
+        fitted_for=base.fitted_for,
         fitted_on=fitted_on,
-        ranking=ranking,
+        ranking=base.ranking,
+        answer_score=base.answer_score,
         confidence=dict(zip(names, weights.round(5).tolist(), strict=True)),
-        unanswerable={cover: sorted(scores) for cover, scores in unanswerable.items()},
+        unanswerable=unanswerable,
     )
 
 

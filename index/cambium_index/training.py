@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 
 from cambium_index.corpus import Corpus
@@ -17,7 +16,7 @@ from cambium_models.examples import Project, Query
 from cambium_models.vectors import Floats
 
 COVERS: tuple[AskCover, ...] = ("none", "some", "all")
-_SMALL_STORES = (1,) * 12 + (3,) * 4 + (10,) * 2
+_SMALL_STORES = (1,) * 24 + (4,) * 6 + (16,) * 3
 _PROJECTS_POOLED = 4
 _UNANSWERABLE_TO_ANSWERABLE = 2 / 3  # as in the whole set: the mix that the probabilities are true for
 
@@ -71,14 +70,16 @@ def _small_store_cases(
     project: Project, documents: list[Document], bench: Bench | None, cover: AskCover
 ) -> Iterator[Case]:
     chance = random.Random(project["name"] + cover)
-    for size in _SMALL_STORES:
-        chosen = chance.sample(documents, size)
+    stores = [chance.sample(documents, size) for size in _SMALL_STORES]
+    # Chance seldom makes a young store whose few notes all answer one question.
+    several = [query["relevant"] for query in project["queries"] if len(query["relevant"]) > 1]
+    stores += [[document for document in documents if document.key in keys] for keys in several]
+    for chosen in stores:
         keys = {document.key for document in chosen}
         answerable = [entry for entry in _queries(project) if keys.intersection(entry[0]["relevant"])]
         others = [entry for entry in _queries(project) if entry not in answerable]
         unanswerable = chance.sample(others, round(len(answerable) * _UNANSWERABLE_TO_ANSWERABLE))
-        for case in store_cases(chosen, answerable + unanswerable, bench, cover):
-            yield replace(case, sets_threshold=False)  # they would make the rate look lower than larger stores see
+        yield from store_cases(chosen, answerable + unanswerable, bench, cover)
 
 
 def _queries(project: Project) -> list[tuple[Query, str]]:

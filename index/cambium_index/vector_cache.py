@@ -54,7 +54,7 @@ class VectorCache:
         return self.codes[slots] * self.scales[slots, None]
 
     def cosines(self, slots: NDArray[np.int32], query: Floats) -> Floats:
-        # With the query in whole numbers too, float32 adds exactly, so a cosine does not depend on its place in a batch.
+        # With the query in whole numbers too, float32 adds exactly: a cosine is the same wherever it is in a batch.
         steps = np.float32(_QUERY_STEPS / max(float(np.abs(query).max()), 1e-12))
         return (self.codes[slots].astype(np.float32) @ np.rint(query * steps)) * (self.scales[slots] / steps)
 

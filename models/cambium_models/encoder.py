@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import unicodedata
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -40,7 +41,7 @@ class _Member:
     def embed(self, text: str, is_query: bool) -> Floats:
         prompt = self.manifest.query_prompt if is_query else self.manifest.passage_prompt
         centre = self.query_centre if is_query else self.passage_centre
-        return unit(self.runner.embed(prompt + text[:_LONGEST_TEXT]) - centre)
+        return unit(self.runner.embed(prompt + unicodedata.normalize("NFC", text[:_LONGEST_TEXT])) - centre)
 
 
 class Encoder:

@@ -1,0 +1,1 @@
+"""Ranking, abstention and calibration, measured on the bundled notes and on public sets."""

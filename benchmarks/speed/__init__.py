@@ -1,0 +1,1 @@
+"""Latency, start-up, indexing and memory, each against a yardstick from the same run."""
