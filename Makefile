@@ -1,21 +1,33 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Where the CPU build of torch comes from on Linux. PyPI's build there brings gigabytes of CUDA that Cambium never uses.
-TORCH_INDEX ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytorch.org/whl/cpu)
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+# On Linux, PyPI's torch brings gigabytes of CUDA that Cambium never uses. With PIP_FIND_LINKS, you supply the wheel.
+TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytorch.org/whl/cpu)
+# A folder of public sets in BEIR's layout, for `bench` and `fit`.
+DATA ?=
+DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: install demo lint test
+.PHONY: install demo test lint model browser bench fit
+# Passed on as typed, so that make does not expand a question's dollar signs.
+override Q := $(value Q)
 export Q
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt $(TORCH_INDEX) torch
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile -c constraints.txt -e '.[dev]'
+	$(PIP) $(TORCH_SOURCE) torch
+	$(PIP) --editable '.[dev]'
 	touch $@
 
 demo: install
-	$(BIN)/python examples/demo.py
+	@$(BIN)/python examples/demo.py
+
+test:
+	$(MAKE) --jobs 2 --output-sync lint model browser
+	$(BIN)/python -m benchmarks.quality.gate
+	$(BIN)/python -m benchmarks.speed --quick --sizes 1000
+	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
@@ -23,5 +35,21 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-test: lint
-	$(BIN)/pytest -n auto
+model: install
+	$(BIN)/python -c "from benchmarks.fit import bench_for; bench_for('default')"
+
+# The review page's tests need one. Where it cannot be installed unasked, they are skipped.
+browser:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
+	if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
+		apt-get -qq update && apt-get -qq install --no-install-recommends chromium >/dev/null; fi
+
+bench: install
+	$(PIP) --editable '.[bench]'
+	$(BIN)/python -m benchmarks.quality $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.similar
+	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.sources
+
+fit: install
+	$(BIN)/python -m benchmarks.fit $(DATA_OPTION)

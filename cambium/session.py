@@ -44,7 +44,7 @@ class Session:
         """A server acts for an agent that must be named; a command falls back to git's user."""
         self.environment = {**os.environ, **(overrides or {})}
         self._folder = folder
-        self._serving = serving
+        self.serving = serving
         self._default_agent = default_agent
         self._state = State()
         self._opening = threading.Lock()
@@ -76,12 +76,12 @@ class Session:
         # A project that was named but is not there is a mistake, not a wish to serve the org alone.
         has_place = clone is not None or (org is not None and settings.repo is None)
         gaps = _gaps(configuration, org, agent)
-        patience = SERVER_PATIENCE if self._serving else COMMAND_PATIENCE
+        patience = SERVER_PATIENCE if self.serving else COMMAND_PATIENCE
         space = Workspace(configuration, org, agent, patience) if has_place and agent else None
         return State(space, configuration, agent, gaps)
 
     def _git_user(self, clone: Clone | None, configuration: Configuration) -> str:
-        if self._serving or clone is None:
+        if self.serving or clone is None:
             return ""
         return Git(clone.root, configuration.settings.git_timeout).attempt("config", "user.name").text
 

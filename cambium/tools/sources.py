@@ -9,7 +9,6 @@ from pydantic import Field
 
 from cambium.errors import CambiumError
 from cambium.items import Item
-from cambium.session import SERVER_PATIENCE
 from cambium.sources.record import Notes
 from cambium.sources.tracking import StaleCopy
 from cambium.tools.registry import Call, tool
@@ -151,10 +150,9 @@ def _first(items: list[Item]) -> list[dict[str, Any]]:
 
 def _embed_in_background(call: Call) -> bool:
     """Only in a server: a command would load the model just to exit."""
-    is_server = call.space.patience == SERVER_PATIENCE
-    if is_server:
+    if call.session.serving:
         threading.Thread(target=_warm_up, args=[call.space], name="index-imported", daemon=True).start()
-    return is_server
+    return call.session.serving
 
 
 def _warm_up(space: Workspace) -> None:

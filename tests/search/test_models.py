@@ -15,7 +15,6 @@ from tests.support.world import ids, write_local
 # torch and its exporter warn about their own future.
 pytestmark = [
     pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
-    pytest.mark.xdist_group("torch"),
 ]
 
 NOTES = [
