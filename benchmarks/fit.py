@@ -28,7 +28,7 @@ EXAMPLE_PROJECTS = ("ledger", "courier", "clinic", "vision")
 PUBLIC_SETS = ("stackfaq", "hint3-sofmattress", "gitbugs", "conala")  # never LoCoMo: it is non-commercial
 _MOST_PUBLIC_QUERIES = 700
 _PUBLIC_ITEMS = 1_000  # besides the right answers; enough to compete with them, and quick to embed
-_PUBLIC_SET_WEIGHT = 600  # each counts as this many cases, against about 14,000 from the notes
+_PUBLIC_SET_WEIGHT = 200  # each counts as this many cases, against about 15,000 from the notes
 
 
 def as_project(dataset: Dataset) -> examples.Project:

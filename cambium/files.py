@@ -1,12 +1,12 @@
 """Durable writes and locks that hold across threads and processes."""
 
+import fcntl
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from cambium.errors import CambiumError
 
@@ -48,12 +48,24 @@ def replace(path: Path, data: bytes) -> None:
 @contextmanager
 def locked(path: Path, timeout: float = 60) -> Iterator[None]:
     """Hold the lock file `path`. The system frees it if the process dies."""
-    lock = FileLock(path)  # a new object for each use, so that threads exclude each other too
+    # Every recall takes one, and filelock's bookkeeping costs twenty times the system call.
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + timeout
+    with path.open("ab", buffering=0) as file:  # opened for each use, so that threads exclude each other too
+        while not _took(file.fileno()):
+            if time.monotonic() >= deadline:
+                raise CambiumError(f"Another write has held {path} for over {timeout:.0f} seconds. Try again.")
+            time.sleep(0.005)
+        try:
+            yield
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough while a child that is starting has a copy
+
+
+def _took(descriptor: int) -> bool:
     try:
-        lock.acquire(timeout=timeout, poll_interval=0.005)
-    except Timeout:
-        raise CambiumError(f"Another write has held {path} for over {timeout:.0f} seconds. Try again.") from None
-    try:
-        yield
-    finally:
-        lock.release()
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

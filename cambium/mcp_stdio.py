@@ -10,24 +10,37 @@ import threading
 import anyio
 from mcp.server.stdio import stdio_server
 
+from cambium import process
 from cambium.mcp_server import LazySession, build_server, without_lone_surrogates
 
-_WARM_UP_DELAY = 0.05  # seconds: the handshake is waiting in the pipe, and is answered first
+_HANDSHAKE_SECONDS = 0.5  # the longest that warming up waits for a client's second message
 
 
 class _Requests(io.TextIOWrapper):
+    def __init__(self) -> None:
+        super().__init__(sys.stdin.buffer, encoding="utf-8", errors="replace")
+        self.handshake_over = threading.Event()
+        self._count = 0
+
     def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
-        return without_lone_surrogates(super().readline(size).encode()).decode()
+        line = super().readline(size)
+        self._count += 1
+        if self._count == 2:
+            self.handshake_over.set()
+        return without_lone_surrogates(line.encode()).decode()
 
 
 async def _serve(session: LazySession) -> None:
     server = build_server(session)
-    requests = anyio.wrap_file(_Requests(sys.stdin.buffer, encoding="utf-8", errors="replace"))
-    async with stdio_server(stdin=requests) as (incoming, outgoing):
+    requests = _Requests()
+
+    def warm_up() -> None:
+        requests.handshake_over.wait(_HANDSHAKE_SECONDS)
+        session.warm_up()
+
+    async with stdio_server(stdin=anyio.wrap_file(requests)) as (incoming, outgoing):
         sys.stdout = sys.stderr  # a print that sat in the old buffer could be flushed into the protocol stream
-        warm_up = threading.Timer(_WARM_UP_DELAY, session.warm_up)
-        warm_up.daemon = True
-        warm_up.start()
+        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
         await server.run(incoming, outgoing, server.create_initialization_options())
 
 
@@ -37,6 +50,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.stdin.isatty():
         print("Waiting for an MCP client on standard input. For commands, run `cambium --help`.", file=sys.stderr)
+    process.tune()
     session = LazySession()
     try:
         anyio.run(_serve, session)

@@ -59,3 +59,24 @@ def hybrid(prepared_model, world, monkeypatch):
     """The world, with the real default model."""
     monkeypatch.setenv("CAMBIUM_MODEL", "default")
     return world
+
+
+@pytest.fixture
+def remote(world):
+    return world.remote()
+
+
+@pytest.fixture
+def clone(world, remote):
+    return world.clone(remote)
+
+
+@pytest.fixture
+def project(world):
+    """A repository with no remote, which is quicker."""
+    return world.project()
+
+
+@pytest.fixture
+def cambium(world, clone):
+    return world.open(clone)

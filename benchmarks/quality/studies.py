@@ -99,6 +99,8 @@ def public(scratch: Scratch, model: str, folders: Iterable[Path]) -> Iterator[Me
             own = scratch.engine.calibrations.own_path(scratch.engine.loader.ready)
             fit.fitted(model, {name: found for name, found in cases.items() if name != folder.name}).save(own)
             yield Measured("public sets", row, f"{OURS}, set left out of the fit", systems.ours(scratch, dataset))
+            evaluation.calibrate(Call(scratch.session), datasets.beir(folder).half("fit").queries)
+            yield Measured("public sets", row, f"{OURS}, calibrated on the other half", systems.ours(scratch, dataset))
             own.unlink()
 
 

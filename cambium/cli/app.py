@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from cambium import process
 from cambium.cli import agents, checkup, maintenance, quality, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
@@ -39,6 +40,7 @@ def _options(
 
 
 def main() -> None:
+    process.tune()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # in an ASCII locale, escape rather than crash
     app(prog_name="cambium")

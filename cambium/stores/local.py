@@ -18,6 +18,7 @@ class LocalStore:
         self._reading = threading.Lock()
         self._identity: files.FileIdentity | None = None
         self._snapshot = Snapshot()
+        self._data: bytes | None = None  # what the snapshot was made from
 
     def snapshot(self) -> Snapshot:
         return self._read(trust_identity=True)
@@ -33,7 +34,7 @@ class LocalStore:
                     data, written = codec.encode(draft, str(self.path))
                     files.replace(self.path, data)
                     with self._reading:
-                        self._identity, self._snapshot = files.identity(self.path), written
+                        self._identity, self._snapshot, self._data = files.identity(self.path), written, data
                 return result
         except OSError as error:
             raise CambiumError(
@@ -46,9 +47,11 @@ class LocalStore:
             try:
                 identity = files.identity(self.path)
                 if identity is None and self._identity is not None:
-                    self._snapshot = Snapshot()
+                    self._snapshot, self._data = Snapshot(), None
                 elif identity is not None and (identity != self._identity or not trust_identity):
-                    self._snapshot = codec.decode(self.path.read_bytes(), self._snapshot, str(self.path), _REMEDY)
+                    data = self.path.read_bytes()
+                    if data != self._data:
+                        self._snapshot, self._data = codec.decode(data, self._snapshot, str(self.path), _REMEDY), data
             except OSError as error:
                 return Snapshot(damage=f"Could not read {self.path}: {error.strerror}. Check its permissions.")
             self._identity = identity

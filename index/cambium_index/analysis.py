@@ -1,5 +1,6 @@
 """Text to keyword terms: stems, the parts and the whole of identifiers, versions, and pairs of CJK characters."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import chain, pairwise
@@ -13,11 +14,13 @@ T = TypeVar("T")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _LETTERS = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+"
 _RUN = regex.compile(rf"(?V1)([{_UNSPACED}]+)|({_LETTERS}(?:[._\-/:\\]+{_LETTERS})*(?:\+\+|\#(?!\w))?)")
-_VERSION = regex.compile(r"(?<![\d.])[vV]?(\d+(?:\.\d+)+)")
+_VERSION = re.compile(r"(?<![\d.])[vV]?(\d+(?:\.\d+)+)")
 _PART = regex.compile(r"\p{Lu}{2,}s(?!\p{Ll})|\p{Lu}+(?!\p{Ll})|\p{Lu}?[\p{Ll}\p{Lo}\p{Lm}\p{M}]+|\p{N}+")
-_JOINERS = regex.compile(r"[._\-/:\\]+")
-_CONTRACTION = regex.compile(r"(?i)(?<=\w)(?:n['’]t|['’](?:s|re|ve|ll|d|m))\b")
+_JOINERS = re.compile(r"[._\-/:\\]+")
+_CONTRACTION = re.compile(r"(?i)(?<=\w)(?:n['’]t|['’](?:s|re|ve|ll|d|m))\b")
 _WORD = regex.compile(r"\p{Lu}?\p{Ll}{3,}")
+_SEGMENT_BREAKS = re.compile(r"[./:\\ ]+")
+_EDGE_PUNCTUATION = "\"'`()[]{},.?!:;"
 _LONGEST_TERM = 80
 _MEMO_ENTRIES = 300_000
 
@@ -55,10 +58,15 @@ def words(text: str) -> Iterator[str]:
 
 
 def _token_terms(token: str) -> tuple[str, ...]:
-    if token.isascii() and token.isalpha() and token.islower():
-        return () if token in STOP_WORDS else (_STEMS[token],)
+    word = token.strip(_EDGE_PUNCTUATION)
+    if word != token:
+        return _TERMS[word]
+    if word.isascii() and word.isalpha() and word[1:].islower():
+        return () if word.lower() in STOP_WORDS else (_STEMS[word.lower()],)
     found: list[str] = []
-    for unspaced, compound in _RUN.findall(_CONTRACTION.sub("", unicodedata.normalize("NFKC", token))):
+    text = _CONTRACTION.sub("", unicodedata.normalize("NFKC", token))
+    # `regex` would hand over the interpreter lock at each call, and getting it back costs more than the match.
+    for unspaced, compound in _RUN.findall(text, concurrent=False):
         if unspaced:
             found += [*unspaced, *(first + second for first, second in pairwise(unspaced))]
         else:
@@ -76,11 +84,11 @@ def _compound_terms(compound: str) -> list[str]:
         numbers = version.split(".")[:4]
         found += [".".join(numbers[:length])[:_LONGEST_TERM] for length in range(2, len(numbers) + 1)]
     rest = _VERSION.sub(" ", compound) if found else compound
-    parts = [part.casefold() for part in _PART.findall(rest)]
+    parts = [part.casefold() for part in _PART.findall(rest, concurrent=False)]
     spellings = [part for part in parts if part not in STOP_WORDS]
     if len(parts) > 1:
         # Joined up, snake_case, camelCase and kebab-case meet; so does each segment of a path or a dotted name.
-        segments = [*regex.split(r"[./:\\ ]+", rest), *([] if found else [rest])]
+        segments = [*_SEGMENT_BREAKS.split(rest), *([] if found else [rest])]
         joined = dict.fromkeys(_JOINERS.sub("", segment).casefold() for segment in segments)
         spellings += [whole for whole in joined if whole and whole not in parts]
     return found + [_STEMS[spelling] for spelling in spellings]
@@ -88,4 +96,6 @@ def _compound_terms(compound: str) -> list[str]:
 
 _STEMS = _Memo(lambda word: "".join(_STEMMER.analyze(word[:_LONGEST_TERM])))
 _TERMS = _Memo(_token_terms)
-_WORDS = _Memo(lambda token: tuple(word.lower() for word in _WORD.findall(unicodedata.normalize("NFC", token))))
+_WORDS = _Memo(
+    lambda token: tuple(word.lower() for word in _WORD.findall(unicodedata.normalize("NFC", token), concurrent=False))
+)

@@ -13,7 +13,7 @@ from cambium_models.calibration import Calibration
 Numbers = NDArray[np.float64]
 
 _RUNNERS_UP = 5
-_LARGE_STORE = 64  # documents; past this the runners-up say all that size would
+_LARGE_STORE = 256  # documents: the largest store of notes that is fitted on
 _LONG_QUERY = 50  # words
 
 

@@ -37,6 +37,7 @@ class Closeness:
 
     passage: Floats  # of the best passage
     ask: Floats  # of the best ask; NaN without asks
+    asks: NDArray[np.int64]  # how many it has
     whole: Floats  # of the sum of all of the row's vectors
 
 
@@ -125,6 +126,7 @@ class DenseLeg:
         return Closeness(
             passage=np.fmax.reduceat(np.where(is_ask, np.nan, cosines), offsets),
             ask=np.fmax.reduceat(np.where(is_ask, cosines, np.nan), offsets),
+            asks=ends - ask_starts,
             whole=np.divide(np.add.reduceat(cosines, offsets), self._lengths[starts], dtype=np.float32),
         )
 

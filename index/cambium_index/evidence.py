@@ -13,6 +13,7 @@ from cambium_index.document import EVERYTHING, Filter
 from cambium_models.vectors import Floats
 
 CANDIDATES = 30  # from each leg; more than any reply shows, so that a relevance never depends on the limit
+_USUAL_ASKS = 3
 
 
 class QueryEncoder(Protocol):
@@ -57,12 +58,11 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
     signals = {"keywords": (bm25 + coverage) / 2, "pairs": pairs}
     if encoding and dense and rows:
         closeness = dense.closeness(rows, vector)
-        has_asks = ~np.isnan(closeness.ask)
         signals |= {
             "passage": closeness.passage,
-            "ask": np.where(has_asks, closeness.ask, closeness.passage),
+            "ask": np.fmax(closeness.ask, closeness.passage),
             "whole": closeness.whole,
-            "has_asks": has_asks.astype(np.float32),
+            "has_asks": np.minimum(closeness.asks / _USUAL_ASKS, 1, dtype=np.float32),
         }
     return Evidence(
         keys=list(map(key_of, rows)),

@@ -65,9 +65,8 @@ def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
         odds = np.exp(np.clip(signals @ weights, -80, 80))
         every, good = np.add.reduceat(odds, starts), np.add.reduceat(odds * right, starts)
         slope = odds * (np.repeat(importance / every, sizes) - right * np.repeat(importance / good, sizes))
-        return importance @ np.log(every / good) + _PULL_TO_ZERO * weights @ weights, (
-            slope @ signals + 2 * _PULL_TO_ZERO * weights
-        )
+        misfit = importance @ np.log(every / good)
+        return misfit + _PULL_TO_ZERO * weights @ weights, slope @ signals + 2 * _PULL_TO_ZERO * weights
 
     return dict(zip(names, _minimum(loss, np.zeros(len(names))).round(4).tolist(), strict=True))
 
@@ -132,7 +131,8 @@ class _Examples:
         def loss(change: Numbers) -> tuple[float, Numbers]:
             log_odds = features @ change + offset
             misfit = importance @ (np.logaddexp(0, log_odds) - labels * log_odds)
-            return misfit + pull @ change**2, (importance * (expit(log_odds) - labels)) @ features + 2 * pull * change
+            slope = (importance * (expit(log_odds) - labels)) @ features
+            return float(misfit + pull @ change**2), slope + 2 * pull * change
 
         return start + _minimum(loss, np.zeros(len(spread))) / spread
 

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
+from itertools import cycle
 
 from cambium_index.corpus import Corpus
 from cambium_index.dense import pieces
@@ -87,14 +88,14 @@ def _queries(project: Project) -> list[tuple[Query, str]]:
 
 
 def _documents(project: Project, cover: AskCover) -> list[Document]:
-    keeps_asks = {"none": (), "some": (0,), "all": (0, 1)}[cover]
+    kept = cycle({"none": [0], "some": [0, 3, 0, 1], "all": [3]}[cover])  # feedback leaves notes with a single ask
     return [
         Document(
             note["id"],
             note["text"],
-            tuple(note["asks"]) if place % 2 in keeps_asks else (),
+            tuple(note["asks"][: next(kept)]),
             note["keywords"],
             tuple(note["topics"]),
         )
-        for place, note in enumerate(project["notes"])
+        for note in project["notes"]
     ]

@@ -56,7 +56,8 @@ class VectorCache:
     def cosines(self, slots: NDArray[np.int32], query: Floats) -> Floats:
         # With the query in whole numbers too, float32 adds exactly: a cosine is the same wherever it is in a batch.
         steps = np.float32(_QUERY_STEPS / max(float(np.abs(query).max()), 1e-12))
-        return (self.codes[slots].astype(np.float32) @ np.rint(query * steps)) * (self.scales[slots] / steps)
+        products: Floats = self.codes[slots].astype(np.float32) @ np.rint(query * steps)
+        return products * (self.scales[slots] / steps)
 
     def refresh(self) -> None:
         """Take in what other processes have added."""

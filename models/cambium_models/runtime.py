@@ -20,6 +20,7 @@ def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.enable_mem_pattern = False  # a plan for each text length would be kept for ever
+    options.enable_cpu_mem_arena = False  # it would hold on to what the longest text needed
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 

@@ -39,10 +39,5 @@ def scopes(world):
 
 
 @pytest.fixture
-def project(world):
-    return world.project()
-
-
-@pytest.fixture
 def cambium(world, project):
     return world.open(project)

@@ -33,11 +33,6 @@ def clone(world):
 
 
 @pytest.fixture
-def cambium(world, clone):
-    return world.open(clone)
-
-
-@pytest.fixture
 def team(world):
     """A remote whose team scope holds k-port, and the library on a clone of it."""
     remote = world.remote()

@@ -4,29 +4,8 @@ from tests.sources.support import Board
 
 
 @pytest.fixture
-def remote(world):
-    return world.remote()
-
-
-@pytest.fixture
-def clone(world, remote):
-    return world.clone(remote)
-
-
-@pytest.fixture
 def board(world, remote):
     return Board(world, remote)
-
-
-@pytest.fixture
-def cambium(world, clone):
-    return world.open(clone)
-
-
-@pytest.fixture
-def project(world):
-    """With no remote, which is quicker."""
-    return world.project()
 
 
 @pytest.fixture

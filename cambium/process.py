@@ -1,0 +1,14 @@
+"""Interpreter settings for Cambium's own processes. A program that imports the library keeps its own."""
+
+import gc
+import os
+import sys
+
+
+def tune() -> None:
+    # Our matrices are small. BLAS's threads would gain nothing, and spin on the cores that the encoders need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A recall gives up the interpreter lock many times, and behind background work waits this long for each return.
+    sys.setswitchinterval(0.0005)
+    # Items are many, long-lived and free of cycles, so each pass over them is a pause for nothing.
+    gc.set_threshold(100_000, 20, 100)
