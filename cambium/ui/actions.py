@@ -100,9 +100,8 @@ def perform(session: Session, name: str, item_id: str, form: Form) -> Outcome:
         held = call.read(fetch=True).get(item_id)
         if held is None:
             return {"error": "The item is no longer stored."}
-        # The tool could take a padded id for another item, and takes a blank one for every eligible item.
-        if action.tool == "promote" and (not item_id or item_id != item_id.strip()):
-            return {"error": "This item's id is blank or padded with white space. Correct it in its knowledge.json."}
+        if action.tool == "promote" and not item_id:  # the tool would take that for every eligible item
+            return {"error": "This item's id is empty. Give it one in its knowledge.json."}
         if form.get("seen") != fingerprint(held.item):
             return {"error": "Someone changed this item after your page was loaded. Read it again, then decide."}
         # A field that was left alone is not sent, since a browser may have changed its line ends.

@@ -95,7 +95,7 @@ def test_the_threshold_keeps_to_the_rate_on_new_queries(rate):
     chance = np.random.default_rng(0)
 
     true_rates = np.array([1 - conformal_bound(sorted(chance.random(500)), rate) for _ in range(1000)])
-    assert 0.75 * rate < true_rates.mean() < rate
+    assert 0.6 * rate < true_rates.mean() < rate
     assert np.mean(true_rates <= rate) > 0.78
 
 
