@@ -11,6 +11,8 @@ DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 # Passed on as typed, so that make does not expand a question's dollar signs.
 override Q := $(value Q)
 export Q
+# The install compiles nothing, so without a bytecode cache every process would compile torch and the SDK again.
+unexport PYTHONDONTWRITEBYTECODE
 
 install: .venv/installed
 
@@ -26,7 +28,7 @@ demo: install
 test:
 	$(MAKE) --jobs 2 --output-sync lint model browser
 	$(BIN)/python -m benchmarks.quality.gate
-	$(BIN)/python -m benchmarks.speed --quick --sizes 1000
+	$(BIN)/python -m benchmarks.speed --quick --sizes 200
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 lint: install

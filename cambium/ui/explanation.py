@@ -21,6 +21,7 @@ _LABELS = {
     "score": "Strength of the match",
     "behind_best": "Distance behind the best hit",
     "runners_up": "How well other items match",
+    "expected_score": "How well an answer to such a query should match",
     "query_length": "Length of the query",
     "store_size": "Size of the store",
     "full_coverage": "Share of your words that it has",

@@ -30,7 +30,7 @@ class Calibrations:
         if path not in self._own or self._own[path][0] != changed_at:
             self._own[path] = changed_at, calibration.read(path, base.fitted_for)
         own = self._own[path][1]
-        usable = own and own.ranking.keys() == base.ranking.keys() and own.confidence.keys() == base.confidence.keys()
+        usable = own and _shape(own) == _shape(base)
         self.fault = (
             "" if usable else f"{path} does not fit this release, and is ignored. Run `cambium calibrate` again."
         )
@@ -39,6 +39,10 @@ class Calibrations:
 
 def base_of(ready: Ready | None) -> Calibration:
     return ready.calibration if ready else _keyword_calibration()
+
+
+def _shape(found: Calibration) -> tuple[set[str], set[str], int]:
+    return set(found.ranking), set(found.confidence), len(found.expectation)
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cambium_index.evidence import Evidence
+from cambium_index.expectation import expected_score
 from cambium_models.calibration import Calibration
 
 Numbers = NDArray[np.float64]
@@ -31,11 +32,11 @@ def fused(evidence: Evidence, weights: Mapping[str, float]) -> Numbers:
     return _weighted(evidence.signals, weights)
 
 
-def features(evidence: Evidence, scores: Numbers, answer_score: float) -> dict[str, Numbers]:
+def features(evidence: Evidence, scores: Numbers, calibration: Calibration) -> dict[str, Numbers]:
     """Few on purpose: each further one that was tried gained a little on notes, and lost on other kinds of store."""
     ones = np.ones(len(scores))
     # Candidates that reach the score of a clear answer may well all answer, so past it they do not compete.
-    competing = np.minimum(scores, answer_score)
+    competing = np.minimum(scores, calibration.answer_score)
     runners_up = np.sort(competing)[::-1][1 : 1 + _RUNNERS_UP]
     coverage = evidence.coverage.astype(float)
     found = {
@@ -48,7 +49,8 @@ def features(evidence: Evidence, scores: Numbers, answer_score: float) -> dict[s
         "query_length": ones * math.log1p(min(evidence.words, _LONG_QUERY)),
         "full_coverage": coverage**2,
     }
-    if "whole" in evidence.signals:
+    if evidence.vector is not None:
+        found["expected_score"] = ones * expected_score(evidence.vector, calibration.expectation)
         # Shared words raise both legs, and must not count twice.
         found["both_legs"] = coverage * evidence.signals["whole"]
         found["has_asks"] = evidence.signals["has_asks"].astype(float)
@@ -57,7 +59,7 @@ def features(evidence: Evidence, scores: Numbers, answer_score: float) -> dict[s
 
 def judge(evidence: Evidence, calibration: Calibration) -> Judgement:
     scores = fused(evidence, calibration.ranking)
-    found = features(evidence, scores, calibration.answer_score)
+    found = features(evidence, scores, calibration)
     order = np.argsort(-scores, kind="stable")
     relevance = 1 / (1 + np.exp(-np.clip(_weighted(found, calibration.confidence), -30, 30)))
     relevance[order] = np.minimum.accumulate(relevance[order])  # so that the confident hits are the first ones

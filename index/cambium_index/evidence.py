@@ -32,6 +32,7 @@ class Evidence:
     corrections: dict[str, str]
     words: int  # in the query
     searched: int  # how many documents passed the filter
+    vector: Floats | None  # of the query
 
 
 def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Filter = EVERYTHING) -> Evidence:
@@ -48,6 +49,7 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
     matches = sparse.best(weights, wanted, CANDIDATES, key_of)
     allowed = corpus.allowed(wanted)
     dense = corpus.dense
+    vector = None
     if encoding and dense:
         vector = dense.cache.padded(encoding())
         rows = dense.candidates(vector, allowed, CANDIDATES, key_of)
@@ -56,7 +58,7 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
     bm25, coverage, pairs = np.array([matches[row][:3] for row in rows], dtype=np.float32).reshape(-1, 3).T
     # BM25+ (Lv and Zhai, 2011): having a term at all is worth as much as how often, which is fairer to long notes.
     signals = {"keywords": (bm25 + coverage) / 2, "pairs": pairs}
-    if encoding and dense and rows:
+    if vector is not None and dense and rows:
         closeness = dense.closeness(rows, vector)
         signals |= {
             "passage": closeness.passage,
@@ -73,4 +75,5 @@ def gather(corpus: Corpus, query: str, encoder: QueryEncoder | None, wanted: Fil
         corrections=corrections,
         words=len(query.split()),
         searched=corpus.count(wanted),
+        vector=vector,
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from cambium_index import confidence
+from cambium_index import confidence, expectation
 from cambium_index.confidence import Numbers
 from cambium_index.evidence import Evidence
 from cambium_models.calibration import AskCover, Calibration, size_band
@@ -37,18 +37,23 @@ class Case:
 
 def fit(cases: Sequence[Case], fitted_for: list[str], fitted_on: str) -> Calibration:
     ranking = fit_ranking(cases)
-    right_scores = [
-        score
-        for case in cases
-        if case.evidence.keys and case.sets_threshold
-        for key, score in zip(case.evidence.keys, confidence.fused(case.evidence, ranking), strict=True)
-        if key in case.relevant
-    ]
+    right_scores = [score for case in cases if case.sets_threshold for score in _right_scores(case, ranking)]
     clear = round(float(np.quantile(right_scores, _CLEAR_ANSWER)), 3)
     start = Calibration(
-        fitted_for=fitted_for, fitted_on=fitted_on, ranking=ranking, answer_score=clear, confidence={}, unanswerable={}
+        fitted_for=fitted_for,
+        fitted_on=fitted_on,
+        ranking=ranking,
+        answer_score=clear,
+        expectation=_fit_expectation(cases, ranking),
+        confidence={},
+        unanswerable={},
     )
-    return refit(start, cases, fitted_on)
+    # The expectation has hundreds of weights, and would look better than it is on the queries that set them.
+    fold_of = _folds(cases)
+    unseen = [
+        _fit_expectation([case for case in cases if fold_of[case.group] != fold], ranking) for fold in range(_FOLDS)
+    ]
+    return _with_confidence(start, [start.model_copy(update={"expectation": weights}) for weights in unseen], cases)
 
 
 def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
@@ -73,13 +78,37 @@ def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
 
 def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibration:
     """The base's ranking, with its probabilities and threshold moved to suit these cases."""
+    return _with_confidence(base.model_copy(update={"fitted_on": fitted_on}), [base] * _FOLDS, cases)
+
+
+def _folds(cases: Sequence[Case]) -> dict[str, int]:
+    return {group: place % _FOLDS for place, group in enumerate(sorted({case.group for case in cases}))}
+
+
+def _fit_expectation(cases: Sequence[Case], ranking: dict[str, float]) -> list[float]:
+    answered = [
+        expectation.Answered(case.evidence.vector, max(scores), case.weight)
+        for case in cases
+        if case.evidence.vector is not None and (scores := _right_scores(case, ranking))
+    ]
+    return expectation.fit(answered) if answered else []
+
+
+def _right_scores(case: Case, ranking: dict[str, float]) -> list[float]:
+    places = [place for place, key in enumerate(case.evidence.keys) if key in case.relevant]
+    return list(confidence.fused(case.evidence, ranking)[places]) if places else []
+
+
+def _with_confidence(base: Calibration, by_fold: Sequence[Calibration], cases: Sequence[Case]) -> Calibration:
+    """A case's features come from its fold's calibration, which must not have seen it."""
+    fold_of = _folds(cases)
     names: list[str] = []
     rows, labels, importance, owners = [], [], [], []
     for number, case in enumerate(cases):
         if not case.evidence.keys:
             continue
         scores = confidence.fused(case.evidence, base.ranking)
-        features = confidence.features(case.evidence, scores, base.answer_score)
+        features = confidence.features(case.evidence, scores, by_fold[fold_of[case.group]])
         names, table = list(features), np.column_stack(list(features.values()))
         for place, rank_weight in zip(np.argsort(-scores, kind="stable"), _RANK_WEIGHTS, strict=False):
             key = case.evidence.keys[place]
@@ -92,7 +121,6 @@ def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibrati
     prior = np.array([base.confidence[name] for name in names]) if base.confidence else None
 
     # Each unanswerable query is scored by weights that were fitted without its group.
-    fold_of = {group: place % _FOLDS for place, group in enumerate(sorted({case.group for case in cases}))}
     folds = np.array([fold_of[cases[owner].group] for owner in owners])
     held_out = [examples.logistic(folds != fold, prior) for fold in range(_FOLDS)]
     top_rows = dict(zip(reversed(owners), reversed(rows), strict=True))
@@ -103,14 +131,8 @@ def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibrati
             band = unanswerable[case.cover].setdefault(size_band(case.evidence.searched), [])
             insort(band, float(np.ceil(expit(log_odds) * 1e3) / 1e3))
     weights = examples.logistic(folds >= 0, prior)
-    return Calibration(
-        fitted_for=base.fitted_for,
-        fitted_on=fitted_on,
-        ranking=base.ranking,
-        answer_score=base.answer_score,
-        confidence=dict(zip(names, weights.round(5).tolist(), strict=True)),
-        unanswerable=unanswerable,
-    )
+    fitted = dict(zip(names, weights.round(5).tolist(), strict=True))
+    return base.model_copy(update={"confidence": fitted, "unanswerable": dict(unanswerable)})
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Calibration(BaseModel):
     fitted_on: str
     ranking: dict[str, float]  # the weight of each signal in the score
     answer_score: float  # the score of a clear answer
+    expectation: list[float]  # the weight of each part of a query's vector in the score expected of its answer
     confidence: dict[str, float]  # the weight of each feature in the log-odds
     # By how many of a store's items have asks, then by its size: the top relevance of each held-out unanswerable
     # query, ascending.

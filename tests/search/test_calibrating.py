@@ -8,7 +8,7 @@ from benchmarks import datasets
 from benchmarks.quality import gate
 from cambium import CambiumError, labelled_queries
 from cambium.sources.record import Notes
-from cambium_index import metrics
+from cambium_index import expectation, metrics
 from cambium_index.metrics import Outcome
 from cambium_models.calibration import conformal_bound
 from tests.support.world import local_file, write_local
@@ -101,6 +101,19 @@ def test_the_threshold_keeps_to_the_rate_on_new_queries(rate):
 
 def test_too_few_scores_for_the_rate_give_a_threshold_that_nothing_passes():
     assert conformal_bound([0.1] * 8, 0.1) == 1
+
+
+def test_the_expected_score_follows_the_kind_of_query_and_counts_a_repeated_query_once():
+    chance = np.random.default_rng(0)
+    vague, precise = np.eye(8, dtype=np.float32)[:2]
+    answered = [
+        expectation.Answered(kind + chance.normal(0, 0.05, 8), score, 1.0)
+        for kind, score in [(vague, 2.0), (precise, 5.0)] * 200
+    ]
+    weights = expectation.fit(answered)
+    gap = expectation.expected_score(precise, weights) - expectation.expected_score(vague, weights)
+    assert gap == pytest.approx(3, abs=0.1)
+    assert expectation.fit(answered + answered[:1] * 50) == weights
 
 
 def test_ranking_figures_agree_with_trec_eval():

@@ -78,7 +78,7 @@ def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(w
 
 
 def test_compiled_vectors_agree_with_sentence_transformers(prepared_model):
-    texts = ["why is the build slow?", "Größe 部署", examples.passages()[3], "word " * 700]
+    texts = ["why is the build slow?", "Größe 部署", examples.passages()[3], " ".join(examples.passages()[:20])]
     compiled = Encoder(prepared_model, MODEL_CACHE, centred=False).texts([(text, False) for text in texts])
     models = [reference.load(reference.download(model)) for model in prepared_model.models]
     expected = np.hstack([model.encode(texts, normalize_embeddings=True) for model in models]) / np.sqrt(len(models))
