@@ -66,9 +66,11 @@ def by_store_size(scratch: Scratch) -> Iterator[Measured]:
 
 def feedback(scratch: Scratch) -> Iterator[Measured]:
     """Half of each note's queries get feedback through the tool; the other half, and the unanswerable, are asked."""
-    for asks in (NO_ASKS, WITH_ASKS):
+    stores = {asks: test_projects(asks) for asks in (NO_ASKS, WITH_ASKS)}
+    stores[f"{NO_ASKS}, which are asked as queries"] = list(map(_asks_as_queries, test_projects(WITH_ASKS)))
+    for asks, projects in stores.items():
         before, after = [], []
-        for project in test_projects(asks):
+        for project in projects:
             by_note: defaultdict[frozenset[str], list[LabelledQuery]] = defaultdict(list)
             for query in project.queries:
                 by_note[query.relevant].append(query)
@@ -109,6 +111,12 @@ def _baselines(table: str, row: str, scratch: Scratch, stores: list[Dataset]) ->
     for name in found[0]:
         outcomes = [outcome for store in found for outcome in store[name]]
         yield Measured(table, row, name, systems.at_best_cut_off(outcomes, FALSE_RATE))
+
+
+def _asks_as_queries(project: Dataset) -> Dataset:
+    """A note's own queries are few and of different classes. Its asks are several wordings of the same need."""
+    asks = [LabelledQuery(ask, frozenset([item.id]), "ask", item.id) for item in project.items for ask in item.asks]
+    return replace(project.keeping_asks(0), queries=(*project.queries, *asks))
 
 
 def _small(project: Dataset, size: int) -> Iterator[Dataset]:
