@@ -1,9 +1,9 @@
 """Keeps the index in step with the stores, whoever changed them, and turns items into its documents."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from cambium import clock
 from cambium.catalog import Catalog
@@ -73,7 +73,12 @@ def wanted(tags: Iterable[str], since: float | None, **fields: str) -> Filter:
 
 def _labels(tags: Iterable[str], **fields: str) -> Iterator[str]:
     pairs = [*(("tag", tag) for tag in tags), *fields.items()]
-    return (sys.intern(encodable(f"{name}:{value.casefold()[:300]}")) for name, value in pairs if value)
+    return (_label(name, value[:300]) for name, value in pairs if value)
+
+
+@lru_cache(maxsize=4_096)  # items share their labels, and so can share the strings
+def _label(name: str, value: str) -> str:
+    return str(encodable(f"{name}:{value.casefold()}"))
 
 
 def _differences(old: Snapshot | None, new: Snapshot) -> Iterable[str]:

@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from cambium import limits
 from cambium.items import Item
@@ -21,16 +22,14 @@ FILE_NAME = "knowledge.json"
 _HEAD = b'{\n  "items": [\n    '
 _BETWEEN = b",\n    "
 _TAIL = b"\n  ]"
-_BOUNDARY = b"\n    },\n    {\n"
-_CUT = b"\0"  # valid JSON holds no such byte
+_CLOSE = b"\n    }"
 _TOO_DEEP = f"nests JSON deeper than the limit of {limits.JSON_DEPTH}"
 
 
 def decode(data: bytes, previous: Snapshot, name: str, remedy: str) -> Snapshot:
     """`name` and `remedy` go into the message about a file that cannot be read."""
-    known = {entry.text: entry for entry in previous.entries}
     try:
-        entries, other_keys = _cut_apart(data, known) or _parse_whole(data, known)
+        entries, other_keys = _cut_apart(data, previous.entries) or _parse_whole(data, previous.entries)
     except (ValueError, RecursionError) as error:
         cause = _cause(data, error)
     else:
@@ -68,21 +67,37 @@ def _cause(data: bytes, error: Exception) -> str:
     return _TOO_DEEP if isinstance(error, RecursionError) else f"is not a valid knowledge file ({error})"
 
 
-def _cut_apart(data: bytes, known: Mapping[bytes, Entry]) -> tuple[list[Entry], dict[str, Any]] | None:
+def _cut_apart(data: bytes, previous: list[Entry]) -> tuple[list[Entry], dict[str, Any]] | None:
     """None unless every piece is valid JSON by itself, which proves that the cuts fell between entries."""
-    end = data.find(b"\n    }" + _TAIL) + len(b"\n    }")
-    if not data.startswith(_HEAD) or end < len(_HEAD) or _CUT in data:
+    if not data.startswith(_HEAD):
         return None
-    texts = data[len(_HEAD) : end].replace(_BOUNDARY, b"\n    }" + _CUT + b"{\n").split(_CUT)
+    known = [entry for entry in previous if entry.text.endswith(_CLOSE)]  # those that a cut could give
+    places = {entry.text: place for place, entry in enumerate(known)}
+    entries: list[Entry] = []
+    start, expected = len(_HEAD), 0
     try:
+        while True:
+            # Most entries follow the same one as last time, and comparing is far cheaper than cutting and hashing.
+            if expected < len(known) and data.startswith(known[expected].text, start):
+                entry, expected = known[expected], expected + 1
+            elif (text := data[start : data.index(_CLOSE, start) + len(_CLOSE)]) in places:
+                entry, expected = known[places[text]], places[text] + 1
+            else:
+                # With pydantic's parser, items share their keys and short strings. It refuses half a surrogate pair.
+                entry = _entry(text, json.loads(text.decode()) if b"\\ud" in text else from_json(text))
+            entries.append(entry)
+            end = start + len(entry.text)
+            if not data.startswith(_BETWEEN, end):
+                break
+            start = end + len(_BETWEEN)
         frame = json.loads(_HEAD + data[end:], object_pairs_hook=_with_items_once)
-        entries = [known.get(text) or _entry(text, json.loads(text.decode())) for text in texts]
     except ValueError:
         return None
     return (entries, frame) if frame.pop("items") == [] else None
 
 
-def _parse_whole(data: bytes, known: Mapping[bytes, Entry]) -> tuple[list[Entry], dict[str, Any]]:
+def _parse_whole(data: bytes, previous: list[Entry]) -> tuple[list[Entry], dict[str, Any]]:
+    known = {entry.text: entry for entry in previous}
     frame = json.loads(data, object_pairs_hook=_with_items_once)
     if frame == {}:
         return [], {}

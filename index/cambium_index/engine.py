@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from cambium_index import excerpt, health, ranking
+from cambium_index import excerpt, health, memory, ranking
 from cambium_index.calibrations import Calibrations
 from cambium_index.corpus import Corpus
 from cambium_index.dense import Piece, pieces
@@ -226,6 +226,7 @@ class Engine:
                 with self._lock:
                     if self.corpus.dense and embedder.cache.is_bloated(self.corpus.dense.entries):
                         self._keep_only(embedder, self.corpus.dense.used_keys())
+            memory.release_unused()
         except Exception:
             _log.exception("Background embedding stopped; the next search starts it again")
 

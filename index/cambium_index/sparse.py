@@ -45,29 +45,31 @@ class SparseLeg:
         self._index = tantivy.Index(self._schema)
         self._index.config_reader(reload_policy="manual")
         self._searcher = self._index.searcher()
+        # Kept open, so that segments merge in the background. Closing it would make some recall wait for a merge.
+        self._writer = self._index.writer(15_000_000, 1)
         self._texts: dict[int, tuple[str, int]] = {}  # by row: " term  term ", and how many
         self._frequencies: Counter[str] = Counter()
         self._total_length = 0
         self.speller = Speller()
 
     def update(self, added: Mapping[int, Document], removed: Mapping[int, Document]) -> None:
-        with self._index.writer(15_000_000, 1) as writer:
-            for row, document in removed.items():
-                spaced, length = self._texts.pop(row)
-                self._frequencies.subtract(set(spaced.split()))
-                self._total_length -= length
-                self.speller.remove(_keyword_text(document))
-                writer.delete_documents_by_term("row", row)
-            for row, document in added.items():
-                text = _keyword_text(document)
-                terms = analysis.terms(text)
-                spaced = f" {'  '.join(terms)} "
-                self._texts[row] = spaced, len(terms)
-                self._frequencies.update(set(terms))
-                self._total_length += len(terms)
-                self.speller.add(text)
-                fields = {"row": row, "terms": spaced, "labels": list(document.labels), "time": document.time}
-                writer.add_document(tantivy.Document.from_dict(fields, self._schema))
+        for row, document in removed.items():
+            spaced, length = self._texts.pop(row)
+            self._frequencies.subtract(set(spaced.split()))
+            self._total_length -= length
+            self.speller.remove(_keyword_text(document))
+            self._writer.delete_documents_by_term("row", row)
+        for row, document in added.items():
+            text = _keyword_text(document)
+            terms = analysis.terms(text)
+            spaced = f" {'  '.join(terms)} "
+            self._texts[row] = spaced, len(terms)
+            self._frequencies.update(set(terms))
+            self._total_length += len(terms)
+            self.speller.add(text)
+            fields = {"row": row, "terms": spaced, "labels": list(document.labels), "time": document.time}
+            self._writer.add_document(tantivy.Document.from_dict(fields, self._schema))
+        self._writer.commit()
         self._index.reload()
         self._searcher = self._index.searcher()
 

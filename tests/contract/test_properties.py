@@ -71,6 +71,16 @@ def test_unchanged_entries_are_not_parsed_again():
     assert [second.items[name] is first.items[name] for name in "abc"] == [True, False, True]
 
 
+def test_entries_are_recognised_after_others_are_added_removed_or_moved():
+    def file(names):
+        return json.dumps({"items": [{"id": name, "content": name} for name in names]}, indent=2).encode()
+
+    first = decode(file("abcde"))
+    second = decode(file("xdeyab"), first)
+    assert list(second.items) == list("xdeyab")
+    assert all(second.items[name] is first.items[name] for name in "abde")
+
+
 @settings(max_examples=50)
 @given(FILES, ITEMS)
 def test_a_write_adds_its_item_and_keeps_all_else(file, value):

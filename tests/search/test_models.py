@@ -23,7 +23,7 @@ NOTES = [
 ]
 
 
-def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(world, tmp_path):
+def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(world, tmp_path, monkeypatch):
     clone = world.project()
     write_local(clone, NOTES)
     with tiny_models.hub(tiny_models.save_transformer(tmp_path / "tiny")) as hub:
@@ -64,6 +64,8 @@ def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(w
 
     # Another model of the same width gets its own vectors and calibration, and runs though it cannot be compiled.
     settings["CAMBIUM_MODEL"] = static = tiny_models.save_static(tmp_path / "static")
+    fewer = [project | {"queries": project["queries"][::4]} for project in examples.projects()]
+    monkeypatch.setattr(examples, "projects", lambda: fewer)  # the whole calibration has run above, and is slow
     preparation.prepare(profiles.resolve(str(static)), tmp_path / "cache", print)
     cambium = world.open(clone, **settings)
     assert cambium.call("recall", query="webhook signature")["retrieval"] == "hybrid"
