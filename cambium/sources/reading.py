@@ -81,6 +81,8 @@ def json_document(text: str, name: str) -> Any:
 
 
 def not_json(name: str, error: json.JSONDecodeError) -> CambiumError:
+    if not error.doc.strip():
+        return CambiumError(f"{name} is empty. If it should hold something, export it again.")
     return CambiumError(
         f"{name} is not valid JSON at line {error.lineno}, column {error.colno} ({error.msg.removesuffix(' at')}). "
         "Mend it there or, if it was cut short, export it again."

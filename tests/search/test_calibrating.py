@@ -90,6 +90,12 @@ def test_a_query_without_labels_is_never_taken_for_unanswerable(tmp_path, row):
         labelled_queries.read(tmp_path / "queries", Notes())
 
 
+def test_an_empty_query_file_is_called_empty(tmp_path):
+    (tmp_path / "queries").write_bytes(b"\n")
+    with pytest.raises(CambiumError, match="queries is empty"):
+        labelled_queries.read(tmp_path / "queries", Notes())
+
+
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.3])
 def test_the_threshold_keeps_to_the_rate_on_new_queries(rate):
     chance = np.random.default_rng(0)
