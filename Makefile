@@ -7,7 +7,7 @@ TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytor
 DATA ?=
 DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: install demo test lint model browser bench fit
+.PHONY: install demo test lint gate browser bench fit
 # Passed on as typed, so that make does not expand a question's dollar signs.
 override Q := $(value Q)
 export Q
@@ -26,8 +26,7 @@ demo: install
 	@$(BIN)/python examples/demo.py
 
 test:
-	$(MAKE) --jobs 2 --output-sync lint model browser
-	$(BIN)/python -m benchmarks.quality.gate
+	$(MAKE) --jobs 2 --output-sync browser gate lint
 	$(BIN)/python -m benchmarks.speed --quick --sizes 200
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
@@ -37,8 +36,8 @@ lint: install
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-model: install
-	$(BIN)/python -c "from benchmarks.fit import bench_for; bench_for('default')"
+gate: install
+	$(BIN)/python -m benchmarks.quality.gate
 
 # The review page's tests need one. Where it cannot be installed unasked, they are skipped.
 browser:

@@ -43,14 +43,20 @@ class Race:
         verdict = " ".join(line.rpartition("\t")[2] for line in pushed.text.splitlines() if line.startswith("!"))
         reason = f"{verdict} {pushed.reason}".strip()
         rejected = "rejected]" in verdict  # anything else leaves open what the remote did
+        contended = rejected and bool(_CONTENDED.search(reason))
+        declined = "hook declined" in verdict
         try:
             tip = fetch_tip()
             if self._git.contains(tip, commit):  # only the answer was lost
                 return True
-        except GitError:
+        except GitError as error:
+            if contended and not declined:
+                raise GitError(
+                    f"Another writer moved the {self._scope} branch, and nothing was written, because the remote could "
+                    f"not be reached again: {error}. Check the network, then try again."
+                ) from None
             raise self._failure(pushed, reason, rejected) from None
-        contended = rejected and bool(_CONTENDED.search(reason))
-        if "hook declined" in verdict or pushed.timed_out or not (contended or tip != expected):
+        if declined or pushed.timed_out or not (contended or tip != expected):
             raise self._failure(pushed, reason, rejected)
         self._lose(branch, reason, explained=tip != expected)
         return False

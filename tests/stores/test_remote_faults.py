@@ -46,6 +46,19 @@ def test_a_refusal_fails_each_write_with_the_remotes_reason_and_no_retry(rig, ca
     assert (tip(rig.remote), len(pushes.read_bytes())) == (before, len(WRITES))
 
 
+def test_a_lost_race_followed_by_an_outage_is_not_called_a_refusal(rig, cambium):
+    gate = rig.gate()
+    git(rig.clone, "config", "remote.origin.receivepack", f"{gate.shell}; git receive-pack")
+    with ThreadPoolExecutor() as pool:
+        write = pool.submit(cambium.call, "endorse", item_id="k-1")
+        gate.wait()
+        rig.seed_team(note("k-1"), note("k-2"))
+        git(rig.clone, "config", "remote.origin.uploadpack", "false")
+        gate.open()
+        with pytest.raises(CambiumError, match=r"Another writer moved the team branch.*Check the network"):
+            write.result()
+
+
 def test_a_protected_org_branch_points_to_pull_request_mode(rig):
     rig.seed_team(note("k-1"))
     script(rig.org / "hooks" / "pre-receive", "exit 1")
