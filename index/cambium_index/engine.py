@@ -226,7 +226,7 @@ class Engine:
                 with self._lock:
                     if self.corpus.dense and embedder.cache.is_bloated(self.corpus.dense.entries):
                         self._keep_only(embedder, self.corpus.dense.used_keys())
-            memory.release_unused()
+                memory.release_unused()
         except Exception:
             _log.exception("Background embedding stopped; the next search starts it again")
 
