@@ -56,7 +56,8 @@ class Scratch:
 
     def write(self, items: Iterable[Item]) -> None:
         space = Call(self.session).space
-        files.replace(space.local.path, knowledge_file(items).encode())
+        with files.locked(space.local.lock_file):  # recall counts are written in the background
+            files.replace(space.local.path, knowledge_file(items).encode())
         space.search.follow()
 
 

@@ -4,13 +4,15 @@ import fcntl
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from cambium.errors import CambiumError
 
 FileIdentity = tuple[int, int, int, int]
+_LOCK_SECONDS = 60.0
 
 
 def identity(path: Path) -> FileIdentity | None:
@@ -22,22 +24,29 @@ def identity(path: Path) -> FileIdentity | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def replace(path: Path, data: bytes) -> None:
-    """Leave either the old file or the new one, flushed to disk. The caller keeps other writers out."""
+def replace(path: Path, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
+    """Leave either the old file or the new one, flushed to disk. `last_check` may raise, to keep the old one.
+
+    Of two writers the later one wins, so a caller that builds on the old content holds a lock of its own.
+    """
     path = path.resolve()  # a symlinked file stays a symlink
     path.parent.mkdir(parents=True, exist_ok=True)
     # One fixed name, so that a killed writer's leftover is reused instead of piling up.
     temporary = path.with_name(f".{path.name}.tmp")
-    try:
-        with temporary.open("wb") as file:
+    with _sole_writer(temporary) as file:
+        try:
+            file.truncate(0)
             if path.exists():
                 shutil.copymode(path, temporary)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+            last_check()
+            temporary.replace(path)
+        except BaseException:
+            if _is_at(file, temporary):
+                temporary.unlink()
+            raise
     folder = os.open(path.parent, os.O_RDONLY)
     try:
         os.fsync(folder)
@@ -46,21 +55,41 @@ def replace(path: Path, data: bytes) -> None:
 
 
 @contextmanager
-def locked(path: Path, timeout: float = 60) -> Iterator[None]:
+def _sole_writer(temporary: Path) -> Iterator[BinaryIO]:
+    while True:
+        with temporary.open("ab") as file, _holding(file, temporary, _LOCK_SECONDS):
+            if _is_at(file, temporary):  # otherwise the writer that we waited for has renamed it into place
+                yield file
+                return
+
+
+def _is_at(file: BinaryIO, path: Path) -> bool:
+    found = identity(path)
+    return found is not None and found[0] == os.fstat(file.fileno()).st_ino
+
+
+@contextmanager
+def locked(path: Path, timeout: float = _LOCK_SECONDS) -> Iterator[None]:
     """Hold the lock file `path`. The system frees it if the process dies."""
     # Every recall takes one, and filelock's bookkeeping costs twenty times the system call.
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
+    # Opened for each use, so that threads exclude each other too.
+    with path.open("ab", buffering=0) as file, _holding(file, path, timeout):
+        yield
+
+
+@contextmanager
+def _holding(file: BinaryIO, path: Path, timeout: float) -> Iterator[None]:
     deadline = time.monotonic() + timeout
-    with path.open("ab", buffering=0) as file:  # opened for each use, so that threads exclude each other too
-        while not _took(file.fileno()):
-            if time.monotonic() >= deadline:
-                raise CambiumError(f"Another write has held {path} for over {timeout:.0f} seconds. Try again.")
-            time.sleep(0.005)
-        try:
-            yield
-        finally:
-            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough while a child that is starting has a copy
+    while not _took(file.fileno()):
+        if time.monotonic() >= deadline:
+            raise CambiumError(f"Another write has held {path} for over {timeout:.0f} seconds. Try again.")
+        time.sleep(0.005)
+    try:
+        yield
+    finally:
+        fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough while a child that is starting has a copy
 
 
 def _took(descriptor: int) -> bool:

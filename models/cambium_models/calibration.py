@@ -1,6 +1,7 @@
 """Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
 
 import math
+import secrets
 from pathlib import Path
 from typing import Literal
 
@@ -32,7 +33,7 @@ class Calibration(BaseModel):
 
     def save(self, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_suffix(".tmp")
+        temporary = path.with_suffix(f".{secrets.token_hex(4)}.tmp")  # two commands may calibrate at once
         temporary.write_text(self.model_dump_json() + "\n", encoding="utf-8")
         temporary.replace(path)
 

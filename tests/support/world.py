@@ -32,7 +32,7 @@ def local_items(clone):
 
 
 def write_local(clone, items):
-    """Edit the local store by hand."""
+    """Edit the local store by hand: in place, and with no lock."""
     local_file(clone).parent.mkdir(exist_ok=True)
     local_file(clone).write_text(json.dumps({"items": items}, indent=2), encoding="utf-8")
 
