@@ -23,6 +23,7 @@ _MAIN_SIZE = 10_000
 
 async def at_any_size(place: Site, encoder: Encoder, queries: list[str], starts: int) -> Figures:
     recall, empty_call, encoding = [], [], []
+    _, first_ever = await serving.start_up(serving.server(place), then_recall=True)  # this one saves the analysis
     async with serving.warm(serving.server(place)) as client, Client(serving.EMPTY) as empty:
         for part in (queries[start::_ROUNDS] for start in range(_ROUNDS)):
             recall += await serving.recalls(client, part)
@@ -45,6 +46,7 @@ async def at_any_size(place: Site, encoder: Encoder, queries: list[str], starts:
         "memory_mb": memory,
         "handshake": handshake,
         "first_recall": first_recall,
+        "first_recall_ever": first_ever,
         "empty_handshake": empty_handshake,
     }
 
@@ -91,9 +93,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             place = sites.build(Path(folder), size)
             thorough = size == _MAIN_SIZE and not options.quick
-            figures = anyio.run(
-                at_any_size, place, encoder, queries if thorough else queries[:600], 1 if options.quick else 3
-            )
+            starts = 1 if options.quick else 9 if thorough else 3
+            figures = anyio.run(at_any_size, place, encoder, queries if thorough else queries[:600], starts)
             if size >= _MAIN_SIZE and not options.quick:
                 figures["same_as_exact"] = yardsticks.agreement_with_exact_scan(place, queries[:200])
             if thorough:

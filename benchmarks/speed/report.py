@@ -40,6 +40,7 @@ def _rows(found: Figures, at_10_000: Figures | None) -> Iterator[tuple[str, ...]
         yield ratio("recall p50", p50, "at 10,000 items", at_10_000["recall_p50"], "≤ 3")
     yield ratio("spawn to handshake", found["handshake"], "an empty server", empty, "≤ 1.3")
     yield ratio("spawn to first hybrid recall", found["first_recall"], "that handshake", empty, "≤ 3" if main else "")
+    yield ratio("the same, with no saved analysis", found["first_recall_ever"], "that handshake", empty, "")
     yield "resident memory", f"{found['memory_mb']:,.0f} MB", "", "", "≤ 450 MB" if main else "≤ 1.5 GB"
     if "same_as_exact" in found:
         yield "top 10 the same as an exact scan", f"{found['same_as_exact']:.1%}", "", "", "≥ 99%"

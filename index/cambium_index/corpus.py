@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from cambium_index.sparse import SparseLeg
 from cambium_index.vector_cache import VectorCache
 
 _SPARE_ROWS = 1_000
+_WORTH_SAVING = 500  # documents analysed at once
+_SHARE_WORTH_SAVING = 1 / 20
 _EDGE_PUNCTUATION = "\"'`()[]<>,.?!:;"
 _LOOKS_LIKE_AN_ID = re.compile(r"(?=.*\d)[a-z]+[-_:].{2,}")
 
@@ -21,7 +24,11 @@ class Corpus:
     dense: DenseLeg | None
     _times: NDArray[np.float64]  # by row; NaN once it is removed
 
-    def __init__(self, documents: Iterable[Document] = (), cache: VectorCache | None = None) -> None:
+    def __init__(
+        self, documents: Iterable[Document] = (), cache: VectorCache | None = None, keywords: Path | None = None
+    ) -> None:
+        """`keywords` is where the analysis of many documents is kept for the next process."""
+        self._keywords = keywords
         self._build(documents, cache)
 
     def __len__(self) -> int:
@@ -58,12 +65,16 @@ class Corpus:
             return
         self._times = np.append(self._times, [document.time for document in added.values()])
         self._times[list(removed)] = np.nan
-        self.sparse.update(added, removed)
+        self._update_keywords(added, removed)
         if self.dense:
             self.dense.update(added, removed)
 
     def rebuild(self) -> None:
         self._build(list(self.documents.values()), self.dense.cache if self.dense else None)
+
+    def save_keywords(self) -> None:
+        if self._keywords and (len(self) >= _WORTH_SAVING or self._keywords.exists()):
+            self.sparse.save(self._keywords, self.documents)
 
     def key_of(self, row: int) -> str:
         return self.documents[row].key
@@ -93,6 +104,15 @@ class Corpus:
         words = (word.strip(_EDGE_PUNCTUATION) for word in text.split())
         names = {text, text.strip(_EDGE_PUNCTUATION), *filter(_LOOKS_LIKE_AN_ID.fullmatch, words)}
         return list({row for name in names for row in self._named.get(name, ())})
+
+    def _update_keywords(self, added: dict[int, Document], removed: dict[int, Document]) -> None:
+        work = len(added) + len(removed)
+        if self._keywords and not removed and len(added) == len(self) >= _WORTH_SAVING:
+            work -= self.sparse.restore(self._keywords, added)
+        self.sparse.update(added, removed)
+        # Saving takes time in proportion to the store, so a small change must not wait for it.
+        if work >= max(_WORTH_SAVING, len(self) * _SHARE_WORTH_SAVING):
+            self.save_keywords()
 
     def _build(self, documents: Iterable[Document], cache: VectorCache | None) -> None:
         self.documents: dict[int, Document] = {}

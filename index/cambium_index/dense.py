@@ -179,6 +179,15 @@ class DenseLeg:
             low, high = firsts[block[0]], firsts[block[-1] + 1] if block[-1] + 1 < len(firsts) else len(slots)
             vectors = self.cache.vectors(slots[low:high])
             self._bits[:, start + low : start + high] = np.packbits(vectors > 0, axis=1).view(np.uint64).T
-            sums = np.add.reduceat(vectors, firsts[block] - low)
+            sums = _sums(vectors, firsts[block] - low)
             self._lengths[start + firsts[block]] = np.maximum(np.linalg.norm(sums, axis=1), 1e-6)
         self._count = end
+
+
+def _sums(vectors: Floats, starts: NDArray[np.intp]) -> Floats:
+    """As `np.add.reduceat`, which goes column by column and takes several times as long."""
+    sizes, sums = np.diff(starts, append=len(vectors)), vectors[starts]
+    for place in range(1, sizes.max()):
+        longer = np.flatnonzero(sizes > place)
+        sums[longer] += vectors[starts[longer] + place]
+    return sums

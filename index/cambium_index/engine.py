@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
-from cambium_index import excerpt, health, memory, ranking
+from cambium_index import excerpt, health, keyword_file, memory, ranking
 from cambium_index.calibrations import Calibrations
 from cambium_index.corpus import Corpus
 from cambium_index.dense import Piece, pieces
@@ -42,7 +42,7 @@ class Engine:
         self.folder = folder
         self.loader = ModelLoader(model, cache)
         self.calibrations = Calibrations(calibrations)
-        self.corpus = Corpus()
+        self.corpus = Corpus(keywords=folder / keyword_file.NAME)
         self.embedder: Embedder | None = None
         self._patience = patience
         self._lock = threading.RLock()  # guards the corpus
@@ -104,6 +104,11 @@ class Engine:
         """Embed a document that is about to be stored, so that every process finds its vectors ready."""
         if embedder := self._embedder(0):
             embedder.embed(pieces(document))
+
+    def save_keywords(self) -> None:
+        """Leave the saved analysis with the present documents and no others."""
+        with self._lock:
+            self.corpus.save_keywords()
 
     def best_passage(self, text: str, query: str, key: str = "") -> str:
         """The part of a long text, from the document with this key, that best matches the query."""

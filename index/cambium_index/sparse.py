@@ -1,20 +1,22 @@
 """The keyword leg: tantivy finds the candidates by BM25, and they are scored again on exact statistics.
 
 Tantivy keeps deleted documents in its statistics until a merge, so its own scores depend on the order of past
-edits. The index is in this process's memory: nothing to lock, and nothing on disk to damage.
+edits. Its index is in this process's memory, so there is nothing to lock; only the analysis is kept on disk.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from itertools import compress
+from pathlib import Path
 from typing import NamedTuple
 
 import tantivy
 from tantivy import Occur, Query
 
-from cambium_index import analysis
+from cambium_index import analysis, keyword_file
 from cambium_index.document import Document, Filter
+from cambium_index.keyword_file import Analysed
 from cambium_index.spelling import Speller
 
 _K1 = 1.2
@@ -47,31 +49,44 @@ class SparseLeg:
         self._searcher = self._index.searcher()
         # Kept open, so that segments merge in the background. Closing it would make some recall wait for a merge.
         self._writer = self._index.writer(15_000_000, 1)
-        self._texts: dict[int, tuple[str, int]] = {}  # by row: " term  term ", and how many
+        self._texts: dict[int, Analysed] = {}  # by row
         self._frequencies: Counter[str] = Counter()
         self._total_length = 0
         self.speller = Speller()
 
     def update(self, added: Mapping[int, Document], removed: Mapping[int, Document]) -> None:
         for row, document in removed.items():
-            spaced, length = self._texts.pop(row)
-            self._frequencies.subtract(set(spaced.split()))
-            self._total_length -= length
-            self.speller.remove(_keyword_text(document))
+            self._uncount(_keyword_text(document), self._texts.pop(row))
             self._writer.delete_documents_by_term("row", row)
         for row, document in added.items():
-            text = _keyword_text(document)
-            terms = analysis.terms(text)
-            spaced = f" {'  '.join(terms)} "
-            self._texts[row] = spaced, len(terms)
-            self._frequencies.update(set(terms))
-            self._total_length += len(terms)
-            self.speller.add(text)
-            fields = {"row": row, "terms": spaced, "labels": list(document.labels), "time": document.time}
+            if row not in self._texts:
+                self._texts[row] = self._count(_keyword_text(document))
+            terms = self._texts[row].spaced
+            fields = {"row": row, "terms": terms, "labels": list(document.labels), "time": document.time}
             self._writer.add_document(tantivy.Document.from_dict(fields, self._schema))
         self._writer.commit()
         self._index.reload()
         self._searcher = self._index.searcher()
+
+    def restore(self, path: Path, documents: Mapping[int, Document]) -> int:
+        """Ahead of an empty leg's first update, take what the file knows of its documents. Counts those it spares."""
+        rows = {document.key: row for row, document in documents.items()}
+
+        def row_of(key: str, text: str) -> int | None:
+            return rows[key] if key in rows and _keyword_text(documents[rows[key]]) == text else None
+
+        if (saved := keyword_file.read(path, row_of)) is None or len(saved.outdated) >= len(saved.current):
+            return 0
+        self._texts, self._frequencies = saved.current, Counter(saved.frequencies)
+        self.speller = Speller(saved.word_uses)
+        for text, analysed in saved.outdated:
+            self._uncount(text, analysed)
+        self._total_length = sum(analysed.length for analysed in self._texts.values())
+        return len(saved.current) - len(saved.outdated)
+
+    def save(self, path: Path, documents: Mapping[int, Document]) -> None:
+        lines = ((document.key, _keyword_text(document), self._texts[row]) for row, document in documents.items())
+        keyword_file.write(path, +self._frequencies, +self.speller.uses, lines)
 
     def has_word(self, word: str) -> bool:
         return all(self._frequencies[term] for term in analysis.terms(word))
@@ -132,6 +147,18 @@ class SparseLeg:
                         pairs += (shares[place - 1] + shares[place]) / 2
             matches[row] = Match(bm25, coverage, pairs, counts)
         return matches
+
+    def _count(self, text: str) -> Analysed:
+        terms = analysis.terms(text)
+        self._frequencies.update(set(terms))
+        self._total_length += len(terms)
+        self.speller.add(text)
+        return Analysed(f" {'  '.join(terms)} ", len(terms))
+
+    def _uncount(self, text: str, analysed: Analysed) -> None:
+        self._frequencies.subtract(set(analysed.spaced.split()))
+        self._total_length -= analysed.length
+        self.speller.remove(text)
 
     def _filter_queries(self, wanted: Filter) -> list[Query]:
         parts = [Query.term_query(self._schema, "labels", label, index_option="basic") for label in wanted.labels]

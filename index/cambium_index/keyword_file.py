@@ -1,0 +1,81 @@
+"""A large store's analysed texts, saved so that the next process need not analyse them again.
+
+It is gzipped JSON lines: a header with the totals, then a line for each document. Gzip's checksum tells damage.
+"""
+
+import gzip
+import hashlib
+import json
+import unicodedata
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+import tantivy
+from filelock import FileLock
+
+NAME = "keywords.jsonl.gz"
+
+
+class Analysed(NamedTuple):
+    spaced: str  # " term  term "
+    length: int
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The totals cover both the current and the outdated documents."""
+
+    frequencies: dict[str, int]
+    word_uses: dict[str, int]
+    current: dict[int, Analysed]  # by row
+    outdated: list[tuple[str, Analysed]]  # the text of each document that has since changed or gone
+
+
+def read(path: Path, row_of: Callable[[str, str], int | None]) -> Saved | None:
+    """None if it is absent, damaged or from another analysis. `row_of` finds a document by its key and its text."""
+    with suppress(OSError, EOFError, zlib.error, ValueError, LookupError, TypeError), gzip.open(path) as file:
+        header = json.loads(file.readline())
+        if header["analysis"] != _fingerprint():
+            return None
+        saved = Saved(header["frequencies"], header["word_uses"], {}, [])
+        for key, text, spaced, length in map(json.loads, file):
+            if (row := row_of(key, text)) is None:
+                saved.outdated.append((text, Analysed(spaced, length)))
+            else:
+                saved.current[row] = Analysed(spaced, length)
+        return saved
+    return None
+
+
+def write(
+    path: Path,
+    frequencies: Mapping[str, int],
+    word_uses: Mapping[str, int],
+    documents: Iterable[tuple[str, str, Analysed]],
+) -> None:
+    """It only saves time, so it is left undone if another process is at it, or if the disk refuses."""
+    header = {"analysis": _fingerprint(), "frequencies": frequencies, "word_uses": word_uses}
+    temporary = path.with_suffix(".tmp")
+    with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):
+        try:
+            with gzip.open(temporary, "wt", compresslevel=1, encoding="ascii") as file:
+                file.write(json.dumps(header) + "\n")
+                file.writelines(json.dumps([key, text, *analysed]) + "\n" for key, text, analysed in documents)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+@cache
+def _fingerprint() -> str:
+    """Of all that decides the file's content, so that no release has to remember to raise a version number."""
+    modules = "analysis", "keyword_file", "sparse", "spelling"
+    code = b"".join(Path(__file__).with_stem(name).read_bytes() for name in modules)
+    libraries = tantivy.__version__, regex.__version__, unicodedata.unidata_version
+    return hashlib.sha256(code + repr(libraries).encode()).hexdigest()
