@@ -20,6 +20,7 @@ def queue(call: Call, query: Query) -> Context:
         "org": [row["id"] for row in review["eligible_for_org"]],
         "wording": [row["id"] for row in review["org_needs_generalization"]],
         "pending": [row["id"] for row in review["org_prs_pending"]],
+        "asks": [row["id"] for row in review["needs_asks"]],
     }
     shown = chosen(query, "list", *sorted(lists, key=lambda name: not lists[name]))
     return {

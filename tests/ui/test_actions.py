@@ -47,6 +47,18 @@ def test_generalize_offers_the_endorsement_note_as_the_rule(world):
     assert (stored["content"], stored["example"]) == (RULE, "Pass the key in gateway.py")
 
 
+def test_an_item_without_asks_is_listed_until_it_is_given_some(world):
+    store = Store(world, team=[note("k-1", RULE), note("k-2", "Freeze the clock", asks=["date tests fail at night"])])
+    visitor = store.visit()
+    listed = visitor.get("queue", list="asks")
+    assert listed.item_ids == ["k-1"]
+
+    done = visitor.send(listed.form("revise"), asks="charged twice\nthe retry billed again")
+
+    assert "Without asks 0" in done.text
+    assert remote_items(store.remote)["k-1"]["asks"] == ["charged twice", "the retry billed again"]
+
+
 def test_a_failed_push_is_shown_with_gits_reason_and_the_same_form_can_be_sent_again(world):
     store = Store(world, team=[note("k-1", RULE)])
     visitor = store.visit()
