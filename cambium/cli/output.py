@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as ProgressBar
 from rich.text import Text
 
@@ -53,7 +53,7 @@ def console(*, stderr: bool = False) -> Console:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal; elsewhere a line for each step and each tenth, on standard error."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bar = ProgressBar(*columns, console=console(stderr=True), transient=True)
     task = bar.add_task("")
     said: set[tuple[str, int]] = set()
@@ -64,7 +64,7 @@ def progress_bar() -> Iterator[Progress]:
             bar.update(task, completed=done, total=total or None, description=one_line(step, 70))
         elif (step, tenth := 10 * done // max(total, 1)) not in said:
             said.add((step, tenth))
-            print(f"{step}: {done}/{total}" if total else step, file=sys.stderr)
+            print(f"{step}: {100 * done // total}%" if total else step, file=sys.stderr)
 
     try:
         yield report

@@ -29,7 +29,7 @@ def test_a_command_shows_progress_loads_no_model_and_points_to_reindex(world, pr
     settings = {"CAMBIUM_MODEL": "default", "PYTHONPROFILEIMPORTTIME": "1"}
     done = world.cli(project, "import-memory", "json", "export.jsonl", "--json", **settings)
     assert "cambium reindex" in json.loads(done.stdout)["next_step"]
-    assert "Importing" in done.stderr
+    assert "Importing: 50%" in done.stderr
     assert "cambium.sources.ingest" in done.stderr and "cambium_index.engine" not in done.stderr
 
 
