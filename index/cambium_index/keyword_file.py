@@ -12,11 +12,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-import regex
-import tantivy
 from filelock import FileLock
 
 NAME = "keywords.jsonl.gz"
@@ -77,5 +76,5 @@ def _fingerprint() -> str:
     """Of all that decides the file's content, so that no release has to remember to raise a version number."""
     modules = "analysis", "keyword_file", "sparse", "spelling"
     code = b"".join(Path(__file__).with_stem(name).read_bytes() for name in modules)
-    libraries = tantivy.__version__, regex.__version__, unicodedata.unidata_version
+    libraries = version("tantivy"), version("regex"), unicodedata.unidata_version
     return hashlib.sha256(code + repr(libraries).encode()).hexdigest()
