@@ -78,6 +78,8 @@ def project_signals(body: str, project: str) -> list[str]:
 
 
 def _is_project_path(word: str) -> bool:
+    if "." not in word and "/" not in word:  # nearly every word, and a review reads every org item
+        return False
     # Alternatives are written with slashes too: "Node.js/Next.js", "and/or", "CI/CD".
     if all(_PRODUCTS.fullmatch(part) or _UNIVERSAL_FILES.fullmatch(part) for part in word.split("/")):
         return False
