@@ -1,5 +1,6 @@
 """Interpreter settings for Cambium's own processes. A program that imports the library keeps its own."""
 
+import atexit
 import gc
 import os
 import sys
@@ -12,3 +13,4 @@ def tune() -> None:
     sys.setswitchinterval(0.0005)
     # Items are many, long-lived and free of cycles, so each pass over them is a pause for nothing.
     gc.set_threshold(100_000, 20, 100)
+    atexit.register(gc.freeze)  # the last passes, at exit, are a fifth of a short command's time
