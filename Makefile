@@ -7,7 +7,7 @@ TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytor
 DATA ?=
 DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: install demo test lint gate browser bench fit
+.PHONY: install demo test pytest lint gate browser bench fit
 # Passed on as typed, so that make does not expand a question's dollar signs.
 override Q := $(value Q)
 export Q
@@ -26,8 +26,10 @@ demo: install
 	@$(BIN)/python examples/demo.py
 
 test:
-	$(MAKE) --jobs 2 --output-sync browser gate lint
-	$(BIN)/python -m benchmarks.speed --quick --sizes 200
+	$(MAKE) --jobs 3 gate lint pytest
+	$(BIN)/python -m benchmarks.speed --quick --sizes 100
+
+pytest: install browser
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 lint: install

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import settings as hypothesis_settings
 from cambium.settings import NAMES, settings_from
 from cambium_index import preparation
 from cambium_models import profiles
+from cambium_models.encoder import is_prepared
 from tests.support.world import World
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
@@ -17,6 +20,11 @@ MODEL_CACHE = settings_from(os.environ).cache
 HUB_CACHE = os.environ.get("HF_HOME") or str(
     Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"
 )
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that may need the model go last, so that the others run while a fresh machine compiles it."""
+    items.sort(key=lambda item: not {"prepared_model", "either"}.isdisjoint(item.fixturenames))
 
 
 @pytest.fixture
@@ -50,7 +58,10 @@ def world(tmp_path, monkeypatch):
 def prepared_model():
     """The default profile, downloaded and compiled if this machine has not done so yet."""
     profile = profiles.resolve("default")
-    preparation.prepare(profile, MODEL_CACHE, print)
+    if not is_prepared(profile, MODEL_CACHE):
+        # Not in this process, where the exporter's warnings are errors and would pass for a failed compilation.
+        done = subprocess.run([sys.executable, "-m", preparation.__name__, profile.name, MODEL_CACHE])
+        assert done.returncode == 0, (profile.folder_in(MODEL_CACHE) / preparation.FAILURE_FILE).read_text("utf-8")
     return profile
 
 

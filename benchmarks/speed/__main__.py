@@ -87,7 +87,7 @@ def main() -> None:
     options = parser.parse_args()
     preparation.prepare(yardsticks.PROFILE, MODEL_CACHE, print)
     encoder = Encoder(yardsticks.PROFILE, MODEL_CACHE)
-    queries = sites.queries()[: 100 if options.quick else 1_500]
+    queries = sites.queries()[: 50 if options.quick else 1_500]
     by_size: dict[int, Figures] = {}
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
