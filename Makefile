@@ -16,8 +16,10 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: .venv/installed
 
+# The pinned pip takes about half as long as the one that comes with Python 3.11.
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(PIP) pip
 	$(PIP) $(TORCH_SOURCE) torch
 	$(PIP) --editable '.[dev]'
 	touch $@

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from cambium.settings import NAMES, settings_from
@@ -12,7 +13,14 @@ from cambium_models import profiles
 from cambium_models.encoder import is_prepared
 from tests.support.world import World
 
-hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+hypothesis_settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 hypothesis_settings.load_profile("seeded")
 
 # Tests get a home of their own, but share the user's downloaded and compiled models.
