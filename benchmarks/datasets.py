@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from cambium.items import Item
-from cambium.labelled_queries import LabelledQuery
+from cambium.notes.items import Item
+from cambium.recall.labelled_queries import LabelledQuery
 
 NOTES = Path(__file__).parent / "notes"
 # Each writer wrote two projects, and both are on the same side, so that no writer's style is in both.

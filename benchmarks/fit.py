@@ -13,16 +13,17 @@ from pathlib import Path
 from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, Dataset
 from benchmarks.scratch import MODEL_CACHE, WORK
-from cambium.items import Held
-from cambium.search import document
-from cambium_index import fitting, training
-from cambium_index.fitting import Case
-from cambium_index.training import Bench
-from cambium_index.vector_cache import VectorCache
-from cambium_models import calibration, compiler, examples
+from cambium.notes.items import Held
+from cambium.runtime.search import document
+from cambium_index.tuning import fitting, training
+from cambium_index.tuning.fitting import Case
+from cambium_index.tuning.training import Bench
+from cambium_index.vectors.vector_cache import VectorCache
+from cambium_models import calibration, examples
 from cambium_models.calibration import KEYWORD, Calibration
-from cambium_models.encoder import Encoder
+from cambium_models.compiling import compiler
 from cambium_models.profiles import PROFILES
+from cambium_models.running.encoder import Encoder
 
 EXAMPLE_PROJECTS = ("ledger", "courier", "clinic", "vision")
 PUBLIC_SETS = ("stackfaq", "hint3-sofmattress", "gitbugs", "conala")  # never LoCoMo: it is non-commercial

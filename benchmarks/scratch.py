@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from cambium import files
-from cambium.items import Item
-from cambium.session import Session
-from cambium.settings import NAMES, settings_from
+from cambium.base import files
+from cambium.config.settings import NAMES, settings_from
+from cambium.notes.items import Item
+from cambium.runtime.session import Session
 from cambium.tools.registry import Call, no_progress
-from cambium_index.engine import Engine
+from cambium_index.serving.engine import Engine
 from cambium_models.profiles import NO_MODEL
 
 WORK = Path(__file__).parent.parent / "build" / "benchmarks"  # keeps vectors between runs

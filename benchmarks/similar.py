@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cambium import similar
-from cambium.errors import CambiumError
-from cambium.items import new_item
-from cambium.session import Session
+from cambium.base.errors import CambiumError
+from cambium.notes.items import new_item
+from cambium.recall import similar
+from cambium.runtime.session import Session
 from cambium.tools import run
 from cambium.tools.registry import Call, no_progress
-from cambium_index.similarity import WEIGHTS, Signals
+from cambium_index.compare.similarity import WEIGHTS, Signals
 from cambium_models.profiles import NO_MODEL, PROFILES
 
 _HERE = Path(__file__).parent
@@ -124,7 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=[*PROFILES, NO_MODEL], help="values of CAMBIUM_MODEL")
     parser.add_argument("--split", choices=("test", "fit"), default="test")
-    parser.add_argument("--fit", action="store_true", help="print weights for cambium_index.similarity instead")
+    parser.add_argument("--fit", action="store_true", help="print weights for cambium_index.compare.similarity instead")
     arguments = parser.parse_args()
     if arguments.fit:
         if encoders := [model for model in arguments.models if model != NO_MODEL]:

@@ -1,7 +1,7 @@
 """Knowledge recall for coding agents and KB bots."""
 
 from cambium.api import Cambium
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from cambium.version import __version__
 
 __all__ = ["Cambium", "CambiumError", "__version__"]

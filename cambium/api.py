@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from os import PathLike, fspath
 from typing import Any, Self
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 
 
 class Cambium:
@@ -15,7 +15,7 @@ class Cambium:
     """
 
     def __init__(self, project: str | PathLike[str] | None = None, settings: Mapping[str, str] | None = None) -> None:
-        from cambium.session import Session  # late, so that importing the package stays cheap for the handshake
+        from cambium.runtime.session import Session  # late, so that importing the package stays cheap for the handshake
 
         named = {} if project is None else {"CAMBIUM_REPO": fspath(project)}
         self._session = Session(overrides={**(settings or {}), **named})

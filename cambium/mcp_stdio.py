@@ -10,8 +10,8 @@ import threading
 import anyio
 from mcp.server.stdio import stdio_server
 
-from cambium import process
-from cambium.mcp_server import LazySession, build_server, without_lone_surrogates
+from cambium.base import process
+from cambium.servers.mcp_server import LazySession, build_server, without_lone_surrogates
 
 _HANDSHAKE_SECONDS = 0.5  # the longest that warming up waits for a client's second message
 
@@ -58,7 +58,7 @@ def main() -> None:
         pass  # the client has gone
     os.dup2(2, 1)  # the SDK has pointed standard output at the client again
     session.close()
-    from cambium.syncing import before_exit  # late, to keep it off the handshake's path
+    from cambium.stores.syncing import before_exit  # late, to keep it off the handshake's path
 
     before_exit()  # os._exit skips atexit, and git commands must not outlive the server
     # Every acknowledged write is durable by now, and a normal exit would wait for threads that are still indexing.

@@ -12,8 +12,8 @@ import typer.main
 from pydantic import BaseModel
 
 from cambium.cli.app import app
-from cambium.http.settings import HttpSettings
-from cambium.settings import Settings
+from cambium.config.settings import Settings
+from cambium.servers.http.settings import HttpSettings
 from cambium.tools import TOOLS
 from cambium.tools.registry import Tool
 

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from cambium.settings import NAMES, settings_from
-from cambium_index import preparation
+from cambium.config.settings import NAMES, settings_from
+from cambium_index.tuning import preparation
 from cambium_models import profiles
-from cambium_models.encoder import is_prepared
+from cambium_models.running.encoder import is_prepared
 from tests.support.world import World
 
 hypothesis_settings.register_profile(

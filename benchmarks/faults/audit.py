@@ -10,7 +10,7 @@ from benchmarks.faults.seat import Seat
 from benchmarks.faults.server import Reply, Server
 from benchmarks.faults.site import Copies, Site, Teammate
 from benchmarks.faults.workload import SYNC
-from cambium.items import SCOPES
+from cambium.notes.items import SCOPES
 
 _EMBEDDING_SECONDS = 900
 _PROBE_LIMIT = 10

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
 from benchmarks.faults.server import Reply
-from cambium.items import SCOPES, Scope
+from cambium.notes.items import SCOPES, Scope
 
 Check = Literal["lost_writes", "counted_twice", "deprecated_served", "index_differs", "crashes"]
 

@@ -17,8 +17,8 @@ from benchmarks.faults.ledger import Ledger
 from benchmarks.faults.seat import Seat
 from benchmarks.faults.server import Server
 from benchmarks.faults.site import Site, Teammate
-from cambium.items import SCOPES
-from cambium.upkeep import PUSH_STAMP
+from cambium.notes.items import SCOPES
+from cambium.writing.upkeep import PUSH_STAMP
 
 T = TypeVar("T")
 _OPERATIONS_PER_HAZARD = 70

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cambium.items import Scope
-from cambium.settings import NAMES, settings_from
+from cambium.config.settings import NAMES, settings_from
+from cambium.notes.items import Scope
 
 Copies = dict[str, list[tuple[Scope, dict[str, Any]]]]  # by id, widest first
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.quality import studies
 from benchmarks.scratch import scratch_project
-from cambium_index import metrics
+from cambium_index.tuning import metrics
 
 BASELINE = Path(__file__).parent / "baseline.json"
 # How much worse each figure may be, signed. Another CPU rounds int8 differently, which moves a few queries.

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.quality.studies import FALSE_RATE, NO_ASKS, WITH_ASKS, Measured
 from benchmarks.quality.systems import BM25, DENSE, MINILM_CUT_OFF, MINILM_FUSED, OURS
-from cambium_index import metrics
-from cambium_index.metrics import Outcome
+from cambium_index.tuning import metrics
+from cambium_index.tuning.metrics import Outcome
 
 PLOT = "quality.png"
 _COLUMNS = ("ndcg@10", "mrr", "hit@5", "right", "wrong", "false", "calibration_error")

@@ -12,11 +12,11 @@ from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS, Dataset
 from benchmarks.quality import systems
 from benchmarks.quality.systems import OURS
 from benchmarks.scratch import Scratch
-from cambium import evaluation
-from cambium.labelled_queries import LabelledQuery
+from cambium.recall import evaluation
+from cambium.recall.labelled_queries import LabelledQuery
 from cambium.tools import run
 from cambium.tools.registry import Call
-from cambium_index.metrics import Outcome
+from cambium_index.tuning.metrics import Outcome
 
 FALSE_RATE = 0.10
 WITH_ASKS, HALF_ASKS, NO_ASKS = "with asks", "half with asks", "without asks"

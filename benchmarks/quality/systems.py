@@ -8,17 +8,17 @@ import numpy as np
 
 from benchmarks.datasets import Dataset
 from benchmarks.scratch import MODEL_CACHE, WORK, Scratch
-from cambium import evaluation
-from cambium.items import Held
-from cambium.labelled_queries import LabelledQuery
-from cambium.search import document
+from cambium.notes.items import Held
+from cambium.recall import evaluation
+from cambium.recall.labelled_queries import LabelledQuery
+from cambium.runtime.search import document
 from cambium.tools.registry import Call
 from cambium_index.document import EVERYTHING
-from cambium_index.metrics import Outcome
-from cambium_index.vector_cache import VectorCache, text_key
-from cambium_models import compiler
-from cambium_models.encoder import Encoder
+from cambium_index.tuning.metrics import Outcome
+from cambium_index.vectors.vector_cache import VectorCache, text_key
+from cambium_models.compiling import compiler
 from cambium_models.profiles import MINILM, Profile
+from cambium_models.running.encoder import Encoder
 
 BM25, DENSE, MINILM_CUT_OFF, MINILM_FUSED, OURS = (
     "BM25 alone",

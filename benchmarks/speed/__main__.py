@@ -14,8 +14,8 @@ from benchmarks.scratch import MODEL_CACHE, WORK
 from benchmarks.speed import report, serving, sites, yardsticks
 from benchmarks.speed.report import Figures
 from benchmarks.speed.sites import Site
-from cambium_index import preparation
-from cambium_models.encoder import Encoder
+from cambium_index.tuning import preparation
+from cambium_models.running.encoder import Encoder
 
 _ROUNDS = 10  # recall and its floor take turns, so that a busy moment hits both
 _MAIN_SIZE = 10_000

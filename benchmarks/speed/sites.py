@@ -12,12 +12,12 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS
 from benchmarks.scratch import MODEL_CACHE, WORK, isolated_settings, knowledge_file
-from cambium.items import SCOPES, Held, Item, new_item
-from cambium.search import document
-from cambium_index.dense import Piece, pieces
-from cambium_index.vector_cache import VectorCache
-from cambium_models.encoder import Encoder
+from cambium.notes.items import SCOPES, Held, Item, new_item
+from cambium.runtime.search import document
+from cambium_index.vectors.dense import Piece, pieces
+from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.profiles import PROFILES
+from cambium_models.running.encoder import Encoder
 from cambium_models.vectors import unit
 
 REAL_VECTORS_UP_TO = 10_000  # items; the vectors of further ones are synthetic

@@ -14,16 +14,17 @@ from benchmarks.quality import studies
 from benchmarks.scratch import MODEL_CACHE, scratch_project
 from benchmarks.speed import sites
 from benchmarks.speed.sites import Site
-from cambium.items import Held
-from cambium.search import document
-from cambium.session import Session
+from cambium.notes.items import Held
+from cambium.runtime.search import document
+from cambium.runtime.session import Session
 from cambium.tools.registry import Call, no_progress
-from cambium_index import metrics
-from cambium_index.dense import pieces
-from cambium_index.vector_cache import VectorCache
-from cambium_models import manifest, reference
-from cambium_models.encoder import Encoder
+from cambium_index.tuning import metrics
+from cambium_index.vectors.dense import pieces
+from cambium_index.vectors.vector_cache import VectorCache
+from cambium_models import manifest
 from cambium_models.profiles import PROFILES
+from cambium_models.running import reference
+from cambium_models.running.encoder import Encoder
 
 T = TypeVar("T")
 PROFILE = PROFILES["default"]

@@ -10,10 +10,10 @@ from typing import Any
 
 from platformdirs import user_state_path
 
-from cambium import files
 from cambium.agents import json_text, toml_text
 from cambium.agents.changes import Change
-from cambium.errors import CambiumError
+from cambium.base import files
+from cambium.base.errors import CambiumError
 
 Config = dict[str, Any]
 _BOM = "\ufeff"

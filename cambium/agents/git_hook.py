@@ -5,11 +5,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from cambium import files
 from cambium.agents.changes import Change
 from cambium.agents.launch import Launch
-from cambium.errors import CambiumError
-from cambium.stores.git_command import Git
+from cambium.base import files
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
 
 _MARK = "# added by cambium install git-hook"
 _OUR_LINE = re.compile(rf"^.*{_MARK}\n", re.MULTILINE)

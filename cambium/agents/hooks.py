@@ -12,10 +12,11 @@ from typing import Any, NoReturn
 
 from filelock import FileLock
 
-from cambium import clock, files, syncing
 from cambium.agents.primer import primer_text
 from cambium.agents.targets import Event
-from cambium.session import Session
+from cambium.base import clock, files
+from cambium.runtime.session import Session
+from cambium.stores import syncing
 from cambium.tools import run
 
 _PRIMER_SECONDS = 5.0

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Literal, NotRequired, TypedDict
 
-from cambium import config_file
 from cambium.agents import clients, git_hook, project
 from cambium.agents.changes import Action, Change
 from cambium.agents.launch import Launch
 from cambium.agents.targets import Target
-from cambium.home import Clone
-from cambium.settings import settings_from
-from cambium.stores.git_command import Git
+from cambium.base.git_command import Git
+from cambium.config import config_file
+from cambium.config.home import Clone
+from cambium.config.settings import settings_from
 from cambium.tools.registry import Call
 
 _NEXT_STEPS: dict[Target, str] = {

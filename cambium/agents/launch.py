@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cambium.agents.targets import Event
-from cambium.errors import CambiumError
-from cambium.settings import given, settings_from
+from cambium.base.errors import CambiumError
+from cambium.config.settings import given, settings_from
 
 _DISTRIBUTION = "cambium-recall"
 # The project is found from the working folder, and the agent's name is saved in the user's own config file.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cambium.text import one_line
+from cambium.base.text import one_line
 
 _LINE = 450  # with a bounded number of lines, this bounds what every session pays
 _MOST_WARNINGS = 3

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cambium import config_file
-from cambium.errors import CambiumError
-from cambium.home import Clone, find_clone
-from cambium.settings import settings_from
-from cambium.stores.git_command import Git
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
+from cambium.config import config_file
+from cambium.config.home import Clone, find_clone
+from cambium.config.settings import settings_from
 
 
 def clone_here(environment: Mapping[str, str]) -> Clone | None:

@@ -8,10 +8,10 @@ import typer
 
 from cambium.agents import project
 from cambium.agents.targets import Event, Target
+from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.maintenance import reindexed
 from cambium.cli.output import AsJson, console, finish, plain
-from cambium.errors import CambiumError
 from cambium.tools.registry import Call
 from cambium.tools.setup import setup
 

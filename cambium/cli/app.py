@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cambium import process
+from cambium.base import process
 from cambium.cli import agents, checkup, maintenance, quality, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
+from cambium.base.text import one_line
 from cambium.cli.library import reply_of
 from cambium.cli.output import DONE, FAILED, AsJson, console, finish, plain
-from cambium.text import one_line
 
 commands = typer.Typer()
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from cambium.base.errors import CambiumError
 from cambium.cli.output import progress_bar
-from cambium.errors import CambiumError
-from cambium.session import Session
+from cambium.runtime.session import Session
 from cambium.tools import answer
 from cambium.tools.registry import Call
 

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import AsJson, finish
-from cambium.errors import CambiumError
 from cambium.tools.registry import Call
 from cambium.tools.status import sync_states
 

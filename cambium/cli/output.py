@@ -13,8 +13,8 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemaini
 from rich.progress import Progress as ProgressBar
 from rich.text import Text
 
+from cambium.base.text import one_line
 from cambium.cli.readable import Line, plain, printable, reply_lines
-from cambium.text import one_line
 from cambium.tools.registry import Progress
 
 __all__ = ["BAD_USAGE", "DONE", "FAILED", "NO_MATCH", "AsJson", "console", "finish", "plain", "progress_bar"]

@@ -10,7 +10,7 @@ from cambium.cli.output import AsJson, finish
 from cambium.tools.registry import Call
 
 if TYPE_CHECKING:
-    from cambium.labelled_queries import LabelledQuery
+    from cambium.recall.labelled_queries import LabelledQuery
 
 commands = typer.Typer()
 _QUERIES = 'JSON Lines of {"query": ..., "relevant": ids}; with no ids, nothing should answer the query.'
@@ -19,7 +19,7 @@ _QUERIES = 'JSON Lines of {"query": ..., "relevant": ids}; with no ids, nothing 
 @commands.command("eval")
 def evaluate(queries: Annotated[Path, typer.Argument(help=_QUERIES)], as_json: AsJson = False) -> None:
     """Measure ranking, false answers and calibration on your own labelled queries. Counts no recalls."""
-    from cambium import evaluation
+    from cambium.recall import evaluation
 
     reply = reply_of(lambda call: evaluation.evaluate(call, _read(call, queries)))
     finish(reply if as_json or "error" in reply else _as_tables(reply), as_json)
@@ -28,13 +28,13 @@ def evaluate(queries: Annotated[Path, typer.Argument(help=_QUERIES)], as_json: A
 @commands.command()
 def calibrate(queries: Annotated[Path | None, typer.Argument(help=_QUERIES)] = None, as_json: AsJson = False) -> None:
     """Refit the probabilities and the threshold to your labelled queries and this clone's feedback."""
-    from cambium import evaluation
+    from cambium.recall import evaluation
 
     finish(reply_of(lambda call: evaluation.calibrate(call, _read(call, queries) if queries else [])), as_json)
 
 
 def _read(call: Call, path: Path) -> list["LabelledQuery"]:
-    from cambium import labelled_queries
+    from cambium.recall import labelled_queries
     from cambium.sources.record import Notes
 
     notes = Notes()

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
-from cambium import clock
-from cambium.items import SCOPES
-from cambium.text import one_line
+from cambium.base import clock
+from cambium.base.text import one_line
+from cambium.notes.items import SCOPES
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
 _STAMP_KEY = re.compile(r"at|.*_at|last_verified|last_asked")

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import finish
-from cambium.errors import CambiumError
-from cambium.session import Session
+from cambium.runtime.session import Session
 from cambium.tools import answer
 from cambium.tools.registry import Call
 
@@ -24,7 +24,7 @@ def ui(
     """Open the review page, to search, endorse, promote and retire knowledge in a browser."""
     import webbrowser
 
-    from cambium.ui.server import ReviewServer
+    from cambium.servers.ui.server import ReviewServer
 
     # Like any command, it may act as git's user. Like a server, it must not wait long for the model.
     person = reply_of(lambda call: {"agent": call.agent})

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from cambium.base.errors import CambiumError
 from cambium.cli.output import finish
-from cambium.errors import CambiumError
 
 _LOOPBACK = "127.0.0.1"
 _PORT = 8765
@@ -29,7 +29,7 @@ def serve(
 ) -> None:
     """Speak MCP on standard input and output, or over HTTP."""
     if http:
-        from cambium.http import server
+        from cambium.servers.http import server
 
         try:
             server.main(_LOOPBACK if host is None else host, _PORT if port is None else port, writable=writable)

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from typer.core import TyperCommand
 
+from cambium.base.errors import BadArguments
 from cambium.cli import output
-from cambium.errors import BadArguments
-from cambium.session import Session
+from cambium.runtime.session import Session
 from cambium.tools import TOOLS, run, validated
 from cambium.tools.registry import Tool
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Literal, TypedDict
 
+from cambium.base.errors import CambiumError
 from cambium.doctor import configuration, index, restoring, stores
 from cambium.doctor.finding import Finding, broken
 from cambium.doctor.restoring import Restored
-from cambium.errors import CambiumError
+from cambium.runtime.workspace import Workspace
 from cambium.tools.registry import Call
-from cambium.workspace import Workspace
 
 
 class Report(TypedDict):

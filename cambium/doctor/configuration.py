@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 
 from cambium.doctor.finding import Finding, broken, ok, warning
-from cambium.session import State
-from cambium.workspace import Workspace
+from cambium.runtime.session import State
+from cambium.runtime.workspace import Workspace
 
 _LOW_BYTES = 100 * 2**20
 

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from cambium.doctor.finding import Finding, broken, counted, ok, warning
-from cambium.search import document
-from cambium.workspace import Workspace
-from cambium_index import preparation
-from cambium_index.calibrations import Calibrations
-from cambium_index.dense import pieces
-from cambium_index.model_loader import Ready
-from cambium_index.vector_cache import VectorCache
+from cambium.runtime.search import document
+from cambium.runtime.workspace import Workspace
+from cambium_index.serving.calibrations import Calibrations
+from cambium_index.serving.model_loader import Ready
+from cambium_index.tuning import preparation
+from cambium_index.vectors.dense import pieces
+from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models import manifest, profiles
-from cambium_models.encoder import Encoder, is_prepared
 from cambium_models.profiles import NO_MODEL, Model, ModelError, Profile
+from cambium_models.running.encoder import Encoder, is_prepared
 
 _REINDEX = "Run `cambium reindex`."
 
@@ -60,7 +60,7 @@ def _is_damaged(model: Model, cache: Path) -> bool:
     found = manifest.read(folder)
     if found is None:
         return (folder / manifest.FILE_NAME).exists()
-    from cambium_models.runtime import CompiledModel
+    from cambium_models.running.runtime import CompiledModel
 
     try:
         return (

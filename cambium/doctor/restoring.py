@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
-from cambium import github
-from cambium.errors import CambiumError
-from cambium.items import Scope
-from cambium.proposal_branch import ProposalBranch
-from cambium.stores import codec, git_plumbing
+from cambium.base.errors import CambiumError
+from cambium.notes.items import Scope
+from cambium.notes.snapshot import Draft, Snapshot
+from cambium.stores import codec, git_plumbing, github
 from cambium.stores.git_push import Race
 from cambium.stores.git_store import GitStore
-from cambium.stores.snapshot import Draft, Snapshot
+from cambium.stores.proposal_branch import ProposalBranch
 from cambium.stores.tracked_branch import Sighting
 
 RESTORE_BRANCH = "cambium/restore"

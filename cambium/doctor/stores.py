@@ -3,15 +3,15 @@
 import shlex
 from collections.abc import Iterator
 
-from cambium import limits
+from cambium.base import limits
+from cambium.base.git_command import GitError
+from cambium.base.text import one_line
 from cambium.doctor import restoring
 from cambium.doctor.finding import Finding, broken, counted, ok, warning
+from cambium.notes.snapshot import Snapshot
+from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing
-from cambium.stores.git_command import GitError
 from cambium.stores.git_store import GitStore
-from cambium.stores.snapshot import Snapshot
-from cambium.text import one_line
-from cambium.workspace import Workspace
 
 _NEARLY_FULL = 0.8
 

@@ -5,11 +5,11 @@ import re
 
 from pydantic import ValidationError
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
 from cambium.sources.board import FILE_NAME, Board, claims_in
 from cambium.sources.claims import Claim, Cursor
 from cambium.sources.record import Batch, Legacy, Notes, Record, tidy
-from cambium.text import one_line
 
 SYSTEM = "agentsync"
 _MOST_FILES = 25

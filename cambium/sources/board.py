@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from cambium.errors import CambiumError
-from cambium.home import find_clone_at
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
+from cambium.config.home import find_clone_at
+from cambium.runtime.workspace import Workspace
 from cambium.sources.reading import decoded, json_document
 from cambium.sources.record import Notes, Unavailable
 from cambium.stores import git_plumbing
-from cambium.stores.git_command import Git
 from cambium.stores.tracked_branch import TrackedBranch
-from cambium.workspace import Workspace
 
 FILE_NAME = "claims.json"
 _COMMITS_AT_ONCE = 250

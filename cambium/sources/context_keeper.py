@@ -6,9 +6,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cambium import limits
-from cambium.errors import CambiumError
-from cambium.items import ItemType
+from cambium.base import limits
+from cambium.base.errors import CambiumError
+from cambium.notes.items import ItemType
 from cambium.sources.fields import Fields, as_text, folded
 from cambium.sources.reading import decoded, json_document, read_bytes, read_json_text, refuse_oversize
 from cambium.sources.record import Batch, Legacy, Notes, Record, Unavailable, digest

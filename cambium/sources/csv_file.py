@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from cambium import limits
-from cambium.errors import CambiumError
+from cambium.base import limits
+from cambium.base.errors import CambiumError
 from cambium.sources.fields import BODY, TITLE, Fields, plain_name
 from cambium.sources.reading import read_text
 from cambium.sources.record import Notes, Record, digest, tidy

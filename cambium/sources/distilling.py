@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cambium import files
-from cambium.errors import CambiumError
+from cambium.base import files
+from cambium.base.errors import CambiumError
+from cambium.notes.snapshot import Draft
 from cambium.sources import agentsync, context_keeper
 from cambium.sources.board import Board
 from cambium.sources.claims import Claim, Cursor
@@ -11,7 +12,6 @@ from cambium.sources.identity import project_identity
 from cambium.sources.ingest import Ingest, Tally, memo
 from cambium.sources.record import Batch, Notes, Unavailable
 from cambium.sources.substrates import context_keeper_place
-from cambium.stores.snapshot import Draft
 from cambium.tools.registry import Call
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from cambium.items import ItemType
+from cambium.base.text import split_tags
+from cambium.notes.items import ItemType
 from cambium.sources.record import Record
-from cambium.text import split_tags
 
 BODY = ("content", "text", "body", "memory", "note")
 TITLE = ("title", "name", "summary")

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from cambium.base.git_command import Git
+from cambium.runtime.workspace import Workspace
 from cambium.sources.record import digest
-from cambium.stores.git_command import Git
-from cambium.workspace import Workspace
 
 
 def project_identity(space: Workspace) -> str:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
 from cambium.sources import csv_file, json_file, markdown_file
 from cambium.sources.reading import checked_size, refuse_oversize
 from cambium.sources.record import Batch, Notes, Record, digest
-from cambium.text import one_line
 from cambium.tools.registry import Progress
 
 _NOT_NOTES = {".git", ".cambium", ".tox", ".pytest_cache", ".trash", "node_modules", "site-packages"}

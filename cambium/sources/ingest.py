@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cambium import clock, lifecycle, limits
-from cambium.errors import CambiumError
-from cambium.items import Held, Item, new_item
+from cambium.base import clock, limits
+from cambium.base.errors import CambiumError
+from cambium.notes import lifecycle
+from cambium.notes.items import Held, Item, new_item
+from cambium.notes.snapshot import Draft
 from cambium.sources import tracking
 from cambium.sources.matching import Matcher
 from cambium.sources.record import Batch, Notes, Record, digest
-from cambium.stores.snapshot import Draft
 from cambium.tools.registry import Call
 
 _ID_DIGITS = 12  # with the 8 of a captured item, one import of 50,000 records in four would hold a collision

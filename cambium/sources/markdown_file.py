@@ -10,11 +10,11 @@ from typing import NamedTuple
 import yaml
 from markdown_it import MarkdownIt
 
-from cambium import limits
+from cambium.base import limits
+from cambium.base.text import one_line
 from cambium.sources.fields import Fields, says_retired
 from cambium.sources.reading import read_text
 from cambium.sources.record import Notes, Record, digest, tidy
-from cambium.text import one_line
 
 SUFFIXES = (".md", ".markdown", ".mdx", ".mdc")
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?!\n)(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from cambium.items import Held
+from cambium.notes.items import Held
 from cambium.sources.record import Batch, Record, tidy
 from cambium.sources.tracking import tracking
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import charset_normalizer
 
-from cambium import limits
-from cambium.errors import CambiumError
+from cambium.base import limits
+from cambium.base.errors import CambiumError
 from cambium.sources.record import Notes
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]  # short texts cannot tell other code pages apart

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from cambium.errors import CambiumError
-from cambium.items import ItemType
-from cambium.text import distinct, encodable, repaired
+from cambium.base.errors import CambiumError
+from cambium.base.text import distinct, encodable, repaired
+from cambium.notes.items import ItemType
 
 _MOST_WARNINGS = 20
 

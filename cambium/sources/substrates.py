@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from cambium.catalog import Catalog
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
+from cambium.runtime.workspace import Workspace
 from cambium.sources import context_keeper
 from cambium.sources.board import Board
-from cambium.workspace import Workspace
+from cambium.stores.catalog import Catalog
 
 _COUNTED_AS = {"agentsync": "agentsync", context_keeper.SYSTEM: "context_keeper"}
 

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal, TypedDict, cast
 
-from cambium import clock, lifecycle, limits
-from cambium.items import Held, Item, Scope, within_limits
+from cambium.base import clock, limits
+from cambium.base.text import distinct, one_line
+from cambium.notes import lifecycle
+from cambium.notes.items import Held, Item, Scope, within_limits
 from cambium.sources.record import Record, tidy
-from cambium.text import distinct, one_line
 
 Difference = Literal["edited", "retired", "revived"]
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from cambium import lifecycle, limits
-from cambium.items import Held
+from cambium.base import limits
+from cambium.notes import lifecycle
+from cambium.notes.items import Held
 from cambium.sources.claims import Claim
 from cambium.tools.registry import Call
 
@@ -20,7 +21,7 @@ def due_for_a_check(call: Call, finished: list[Claim], own_ids: Collection[str])
     scopes = [scope for scope, store in space.shared.items() if finished and store.snapshot().items]
     if not scopes:
         return []
-    from cambium.search import wanted
+    from cambium.runtime.search import wanted
 
     catalog = call.read(searchable=True)
     newest = sorted(finished, key=lambda claim: claim.updated_at)[-_MOST_CLAIMS:]

@@ -12,10 +12,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from cambium import limits
-from cambium.items import Item
-from cambium.stores.snapshot import Draft, Entry, Snapshot
-from cambium.text import one_line
+from cambium.base import limits
+from cambium.base.text import one_line
+from cambium.notes.items import Item
+from cambium.notes.snapshot import Draft, Entry, Snapshot
 
 FILE_NAME = "knowledge.json"
 

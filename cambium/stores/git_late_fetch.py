@@ -5,9 +5,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from cambium import files
-from cambium.errors import CambiumError
-from cambium.stores.git_command import Git
+from cambium.base import files
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
 from cambium.stores.tracked_branch import TrackedBranch
 
 

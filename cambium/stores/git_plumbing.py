@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from cambium.stores.git_command import Git, GitError
+from cambium.base.git_command import Git, GitError
 
 _FETCH_ATTEMPTS = 4
 

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Callable
 
-from cambium.stores.git_command import Git, GitError, Outcome
+from cambium.base.git_command import Git, GitError, Outcome
 
 RACE_SECONDS = 90  # how long a write keeps trying while other writers keep winning
 _UNEXPLAINED_REJECTIONS = 5  # a winner's update can be invisible for a moment; a stuck lock on the remote stays so

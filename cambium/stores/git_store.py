@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from cambium import files, limits
-from cambium.errors import CambiumError
-from cambium.items import Scope
-from cambium.merging import replay
+from cambium.base import files, limits
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import GitError, GitTimeoutError
+from cambium.notes.items import Scope
+from cambium.notes.merging import replay
+from cambium.notes.snapshot import Change, Draft, Snapshot, T
 from cambium.stores import codec, git_plumbing
-from cambium.stores.git_command import GitError, GitTimeoutError
 from cambium.stores.git_push import RACE_SECONDS, Race
-from cambium.stores.snapshot import Change, Draft, Snapshot, T
 from cambium.stores.tracked_branch import Sighting, TrackedBranch
 
 _REMEDY = "fix it in a commit, or run `cambium doctor --restore` to bring back the last good version."

@@ -2,11 +2,11 @@
 
 import threading
 
-from cambium import files
-from cambium.errors import CambiumError
-from cambium.home import Home
+from cambium.base import files
+from cambium.base.errors import CambiumError
+from cambium.config.home import Home
+from cambium.notes.snapshot import Change, Draft, Snapshot, T
 from cambium.stores import codec
-from cambium.stores.snapshot import Change, Draft, Snapshot, T
 
 _REMEDY = "fix the JSON by hand, or move the file away to start afresh."
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from cambium import files
-from cambium.errors import CambiumError
+from cambium.base import files
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git, GitTimeoutError
 from cambium.stores import git_plumbing
-from cambium.stores.git_command import Git, GitTimeoutError
 
 
 class Sighting(BaseModel):

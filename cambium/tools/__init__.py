@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cambium import limits
-from cambium.errors import BadArguments, CambiumError, Refusal
-from cambium.session import Session
-from cambium.text import encodable, one_line
+from cambium.base import limits
+from cambium.base.errors import BadArguments, CambiumError, Refusal
+from cambium.base.text import encodable, one_line
+from cambium.runtime.session import Session
 from cambium.tools.registry import TOOLS, Call, Progress, Tool, no_progress
 
 __all__ = ["TOOLS", "answer", "run", "validated"]

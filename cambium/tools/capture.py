@@ -4,14 +4,15 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
 
-from cambium import clock, editing
-from cambium.errors import CambiumError, Refusal
-from cambium.items import Item, ItemType, Scope, new_id, new_item
-from cambium.similar import stored_like
-from cambium.stores.snapshot import Draft
-from cambium.text import distinct, one_line, split_tags
+from cambium.base import clock
+from cambium.base.errors import CambiumError, Refusal
+from cambium.base.text import distinct, one_line, split_tags
+from cambium.notes.items import Item, ItemType, Scope, new_id, new_item
+from cambium.notes.snapshot import Draft
+from cambium.recall.similar import stored_like
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import AskList, Proposed, TagList, proposed, shown
+from cambium.writing import editing
 
 _MOST_SIMILAR = 3
 _SIMILAR_CHARACTERS = 500

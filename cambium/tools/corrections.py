@@ -4,12 +4,14 @@ from typing import Annotated, Any, TypedDict
 
 from pydantic import Field
 
-from cambium import clock, editing, lifecycle, specificity
-from cambium.errors import CambiumError
-from cambium.items import Item, Scope, check_size, within_limits
-from cambium.text import distinct, split_tags
+from cambium.base import clock
+from cambium.base.errors import CambiumError
+from cambium.base.text import distinct, split_tags
+from cambium.notes import lifecycle, specificity
+from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, item_reply, shown
+from cambium.writing import editing
 
 
 class WholeItem(TypedDict):

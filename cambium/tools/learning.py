@@ -4,13 +4,15 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
 
-from cambium import clock, editing, gap_log, gaps, labels, limits
-from cambium.errors import CambiumError, Refusal
-from cambium.items import Item, check_size
-from cambium.secret_check import secret_kinds
+from cambium.base import clock, limits
+from cambium.base.errors import CambiumError, Refusal
+from cambium.notes.items import Item, check_size
+from cambium.notes.secret_check import secret_kinds
+from cambium.recall import gap_log, gaps, labels
 from cambium.tools.recall import MOST_RESULTS, filters, find
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import Proposed, proposed
+from cambium.writing import editing
 
 _MOST_GAPS = 100
 

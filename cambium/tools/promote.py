@@ -5,14 +5,16 @@ from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
 
-from cambium import clock, editing, lifecycle, promotion, specificity
-from cambium.catalog import Catalog
-from cambium.errors import CambiumError, Refusal
-from cambium.items import SCOPES, Item, Scope, check_size
-from cambium.secret_check import refuse_secrets
-from cambium.stores.snapshot import Draft
+from cambium.base import clock
+from cambium.base.errors import CambiumError, Refusal
+from cambium.notes import lifecycle, specificity
+from cambium.notes.items import SCOPES, Item, Scope, check_size
+from cambium.notes.secret_check import refuse_secrets
+from cambium.notes.snapshot import Draft
+from cambium.stores.catalog import Catalog
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import Proposed, shown
+from cambium.writing import editing, promotion
 
 
 class PromoteReply(Proposed):

@@ -4,11 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDic
 
 from pydantic import Field
 
-from cambium import clock, gap_log, limits
-from cambium.catalog import Catalog
-from cambium.errors import CambiumError
-from cambium.items import Held, Scope
-from cambium.text import split_tags
+from cambium.base import clock, limits
+from cambium.base.errors import CambiumError
+from cambium.base.text import split_tags
+from cambium.notes.items import Held, Scope
+from cambium.recall import gap_log
+from cambium.stores.catalog import Catalog
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import TagList
 
@@ -84,7 +85,7 @@ def recall(
 
 
 def filters(call: Call, scope: str = "auto", *, tags: str | list[str] = "", since: str = "", **fields: str) -> "Filter":
-    from cambium.search import wanted
+    from cambium.runtime.search import wanted
 
     moment = clock.parse(since.strip())
     if since and moment is None:

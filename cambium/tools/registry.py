@@ -8,10 +8,10 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, create_model
 
-from cambium.catalog import Catalog
-from cambium.errors import CambiumError
-from cambium.session import Session
-from cambium.workspace import Workspace
+from cambium.base.errors import CambiumError
+from cambium.runtime.session import Session
+from cambium.runtime.workspace import Workspace
+from cambium.stores.catalog import Catalog
 
 Progress = Callable[[int, int, str], None]  # done, total, and what is being done
 # read: changes no item. write: adds or stamps. rewrite: replaces or retires. host: reaches the server's own files.

@@ -5,12 +5,14 @@ from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
 
-from cambium import clock, lifecycle, markdown, pull_requests, specificity
-from cambium.errors import CambiumError
-from cambium.items import Held, Item, Scope
-from cambium.stores.snapshot import Draft
-from cambium.syncing import no_remote_warning
-from cambium.text import one_line
+from cambium.base import clock
+from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
+from cambium.notes import lifecycle, markdown, specificity
+from cambium.notes.items import Held, Item, Scope
+from cambium.notes.snapshot import Draft
+from cambium.stores import pull_requests
+from cambium.stores.syncing import no_remote_warning
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import Proposed, proposed
 

@@ -6,12 +6,12 @@ from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import Field, TypeAdapter, ValidationError
 
-from cambium import config_file
-from cambium.errors import CambiumError
-from cambium.home import Clone, find_clone, find_clone_at
-from cambium.settings import GitName, Settings, settings_from, user_path
-from cambium.stores.git_command import Git
-from cambium.text import one_line
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
+from cambium.base.text import one_line
+from cambium.config import config_file
+from cambium.config.home import Clone, find_clone, find_clone_at
+from cambium.config.settings import GitName, Settings, settings_from, user_path
 from cambium.tools.registry import Call, tool
 from cambium.tools.status import StatusReply, status
 

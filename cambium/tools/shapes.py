@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import BeforeValidator, Field
 
-from cambium.editing import Edited
-from cambium.items import Item, Scope
-from cambium.pull_requests import Proposal
+from cambium.notes.items import Item, Scope
+from cambium.stores.pull_requests import Proposal
+from cambium.writing.editing import Edited
 
 
 def _sent_as_json(value: object) -> object:

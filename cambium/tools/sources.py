@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDic
 
 from pydantic import Field
 
-from cambium.errors import CambiumError
-from cambium.items import Item
+from cambium.base.errors import CambiumError
+from cambium.notes.items import Item
+from cambium.runtime.workspace import Workspace
 from cambium.sources.record import Notes
 from cambium.sources.tracking import StaleCopy
 from cambium.tools.registry import Call, tool
 from cambium.tools.reports import StaleEntry, stale_entry
 from cambium.tools.shapes import shown
-from cambium.workspace import Workspace
 
 if TYPE_CHECKING:
     from cambium.sources.distilling import Distilled

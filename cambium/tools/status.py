@@ -4,12 +4,12 @@ import time
 from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
-from cambium.catalog import Catalog
-from cambium.items import SCOPES, Scope
-from cambium.session import Gap
+from cambium.notes.items import SCOPES, Scope
+from cambium.runtime.session import Gap
+from cambium.runtime.workspace import Workspace
+from cambium.stores.catalog import Catalog
 from cambium.tools.registry import Call, tool
 from cambium.version import __version__
-from cambium.workspace import Workspace
 
 
 class ScopeCounts(TypedDict):

@@ -5,11 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from cambium import clock, editing, lifecycle, specificity
-from cambium.errors import CambiumError
-from cambium.items import Item, Scope, check_size, within_limits
+from cambium.base import clock
+from cambium.base.errors import CambiumError
+from cambium.notes import lifecycle, specificity
+from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.tools.registry import Call, tool
 from cambium.tools.shapes import ItemId, ItemReply, Proposed, item_reply, proposed
+from cambium.writing import editing
 
 
 class VerifyReply(ItemReply):

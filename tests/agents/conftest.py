@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from cambium.agents import installing
-from cambium.session import Session
+from cambium.runtime.session import Session
 from cambium.tools import answer
 from cambium.tools.registry import Call
 

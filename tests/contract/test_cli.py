@@ -11,7 +11,7 @@ import pytest
 from rich.cells import cell_len
 from typer.testing import CliRunner
 
-from cambium import files
+from cambium.base import files
 from cambium.cli.app import app
 from cambium.tools import TOOLS
 from tests.support.world import BIN, local_items, write_local
@@ -20,7 +20,7 @@ LONG = "Refunds need an idempotency key, because 支付服务 the payment provid
 # The command, saying when it is about to wait for the store's lock.
 ANNOUNCING = """
 import signal
-from cambium import files
+from cambium.base import files
 from cambium.cli.app import main
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored

@@ -3,8 +3,9 @@ import shutil
 
 import pytest
 
-from cambium import Cambium, CambiumError, config_file
-from cambium.settings import settings_from
+from cambium import Cambium, CambiumError
+from cambium.config import config_file
+from cambium.config.settings import settings_from
 from cambium.tools import TOOLS
 from tests.support.world import git, local_items
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from cambium.errors import Refusal
-from cambium.items import Item
-from cambium.secret_check import refuse_secrets, secret_kinds
-from cambium.specificity import project_signals
+from cambium.base.errors import Refusal
+from cambium.notes.items import Item
+from cambium.notes.secret_check import refuse_secrets, secret_kinds
+from cambium.notes.specificity import project_signals
 
 NOTES = Path(__file__).parents[2] / "benchmarks" / "notes"
 # Put together here, so that no scanner takes this file for a leak.

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
-from cambium import markdown
-from cambium.items import Item
-from cambium.text import repaired
+from cambium.base.text import repaired
+from cambium.notes import markdown
+from cambium.notes.items import Item
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).use(dollarmath_plugin)
 MARKUP = [

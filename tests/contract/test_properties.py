@@ -3,11 +3,11 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cambium import lifecycle
-from cambium.items import Item
-from cambium.merging import merged
+from cambium.notes import lifecycle
+from cambium.notes.items import Item
+from cambium.notes.merging import merged
+from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores import codec
-from cambium.stores.snapshot import Draft, Snapshot
 
 TEXTS = st.sampled_from(["", "a", "é\u2028", "\n    },\n    {\n", "\n    }\n  ]", '"\\', "\0", "\ud83d"])
 VALUES = st.recursive(

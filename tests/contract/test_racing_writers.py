@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.scratch import scratch_project
-from cambium import CambiumError, files
-from cambium.home import Home
-from cambium.items import Item
+from cambium import CambiumError
+from cambium.base import files
+from cambium.config.home import Home
+from cambium.notes.items import Item
 from cambium.stores.local import LocalStore
 from cambium_models import calibration
 from tests.support.world import local_file, local_items, write_local

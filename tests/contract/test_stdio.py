@@ -33,7 +33,7 @@ ARGUMENTS = {
 NOISY_SERVER = """
 import os
 from cambium import mcp_stdio
-from cambium.workspace import Workspace
+from cambium.runtime.workspace import Workspace
 
 def noisy(method):
     def wrapped(*arguments):

@@ -1,7 +1,7 @@
 import pytest
 
 from cambium import CambiumError
-from cambium.lifecycle import states_a_rule
+from cambium.notes.lifecycle import states_a_rule
 from tests.support.world import git, ids, local_file
 
 BODY = "Refunds in src/refunds.py need an idempotency key"

@@ -7,8 +7,8 @@ import httpx2
 import pytest
 from mcp.client.oauth import BearerAuth
 
-from cambium.http.server import HttpServer
-from cambium.http.settings import NAMES
+from cambium.servers.http.server import HttpServer
+from cambium.servers.http.settings import NAMES
 from tests.support.client import McpClient
 from tests.support.world import BIN
 

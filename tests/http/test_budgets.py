@@ -3,7 +3,7 @@
 import json
 import statistics
 
-from cambium.items import new_item
+from cambium.notes.items import new_item
 from cambium.tools import TOOLS
 from tests.http.conftest import ROOT
 from tests.support.world import write_local

@@ -4,8 +4,8 @@ import pytest
 from mcp import MCPError
 from starlette.requests import Request
 
-from cambium.http.guard import Allowance, Guard, Refused
-from cambium.http.settings import HttpSettings
+from cambium.servers.http.guard import Allowance, Guard, Refused
+from cambium.servers.http.settings import HttpSettings
 from tests.http.conftest import QUERY, TOKEN_A, TOKEN_B, TOKENS, InThread, bearer, call_message
 from tests.support.world import local_items
 

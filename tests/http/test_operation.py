@@ -6,9 +6,9 @@ import threading
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import http_load
-from cambium.http import server
-from cambium.http.logs import WithoutExceptionText
-from cambium.search import Search
+from cambium.runtime.search import Search
+from cambium.servers.http import server
+from cambium.servers.http.logs import WithoutExceptionText
 from tests.http.conftest import (
     PATIENCE,
     QUERY,
@@ -49,7 +49,7 @@ def test_it_is_live_at_once_and_ready_only_when_the_index_is_warm(world, team, m
 
 
 def test_with_a_broken_model_it_answers_by_keyword_but_is_not_ready_and_logs_why(world, team, caplog):
-    caplog.set_level(logging.INFO, "cambium.http")
+    caplog.set_level(logging.INFO, "cambium.servers.http")
     served = InThread(world, team[1], warm=False, CAMBIUM_MODEL=world.folder / "no-such-model")
     eventually(lambda: "Not ready yet. Recall is keyword-only" in caplog.text)
     assert served.http.get("/readyz").status_code == 503

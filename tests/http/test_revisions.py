@@ -72,5 +72,12 @@ def test_the_sdks_client_works_over_http_with_and_without_a_handshake(world, clo
 def test_the_stdio_server_imports_nothing_of_http_or_the_tools_before_its_handshake():
     script = "import sys, cambium.mcp_stdio; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], encoding="utf-8").split())
-    assert "cambium.mcp_server" in loaded
-    assert not loaded & {"cambium.http", "cambium.tools", "cambium.session", "prometheus_client", "numpy", "git"}
+    assert "cambium.servers.mcp_server" in loaded
+    assert not loaded & {
+        "cambium.servers.http",
+        "cambium.tools",
+        "cambium.runtime.session",
+        "prometheus_client",
+        "numpy",
+        "git",
+    }

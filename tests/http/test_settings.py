@@ -3,11 +3,11 @@ import socket
 import pytest
 from typer.testing import CliRunner
 
+from cambium.base.errors import CambiumError
 from cambium.cli.app import app
-from cambium.errors import CambiumError
-from cambium.http.listener import listen
-from cambium.http.server import HttpServer
-from cambium.http.settings import http_settings_from
+from cambium.servers.http.listener import listen
+from cambium.servers.http.server import HttpServer
+from cambium.servers.http.settings import http_settings_from
 from tests.http.conftest import TOKENS
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cambium.home import Home
+from cambium.config.home import Home
 
 PORT = "The staging database listens on port 5432 and accepts connections from the VPN only."
 NEW_PORT = "The staging database listens on port 6543 and accepts connections from the VPN only."

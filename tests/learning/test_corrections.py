@@ -1,6 +1,6 @@
 import pytest
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from tests.learning.conftest import NEW_PORT, PORT, TOKEN, capture, refuse_pushes
 from tests.support.world import ids, local_items, remote_items, write_local
 

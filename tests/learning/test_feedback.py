@@ -1,9 +1,9 @@
 import pytest
 
-from cambium import labels
-from cambium.errors import CambiumError
-from cambium.labels import Label
-from cambium.session import Session
+from cambium.base.errors import CambiumError
+from cambium.recall import labels
+from cambium.recall.labels import Label
+from cambium.runtime.session import Session
 from cambium.tools import run
 from tests.learning.conftest import PORT, TOKEN, capture, home_of, refuse_pushes
 from tests.support.world import ids, local_items, remote_items

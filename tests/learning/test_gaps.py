@@ -2,8 +2,8 @@ import json
 import subprocess
 import sys
 
-from cambium.line_log import LineLog
-from cambium.session import Session
+from cambium.runtime.session import Session
+from cambium.stores.line_log import LineLog
 from cambium.tools.recall import filters, find
 from cambium.tools.registry import Call
 from tests.learning.conftest import PORT, TOKEN, capture, home_of
@@ -84,7 +84,7 @@ def test_a_line_cut_short_costs_only_itself(cambium, clone):
 
 def test_processes_that_append_at_once_keep_the_newest_lines_within_the_bound(clone):
     script = (
-        "import sys, pathlib; from cambium.home import Home; from cambium.line_log import LineLog\n"
+        "import sys, pathlib; from cambium.config.home import Home; from cambium.stores.line_log import LineLog\n"
         "home, log = Home(pathlib.Path('.cambium'), 'billing'), LineLog('log', str, 2_000)\n"
         "print(flush=True); input()\n"
         "for number in range(150): log.append(home, f'{sys.argv[1]} {number:05}')"

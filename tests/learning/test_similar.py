@@ -1,11 +1,11 @@
 import pytest
 
 from benchmarks import similar as benchmark
-from cambium.session import Session
-from cambium.similar import likely_duplicates
+from cambium.recall.similar import likely_duplicates
+from cambium.runtime.session import Session
 from cambium.tools import run
 from cambium.tools.registry import Call
-from cambium_index.sparse import SparseLeg
+from cambium_index.keywords.sparse import SparseLeg
 from tests.learning.conftest import NEW_PORT, PORT, capture
 from tests.support.world import ids, local_items, write_local
 

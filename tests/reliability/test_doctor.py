@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from cambium.doctor import examine
-from cambium.session import Session
+from cambium.runtime.session import Session
 from cambium.tools.registry import Call
 from cambium_models import manifest
 from tests.conftest import MODEL_CACHE
@@ -125,7 +125,7 @@ def test_the_remedy_for_a_deleted_team_branch_brings_it_back(world, remote):
 
 
 def test_counts_that_could_not_be_pushed_are_reported(world, remote, clone, monkeypatch):
-    monkeypatch.setattr("cambium.upkeep._CLOSING_SECONDS", 60)
+    monkeypatch.setattr("cambium.writing.upkeep._CLOSING_SECONDS", 60)
     share(world, remote, NOTE)
     hook(remote, "echo 'read-only access' >&2; exit 1")
     with world.open(clone, CAMBIUM_SYNC_SECONDS=0) as cambium:

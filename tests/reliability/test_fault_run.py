@@ -8,9 +8,9 @@ import pytest
 from benchmarks.faults.hazards import HAZARDS
 from benchmarks.faults.run import Run
 from benchmarks.faults.workload import SYNC
-from cambium_index.vector_cache import VectorCache
+from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models import profiles
-from cambium_models.encoder import Encoder
+from cambium_models.running.encoder import Encoder
 from tests.conftest import MODEL_CACHE
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fills the disk with prlimit")

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cambium import usage
-from cambium.home import Home
-from cambium.items import Item
-from cambium.merging import merged
-from cambium.usage import Journal
+from cambium.config.home import Home
+from cambium.notes.items import Item
+from cambium.notes.merging import merged
+from cambium.stores import usage
+from cambium.stores.usage import Journal
 
 ITEM = Item(id="k-1", content="Drain the queue before a deploy.")
 

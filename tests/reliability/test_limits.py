@@ -7,7 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from cambium import limits
+from cambium.base import limits
 from tests.reliability.support import NOTE
 from tests.support.world import git, local_items, write_local
 

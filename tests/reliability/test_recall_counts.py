@@ -4,9 +4,11 @@ import time
 
 import pytest
 
-from cambium import clock, upkeep, usage
-from cambium.session import Session
-from cambium.usage import Journal
+from cambium.base import clock
+from cambium.runtime.session import Session
+from cambium.stores import usage
+from cambium.stores.usage import Journal
+from cambium.writing import upkeep
 from tests.reliability.support import NOTE, hook, pushed_recalls, recall, share, until
 from tests.support.world import git, local_file, local_items, remote_items, write_local
 

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import datasets
 from benchmarks.scratch import scratch_project
-from cambium.items import Item
+from cambium.notes.items import Item
 from cambium.tools import run
 
 

@@ -6,10 +6,12 @@ import pytest
 
 from benchmarks import datasets
 from benchmarks.quality import gate
-from cambium import CambiumError, labelled_queries
+from cambium import CambiumError
+from cambium.recall import labelled_queries
 from cambium.sources.record import Notes
-from cambium_index import expectation, metrics
-from cambium_index.metrics import Outcome
+from cambium_index.scoring import expectation
+from cambium_index.tuning import metrics
+from cambium_index.tuning.metrics import Outcome
 from cambium_models.calibration import conformal_bound
 from tests.support.world import local_file, write_local
 

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from benchmarks import fit
-from cambium_index import preparation
-from cambium_models import calibration, examples, manifest, profiles, reference
-from cambium_models.encoder import Encoder, NotPrepared
+from cambium_index.tuning import preparation
+from cambium_models import calibration, examples, manifest, profiles
+from cambium_models.running import reference
+from cambium_models.running.encoder import Encoder, NotPrepared
 from tests.conftest import MODEL_CACHE
 from tests.search import tiny_models
 from tests.support.world import ids, write_local

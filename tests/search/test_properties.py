@@ -7,14 +7,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks import datasets
-from cambium.items import Held
-from cambium.search import document
-from cambium_index import analysis, calibrations, passages, ranking
-from cambium_index.corpus import Corpus
-from cambium_index.dense import pieces
+from cambium.notes.items import Held
+from cambium.runtime.search import document
 from cambium_index.document import EVERYTHING, Document, Filter
-from cambium_index.training import Bench
-from cambium_index.vector_cache import VectorCache
+from cambium_index.keywords import analysis
+from cambium_index.scoring import ranking
+from cambium_index.scoring.corpus import Corpus
+from cambium_index.serving import calibrations
+from cambium_index.tuning.training import Bench
+from cambium_index.vectors import passages
+from cambium_index.vectors.dense import pieces
+from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.vectors import unit
 from tests.support.world import write_local
 

@@ -7,13 +7,13 @@ import pytest
 
 from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS
-from cambium.items import Held
-from cambium.search import document
-from cambium_index import keyword_file
-from cambium_index.corpus import Corpus
+from cambium.notes.items import Held
+from cambium.runtime.search import document
 from cambium_index.document import Document, Filter
-from cambium_index.evidence import gather
-from cambium_index.sparse import SparseLeg
+from cambium_index.keywords import keyword_file
+from cambium_index.keywords.sparse import SparseLeg
+from cambium_index.scoring.corpus import Corpus
+from cambium_index.scoring.evidence import gather
 from tests.search.test_following import DAMAGE
 from tests.support.world import ids, write_local
 

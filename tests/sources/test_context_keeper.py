@@ -2,7 +2,7 @@ import gzip
 import json
 import shutil
 
-from cambium import clock, limits
+from cambium.base import clock, limits
 from tests.sources.support import by_ref, contents, copy_context, edit_entry
 from tests.support.world import SAMPLES, git, ids, local_file, local_items, remote_items, write_local
 

@@ -1,7 +1,7 @@
 import json
 import time
 
-from cambium.search import Search
+from cambium.runtime.search import Search
 from cambium.tools import TOOLS
 from tests.sources.support import copy_context
 from tests.support.world import local_items
@@ -30,7 +30,7 @@ def test_a_command_shows_progress_loads_no_model_and_points_to_reindex(world, pr
     done = world.cli(project, "import-memory", "json", "export.jsonl", "--json", **settings)
     assert "cambium reindex" in json.loads(done.stdout)["next_step"]
     assert "Importing: 50%" in done.stderr
-    assert "cambium.sources.ingest" in done.stderr and "cambium_index.engine" not in done.stderr
+    assert "cambium.sources.ingest" in done.stderr and "cambium_index.serving.engine" not in done.stderr
 
 
 def test_a_server_embeds_what_it_distilled_unasked_and_finds_it_by_paraphrase(hybrid, clone):

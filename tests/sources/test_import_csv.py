@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from cambium.sources import csv_file
 from cambium.sources.record import Notes
 from tests.sources.support import contents

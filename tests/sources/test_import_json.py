@@ -4,8 +4,8 @@ import tracemalloc
 
 import pytest
 
-from cambium import limits
-from cambium.errors import CambiumError
+from cambium.base import limits
+from cambium.base.errors import CambiumError
 from cambium.sources import json_file
 from cambium.sources.record import Notes
 from tests.sources.support import by_ref, contents

@@ -9,9 +9,9 @@ from contextlib import closing, contextmanager
 from functools import cached_property
 
 from cambium import Cambium, tools
-from cambium.errors import CambiumError
-from cambium.session import Session
-from cambium.syncing import Syncer
+from cambium.base.errors import CambiumError
+from cambium.runtime.session import Session
+from cambium.stores.syncing import Syncer
 from tests.support.world import git
 
 REAL_GIT = shutil.which("git")

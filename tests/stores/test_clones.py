@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from tests.stores.rig import RULE, branches, note, script, store_text, tip
 from tests.support.world import git, ids, local_items, remote_items, write_local
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from tests.stores.rig import RULE, branches, note, tip
 from tests.support.world import git, ids, local_items, remote_items, write_local
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from markdown_it import MarkdownIt
 
-from cambium.errors import CambiumError
+from cambium.base.errors import CambiumError
 from tests.stores.host import Host
 from tests.stores.rig import RULE, branches, note, script, store_text, tip, wait_until
 from tests.support.world import git, remote_items

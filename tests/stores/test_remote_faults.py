@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cambium import limits
-from cambium.errors import CambiumError
+from cambium.base import limits
+from cambium.base.errors import CambiumError
 from tests.stores.rig import RULE, branches, note, script, store_text, tip, wait_until
 from tests.support.world import git, ids, local_items, remote_items, write_local
 

@@ -8,8 +8,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import httpx2
 
-from cambium.session import Session
-from cambium.ui.server import ReviewServer
+from cambium.runtime.session import Session
+from cambium.servers.ui.server import ReviewServer
 from tests.support.world import write_local
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)></textarea><b id=\"injected\">&amp;</b>"

@@ -1,7 +1,7 @@
 import json
 import re
 
-from cambium.ui.explanation import explained
+from cambium.servers.ui.explanation import explained
 from tests.support.world import SAMPLES, local_file
 from tests.ui.support import ENDORSED, MARKUP, Store, note, visit
 

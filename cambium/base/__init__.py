@@ -1,0 +1,1 @@
+"""Wraps the system: errors, limits, time, text, files, processes and git."""

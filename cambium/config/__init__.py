@@ -1,0 +1,1 @@
+"""Finds the clone and its settings."""

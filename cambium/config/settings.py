@@ -1,0 +1,88 @@
+"""Every setting, with its default and meaning. The environment wins over the config file, key by key."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from platformdirs import user_cache_path
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from cambium.base.errors import CambiumError
+
+_BAD_REF = re.compile(r"^[-/.]|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|/\.|\.lock(/|$)|[/.]$|^@$|^HEAD$")
+
+
+def _git_name(name: str) -> str:
+    if not name or _BAD_REF.search(name):
+        raise ValueError("git does not allow this name")
+    return name
+
+
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111  (Path.expanduser raises for an unknown user)
+
+
+GitName = Annotated[str, AfterValidator(_git_name)]
+UserPath = Annotated[Path, AfterValidator(user_path)]
+Credit = Annotated[Literal["every", "daily"], BeforeValidator(lambda value: str(value).lower())]
+
+
+def _setting(name: str, default: Any, meaning: str, **rules: Any) -> Any:
+    return Field(default, alias=name, description=meaning, **rules)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, validate_default=True, coerce_numbers_to_str=True)
+
+    repo: UserPath | None = _setting(
+        "CAMBIUM_REPO", None, "The project clone; unset, the one around the working folder"
+    )
+    agent_id: str = _setting("CAMBIUM_AGENT_ID", "", "Who acts. The server needs it; the CLI falls back to git's user")
+    org_repo: UserPath | None = _setting("CAMBIUM_ORG_REPO", None, "A clone of the org repo; unset, org scope is off")
+    org_pr: bool = _setting("CAMBIUM_ORG_PR", False, "Change the org repo only by pull request")
+    remote: GitName = _setting("CAMBIUM_REMOTE", "origin", "The project's remote that holds the team branch")
+    team_branch: GitName = _setting("CAMBIUM_TEAM_BRANCH", "cambium", "The branch that holds team scope")
+    promote_recalls: int = _setting("CAMBIUM_PROMOTE_RECALLS", 3, "Recalls that earn team scope", ge=0)
+    recall_credit: Credit = _setting(
+        "CAMBIUM_RECALL_CREDIT", "every", "`every` counts each recall; `daily` counts one per agent and UTC day"
+    )
+    agentsync_branch: GitName = _setting("CAMBIUM_AGENTSYNC_BRANCH", "agentsync", "The branch of the agentsync board")
+    agentsync_board_repo: UserPath | None = _setting("AGENTSYNC_BOARD_REPO", None, "The clone that has the board")
+    agentsync_repo: UserPath | None = _setting("AGENTSYNC_REPO", None, "The same, if the above is unset")
+    release_capture: bool = _setting("CAMBIUM_RELEASE_CAPTURE", False, "Also distill released and replaced claims")
+    git_timeout: float = _setting("CAMBIUM_GIT_TIMEOUT", 25, "Seconds allowed for one git or gh call", gt=0)
+    sync_seconds: float = _setting(
+        "CAMBIUM_SYNC_SECONDS", 15, "Age at which a read starts a background fetch; 0 fetches before every read", ge=0
+    )
+    model: str = _setting("CAMBIUM_MODEL", "default", "A profile, a hub name, a folder, or `none` for keywords only")
+    false_answer_rate: float = _setting(
+        "CAMBIUM_FALSE_ANSWER_RATE", 0.10, "Share of unanswerable queries that may get an answer", gt=0, lt=1
+    )
+    gap_log: bool = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
+    cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
+    config_file: UserPath = _setting(
+        "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"
+    )
+
+    @property
+    def cache(self) -> Path:
+        return self.cache_dir or user_cache_path("cambium")
+
+
+NAMES = tuple(str(field.alias) for field in Settings.model_fields.values())
+
+
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings among `values`, by variable name. A blank value is one that was not given."""
+    tidied = {name: value.strip() if isinstance(value := values.get(name), str) else value for name in NAMES}
+    return {name: value for name, value in tidied.items() if value not in ("", None)}
+
+
+def settings_from(values: Mapping[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(given(values))
+    except ValidationError as error:
+        faults = [f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}" for fault in error.errors()]
+        raise CambiumError(f"{'; '.join(faults)}. Correct it in the environment or the config file.") from None

@@ -1,0 +1,1 @@
+"""Answers queries, and learns from them."""

@@ -1,0 +1,141 @@
+"""Measures recall on a team's own labelled queries, and refits its confidence to them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from cambium.base.errors import CambiumError
+from cambium.recall import labels
+from cambium.recall.labelled_queries import LabelledQuery
+from cambium.stores.catalog import Catalog
+from cambium.tools.recall import find
+from cambium.tools.registry import Call
+from cambium_index.document import EVERYTHING
+from cambium_index.scoring import evidence
+from cambium_index.serving import calibrations
+from cambium_index.tuning import fitting, metrics
+from cambium_index.tuning.metrics import Outcome
+from cambium_models.calibration import ask_cover
+from cambium_models.profiles import NO_MODEL, ModelError
+
+_DEPTH = 10
+_FEWEST_OF_EACH = 30
+
+
+@dataclass(frozen=True)
+class _Judged:
+    query: LabelledQuery
+    only: frozenset[str] | None = None  # feedback may say that one item did not help, and nothing of the others
+
+
+def outcome(call: Call, query: LabelledQuery) -> Outcome:
+    """Ask as a client would, but count nothing."""
+    reply = find(call, query.text, _DEPTH, EVERYTHING, explain=False, count=False)
+    ranked = [hit["id"] for hit in reply["results"]] + [hit["id"] for hit in reply["weak_matches"]]
+    answered = not reply["no_confident_match"]
+    return Outcome(ranked, reply["top_relevance"], answered, query.relevant, query.kind, query.group)
+
+
+def evaluate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
+    usable = _answerable_here(call, _ready(call), queries)
+    if not usable:
+        raise CambiumError("None of the queries can be used: the ids that they name are not active items here.")
+    outcomes = []
+    for done, query in enumerate(usable):
+        call.progress(done, len(usable), "Asking")
+        outcomes.append(outcome(call, query))
+    kinds = sorted({query.kind for query in usable} - {""})
+    return {
+        "answerable": sum(bool(query.relevant) for query in usable),
+        "unanswerable": sum(not query.relevant for query in usable),
+        "figures": metrics.summarise(outcomes),
+        "by_class": {kind: metrics.summarise([found for found in outcomes if found.kind == kind]) for kind in kinds},
+    }
+
+
+def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
+    """Fit to these queries and the clone's feedback, and put the result in force for this clone and model."""
+    space = call.space
+    catalog = _ready(call)
+    in_file = {labels.wording(query.text): _Judged(query) for query in _answerable_here(call, catalog, queries)}
+    fed_back = _from_feedback(catalog, labels.read(space.home))
+    judged = list((fed_back | in_file).values())
+    _refuse_too_few(judged, space.settings.false_answer_rate)
+
+    engine = space.search.engine
+    with engine.settled() as (encoder, _):
+        corpus = engine.corpus
+        cover = ask_cover(corpus.with_asks, len(corpus))
+        cases = []
+        for done, entry in enumerate(judged):
+            call.progress(done, len(judged), "Asking")
+            found = evidence.gather(corpus, entry.query.text, encoder)
+            relevant, group = entry.query.relevant, entry.query.group
+            cases.append(fitting.Case(found, relevant, group, cover, sets_threshold=not entry.only, judged=entry.only))
+    ready = engine.loader.ready if encoder else None
+    fitted = fitting.refit(calibrations.base_of(ready), cases, f"{len(cases)} labelled queries of this store")
+    path = engine.calibrations.own_path(ready)
+    fitted.save(path)
+    return {
+        "status": "calibrated",
+        "retrieval": "hybrid" if ready else "keyword",
+        "queries": len(cases),
+        "from_feedback": len(fed_back.keys() - in_file.keys()),
+        "threshold": fitted.threshold(space.settings.false_answer_rate, cover, len(corpus)),
+        "file": str(path),
+    }
+
+
+def _ready(call: Call) -> Catalog:
+    """The catalog, with every item embedded: figures from a half-made index would mislead."""
+    catalog = call.read(searchable=True)
+    if call.space.settings.model != NO_MODEL:
+        try:
+            call.space.search.engine.embed_all(call.progress)
+        except ModelError as error:
+            raise CambiumError(f"{error}. For keyword-only mode, set CAMBIUM_MODEL={NO_MODEL}.") from error
+    return catalog
+
+
+def _answerable_here(call: Call, catalog: Catalog, queries: Iterable[LabelledQuery]) -> list[LabelledQuery]:
+    """Without ids that are not served. A query that loses them all is left out, not taken for unanswerable."""
+    usable = []
+    unknown: set[str] = set()
+    for query in queries:
+        served = frozenset(item_id for item_id in query.relevant if (held := catalog.get(item_id)) and held.item.active)
+        unknown |= query.relevant - served
+        if served or not query.relevant:
+            usable.append(LabelledQuery(query.text, served, query.kind, query.group))
+    if unknown:
+        call.warn(f"{len(unknown)} ids name no active item, and were left out: {', '.join(sorted(unknown)[:5])}.")
+    return usable
+
+
+def _from_feedback(catalog: Catalog, given: Iterable[labels.Label]) -> dict[str, _Judged]:
+    by_query: dict[str, list[labels.Label]] = {}
+    for label in given:
+        by_query.setdefault(labels.wording(label.query), []).append(label)
+    judged = {}
+    for wording, verdicts in by_query.items():
+        items = {label: held.item for label in verdicts if (held := catalog.get(label.item_id)) and held.item.active}
+        helpful = [item for label, item in items.items() if label.helpful]
+        # A query that has become an ask now matches itself, which says nothing about new queries.
+        if any(wording == labels.wording(ask) for item in helpful for ask in item.asks):
+            continue
+        complete = helpful or any(not label.item_id for label in verdicts)
+        if complete or items:
+            query = LabelledQuery(verdicts[0].query, frozenset(item.id for item in helpful), "", wording)
+            judged[wording] = _Judged(query, None if complete else frozenset(item.id for item in items.values()))
+    return judged
+
+
+def _refuse_too_few(judged: Sequence[_Judged], false_answer_rate: float) -> None:
+    answerable = sum(bool(entry.query.relevant) for entry in judged)
+    unanswerable = sum(not entry.query.relevant and entry.only is None for entry in judged)
+    # The threshold is a quantile of these scores, and should not rest on the very highest.
+    needed = max(_FEWEST_OF_EACH, math.ceil(3 / false_answer_rate))
+    if answerable < _FEWEST_OF_EACH or unanswerable < needed:
+        raise CambiumError(
+            f"Too few labels, so nothing was changed. Calibrating needs {_FEWEST_OF_EACH} answerable and {needed} "
+            f"unanswerable queries; there are {answerable} and {unanswerable}, counting feedback."
+        )

@@ -1,0 +1,40 @@
+"""The queries that went unanswered in this clone. The log names no one, and never leaves the machine."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cambium.base import clock
+from cambium.base.errors import CambiumError
+from cambium.stores.line_log import LineLog
+
+if TYPE_CHECKING:
+    from cambium.tools.registry import Call
+
+
+@dataclass(frozen=True)
+class Miss:
+    query: str
+    at: str
+    rejected: tuple[str, ...] = ()  # confident results that feedback said were no answer
+
+
+_LOG = LineLog("gaps", Miss, 256 * 1024)
+
+
+def record(call: "Call", query: str, rejected: tuple[str, ...] = ()) -> None:
+    if call.space.settings.gap_log:
+        try:
+            _LOG.append(call.space.home, Miss(query, clock.now(), rejected))
+        except (OSError, CambiumError) as error:
+            call.warn(f"This query was not added to the gap log: {error}")
+
+
+def read(call: "Call") -> list[Miss]:
+    """Oldest first."""
+    if not call.space.settings.gap_log:
+        call.warn("The gap log is switched off. Set CAMBIUM_GAP_LOG=on to keep one.")
+        return []
+    misses, unreadable = _LOG.read(call.space.home)
+    if unreadable:
+        call.warn(f"Skipped {unreadable:,} damaged line(s) of the gap log in {call.space.home.path}.")
+    return [miss for miss in misses if miss.query.strip()]

@@ -1,0 +1,43 @@
+"""A team's file of queries with their right answers, for `cambium eval` and `cambium calibrate`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cambium.base import limits
+from cambium.base.errors import CambiumError
+from cambium.recall import labels
+from cambium.sources import json_file
+from cambium.sources.fields import plain_name
+from cambium.sources.record import Notes, tidy
+
+_FORM = '{"query": "...", "relevant": ["k-1a2b3c4d"]}, with [] if nothing should answer'
+
+
+@dataclass(frozen=True)
+class LabelledQuery:
+    text: str
+    relevant: frozenset[str]  # empty if it is unanswerable
+    kind: str
+    group: str  # queries that are not independent of each other, for splits and the bootstrap
+
+
+def read(path: Path, notes: Notes) -> list[LabelledQuery]:
+    """JSON Lines or a JSON array. A query that is given twice counts once, with the ids of both."""
+    queries: dict[str, LabelledQuery] = {}
+    for where, value in json_file.values(path, notes):
+        fields = {plain_name(name): member for name, member in value.items()} if isinstance(value, dict) else {}
+        text, given = fields.get("query") or fields.get("text"), fields.get("relevant")
+        ids = given.replace(",", " ").split() if isinstance(given, str) else given
+        # A missing or misspelt `relevant` must not pass for "unanswerable".
+        if not (isinstance(text, str) and isinstance(ids, list) and all(isinstance(member, str) for member in ids)):
+            raise CambiumError(f"{where[0].upper()}{where[1:]} is not of the form {_FORM}.")
+        try:
+            text = limits.checked_query(tidy(text))
+        except CambiumError as error:
+            raise CambiumError(f"In {where}: {error}") from None
+        wording = labels.wording(text)
+        relevant = frozenset(map(str.strip, ids)) | (queries[wording].relevant if wording in queries else frozenset())
+        queries[wording] = LabelledQuery(text, relevant, str(fields.get("class") or ""), min(relevant, default=wording))
+    if not queries:
+        raise CambiumError(f"{path} holds no queries. Give one on each line, as {_FORM}.")
+    return list(queries.values())

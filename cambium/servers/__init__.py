@@ -1,0 +1,1 @@
+"""Serves the tools: MCP, HTTP and the review page."""

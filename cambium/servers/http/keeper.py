@@ -1,0 +1,74 @@
+"""Looks after a long-lived server's workspace: warms it, keeps it fresh while idle, and saves its counts at the end."""
+
+import logging
+import threading
+import time
+
+from cambium.base.errors import CambiumError, Refusal
+from cambium.runtime.workspace import Workspace
+from cambium_models.profiles import NO_MODEL
+
+_POLL_SECONDS = 0.5
+_REMINDER_SECONDS = 30.0
+_SLOWEST_ROUND_SECONDS = 15.0
+_log = logging.getLogger(__name__)
+
+
+class Keeper:
+    def __init__(self, space: Workspace) -> None:
+        # Once set it stays set: else one large promotion would take every replica out of service at the same time.
+        self.ready = threading.Event()
+        self._space = space
+        self._closing = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="keeper", daemon=True).start()
+
+    def close(self, seconds: float) -> None:
+        """Write the outstanding recall counts and close the workspace, giving up after `seconds`."""
+        self._closing.set()
+        closer = threading.Thread(target=self._flush_and_close, name="flush", daemon=True)
+        closer.start()
+        closer.join(seconds)
+        if closer.is_alive():
+            _log.warning("Gave up after %g s; recall counts that were not pushed stay in the clone's journal", seconds)
+
+    def _run(self) -> None:
+        interval = self._space.settings.sync_seconds
+        pause = min(max(interval / 2, _POLL_SECONDS), _SLOWEST_ROUND_SECONDS) if interval else _SLOWEST_ROUND_SECONDS
+        while not self._closing.is_set():
+            try:
+                if self.ready.is_set():
+                    self._space.warm_up()  # or the first question after a quiet night would get last night's answer
+                else:
+                    self._warm()
+            except Exception:
+                _log.exception("Refreshing the index failed, and will be tried again")
+            self._closing.wait(pause)
+
+    def _warm(self) -> None:
+        space = self._space
+        space.search.engine.start()
+        space.syncer.fetch_now()
+        for line in (*space.setup_warnings, *space.syncer.warnings()):
+            _log.warning("%s", line)
+        space.search.warm_up()
+        remind_at = 0.0
+        while not self._closing.is_set():
+            trial = space.search.engine.search("is the index warm", 1)
+            if trial.mode == "hybrid" or space.settings.model == NO_MODEL:
+                _log.info("Ready, with %s recall", trial.mode)
+                self.ready.set()
+                return
+            if time.monotonic() >= remind_at:
+                remind_at = time.monotonic() + _REMINDER_SECONDS
+                _log.info("Not ready yet. %s", " ".join(trial.warnings))
+            self._closing.wait(_POLL_SECONDS)
+
+    def _flush_and_close(self) -> None:
+        for scope in ("local", "team"):
+            try:
+                self._space.upkeep.fold(scope)
+            except (CambiumError, Refusal, OSError) as error:
+                _log.warning("The %s recall counts stay in the clone's journal: %s", scope, error)
+        self._space.close()

@@ -1,0 +1,57 @@
+"""What the pages that ask for a decision show. Each is a tool's report, in pages."""
+
+from cambium.recall import similar
+from cambium.servers.ui.browsing import Context, Query, chosen
+from cambium.servers.ui.paging import paged
+from cambium.tools import learning, reports
+from cambium.tools.registry import Call
+
+_MOST_GAPS = 100
+_MOST_PAIRS = 200
+
+
+def queue(call: Call, query: Query) -> Context:
+    review = reports.review_promotions(call)
+    catalog = call.space.catalog()
+    unendorsed = [held.item for held in catalog.active("team") if not held.item.standing_endorsements]
+    lists = {
+        "team": [row["id"] for row in review["eligible_for_team"]],
+        "endorse": [item.id for item in sorted(unendorsed, key=lambda item: (-item.trust.recalls, item.id))],
+        "org": [row["id"] for row in review["eligible_for_org"]],
+        "wording": [row["id"] for row in review["org_needs_generalization"]],
+        "pending": [row["id"] for row in review["org_prs_pending"]],
+        "asks": [row["id"] for row in review["needs_asks"]],
+    }
+    shown = chosen(query, "list", *sorted(lists, key=lambda name: not lists[name]))
+    return {
+        "shown": shown,
+        "counts": {name: len(ids) for name, ids in lists.items()},
+        "page": paged([held for held in map(catalog.get, lists[shown]) if held], query.get("page", "")),
+    }
+
+
+def stale(call: Call, query: Query) -> Context:
+    entries = reports.stale_report(call)["entries"]
+    catalog = call.space.catalog()
+    lists = {"premises": [entry for entry in entries if entry["valid_while"]], "all": entries}
+    shown = chosen(query, "list", *lists)
+    rows = [held for entry in lists[shown] if (held := catalog.get(entry["id"]))]
+    return {
+        "shown": shown,
+        "counts": {name: len(listed) for name, listed in lists.items()},
+        "page": paged(rows, query.get("page", "")),
+    }
+
+
+def gaps(call: Call, query: Query) -> Context:
+    return {"page": paged(learning.knowledge_gaps(call, _MOST_GAPS)["gaps"], query.get("page", ""))}
+
+
+def answer(call: Call, query: Query) -> Context:
+    """The form that fills a gap."""
+    return {"question": " ".join(query.get("ask", "").split())}
+
+
+def duplicates(call: Call, query: Query) -> Context:
+    pairs = similar.likely_duplicates(call, _MOST_PAIRS)
+    return {"page": paged(pairs, query.get("page", "")), "has_more": len(pairs) == _MOST_PAIRS}

@@ -1,0 +1,47 @@
+"""The three scopes seen as one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.snapshot import Snapshot
+from cambium.stores.usage import Journal
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """An id in two scopes is one item, served from the wider. Items come with the recalls not yet folded in."""
+
+    snapshots: Mapping[Scope, Snapshot]
+    journal: Journal
+
+    def get(self, item_id: str) -> Held | None:
+        return next(self.copies(item_id), None)
+
+    def copies(self, item_id: str) -> Iterator[Held]:
+        """Widest first."""
+        for scope in reversed(SCOPES):
+            if scope in self.snapshots and (item := self.snapshots[scope].items.get(item_id)):
+                yield self._held(scope, item)
+
+    def stored_in(self, scope: Scope) -> Iterator[Item]:
+        """Every item of one store, even if a wider scope has it too."""
+        items = self.snapshots[scope].items.values() if scope in self.snapshots else ()
+        return (self._held(scope, item).item for item in items)
+
+    def __iter__(self) -> Iterator[Held]:
+        seen: set[str] = set()
+        for scope in reversed(SCOPES):
+            yield from (Held(scope, item) for item in self.stored_in(scope) if item.id not in seen)
+            seen.update(self.snapshots[scope].items if scope in self.snapshots else ())
+
+    def active(self, *scopes: Scope) -> list[Held]:
+        """The active items that these scopes serve; with none named, all."""
+        return [held for held in self if held.item.active and held.scope in (scopes or SCOPES)]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [line for snapshot in self.snapshots.values() for line in (snapshot.damage, *snapshot.warnings) if line]
+
+    def _held(self, scope: Scope, item: Item) -> Held:
+        return Held(scope, item if scope == "org" else self.journal.counted(item))

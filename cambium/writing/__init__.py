@@ -1,0 +1,1 @@
+"""Changes items across scopes."""

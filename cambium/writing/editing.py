@@ -1,0 +1,107 @@
+"""The one write path for an item, whichever scope holds it."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
+from cambium.notes import lifecycle
+from cambium.notes.items import Held, Item, Scope
+from cambium.notes.secret_check import refuse_secrets
+from cambium.notes.snapshot import Change, Draft, T
+from cambium.stores.pull_requests import Proposal, propose_edit
+from cambium.stores.syncing import no_remote_warning
+
+if TYPE_CHECKING:
+    from cambium.runtime.workspace import Workspace
+
+Warn = Callable[[str], None]
+_ATTEMPTS = 3  # an item can move twice
+
+
+class Edited(NamedTuple):
+    scope: Scope
+    item: Item
+    proposal: Proposal | None = None  # set if the edit waits in a pull request
+
+
+class _Moved(Exception):
+    """The item left the scope between the look-up and the write."""
+
+
+def write(space: "Workspace", scope: Scope, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
+    """Apply a change durably, or in pull-request mode propose it."""
+    if scope == "org" and space.settings.org_pr:
+        return propose_edit(space.shared["org"], change, message, warn)
+    result = space.stores[scope].apply(change, message)
+    if scope != "local" and not space.shared[scope].branch.sighting().has_remote:
+        warn(no_remote_warning(space.shared[scope]))
+    return result, None
+
+
+def locate(space: "Workspace", item_id: str) -> Held:
+    """The item, fetching first if this machine has not seen it."""
+    if held := space.catalog().get(item_id):
+        return held
+    space.syncer.fetch_now()
+    catalog = space.catalog()
+    if held := catalog.get(item_id):
+        return held
+    doubts = " ".join(space.syncer.warnings() + catalog.warnings)
+    raise CambiumError(f"No item has the id {one_line(item_id, 80)!r}. Find its id with recall. {doubts}".strip())
+
+
+def edit(space: "Workspace", item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn) -> Edited:
+    """Apply a rule to the active item wherever it is served from, following it if it is promoted meanwhile."""
+
+    def to_active(item: Item) -> Item:
+        if not item.active:
+            raise CambiumError(f"{item_id} is {item.status}, so it cannot be changed. Capture a new item instead.")
+        return rule(item)
+
+    for _ in range(_ATTEMPTS):
+        try:
+            return _edit_copy(space, locate(space, item_id).scope, item_id, to_active, verb, warn)
+        except _Moved:
+            space.syncer.fetch_now()
+    raise CambiumError(f"{item_id} kept moving between scopes, and was not changed. Try again.")
+
+
+def retire(space: "Workspace", item_id: str, by: str, at: str, reason: str, warn: Warn, successor: str = "") -> Edited:
+    """Deprecate every copy, the widest first. The result is the widest."""
+
+    def rule(item: Item) -> Item:
+        return lifecycle.deprecated(item, by, at, reason, successor)
+
+    began = time.time()
+    space.syncer.fetch_now()  # a teammate may have promoted a copy
+    for line in space.syncer.warnings() + space.catalog().warnings:
+        warn(line)
+    for _ in range(_ATTEMPTS):
+        locate(space, item_id)
+        try:
+            scopes = [held.scope for held in space.catalog().copies(item_id)]
+            for scope in space.shared.keys() & scopes:
+                space.shared[scope].give_up_if_silent(began)
+            if edits := [_edit_copy(space, scope, item_id, rule, "Deprecate", warn) for scope in scopes]:
+                return edits[0]
+        except _Moved:
+            space.syncer.fetch_now()
+    raise CambiumError(f"{item_id} kept moving between scopes, and may still be active in one. Try again.")
+
+
+def _edit_copy(
+    space: "Workspace", scope: Scope, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn
+) -> Edited:
+    def change(draft: Draft) -> Item:
+        before = draft.get(item_id)
+        if before is None:
+            raise _Moved
+        after = rule(before)
+        if scope != "local":
+            refuse_secrets(after, already_shared=before)
+        return draft.put(after)
+
+    item, proposal = write(space, scope, change, f"{verb} {one_line(item_id, 60)}", warn)
+    return Edited(scope, item if scope == "org" else space.journal.counted(item), proposal)

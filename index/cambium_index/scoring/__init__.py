@@ -1,0 +1,1 @@
+"""Ranks hits and judges them."""

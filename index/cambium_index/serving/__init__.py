@@ -1,0 +1,1 @@
+"""Adds threads and loading."""

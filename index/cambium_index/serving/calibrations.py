@@ -1,0 +1,53 @@
+"""Which calibration is in force: a store's own if it has one for this model, or else the model's."""
+
+from functools import cache
+from pathlib import Path
+
+from cambium_index.serving.model_loader import Ready
+from cambium_models import calibration
+from cambium_models.calibration import KEYWORD, Calibration
+from cambium_models.profiles import ModelError
+
+
+class Calibrations:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.fault = ""
+        self._own: dict[Path, tuple[int, Calibration | None]] = {}
+
+    def own_path(self, ready: Ready | None) -> Path:
+        return self.folder / f"{ready.encoder.profile.digest if ready else KEYWORD}.json"
+
+    def in_force(self, ready: Ready | None) -> Calibration:
+        """With no model, the calibration of keyword-only mode."""
+        base = base_of(ready)
+        path = self.own_path(ready)
+        try:
+            changed_at = path.stat().st_mtime_ns
+        except OSError:
+            self.fault = ""
+            return base
+        if path not in self._own or self._own[path][0] != changed_at:
+            self._own[path] = changed_at, calibration.read(path, base.fitted_for)
+        own = self._own[path][1]
+        usable = own and _shape(own) == _shape(base)
+        self.fault = (
+            "" if usable else f"{path} does not fit this release, and is ignored. Run `cambium calibrate` again."
+        )
+        return own if own and usable else base
+
+
+def base_of(ready: Ready | None) -> Calibration:
+    return ready.calibration if ready else _keyword_calibration()
+
+
+def _shape(found: Calibration) -> tuple[set[str], set[str], int]:
+    return set(found.ranking), set(found.confidence), len(found.expectation)
+
+
+@cache
+def _keyword_calibration() -> Calibration:
+    found = calibration.read(calibration.shipped_path(KEYWORD), [])
+    if found is None:
+        raise ModelError("The keyword calibration is missing from the package. Reinstall Cambium.")
+    return found

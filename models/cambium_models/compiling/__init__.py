@@ -1,0 +1,1 @@
+"""Builds the graphs that `running` serves."""
