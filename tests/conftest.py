@@ -13,6 +13,8 @@ from cambium_models import profiles
 from cambium_models.running.encoder import is_prepared
 from tests.support.world import World
 
+pytest_plugins = ["tests.support.learning", "tests.support.scopes", "tests.support.shelf"]
+
 hypothesis_settings.register_profile(
     "seeded",
     derandomize=True,

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def clone(world):
+    return world.project()

@@ -1,0 +1,109 @@
+import socket
+
+import pytest
+from typer.testing import CliRunner
+
+from cambium.base.errors import CambiumError
+from cambium.cli.app import app
+from cambium.servers.http.listener import listen
+from cambium.servers.http.server import HttpServer
+from cambium.servers.http.settings import http_settings_from
+from tests.servers.http.conftest import TOKENS
+
+
+@pytest.fixture
+def binds(monkeypatch):
+    """The addresses that would have been bound. None is."""
+    asked = []
+
+    def bind(self, address):
+        asked.append(address)
+        raise OSError(0, "not bound in a test")
+
+    monkeypatch.setattr(socket.socket, "bind", bind)
+    return asked
+
+
+@pytest.mark.parametrize("text", ["a:one,b:t:wo", " a : one , b:t:wo, ", "a:one\r\nb:t:wo\r\n", "a:one,b:t:wo,a:one"])
+def test_tokens_read_the_same_however_they_are_spaced(text):
+    settings = http_settings_from({"CAMBIUM_HTTP_TOKENS": text})
+    assert [(agent, secret.get_secret_value()) for agent, secret in settings.tokens] == [("a", "one"), ("b", "t:wo")]
+    assert "one" not in repr(settings)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("s3cret", "entry 1 is not of the form agent:token"),
+        ("a:one,:s3cret", "entry 2 is not of the form"),
+        ("s3cret:", "entry 1 is not of the form"),
+        ("a:s3cret b:two", "has a space"),
+        ("a:s3cret;b:two", "semicolon"),
+        ('"a:s3cret"', "quote"),
+        ("a:s3cretß", "non-ASCII"),
+        ("a:s3cret,b:s3cret", "entry 2 has the same token as another agent"),
+        (" , ", "no agent:token pair"),
+    ],
+)
+def test_malformed_tokens_are_refused_without_being_shown(text, cause):
+    with pytest.raises(CambiumError, match=f"CAMBIUM_HTTP_TOKENS: .*{cause}") as refusal:
+        http_settings_from({"CAMBIUM_HTTP_TOKENS": text})
+    assert "s3cret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("text", ["kb.example.com", "KB.Example.com.:8443", " https://kb.example.com/mcp "])
+def test_a_public_name_may_be_typed_as_a_url(text):
+    assert http_settings_from({"CAMBIUM_HTTP_PUBLIC_NAME": text}).public_names == ("kb.example.com",)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CAMBIUM_HTTP_PUBLIC_NAME", "*.example.com"),
+        ("CAMBIUM_HTTP_PUBLIC_NAME", "a.example.com b.example.com"),
+        ("CAMBIUM_HTTP_MAX_BODY_BYTES", "0"),
+        ("CAMBIUM_HTTP_MAX_BODY_BYTES", "1MB"),
+        ("CAMBIUM_HTTP_RATE_PER_MINUTE", "-1"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(name, value):
+    with pytest.raises(CambiumError, match=name):
+        http_settings_from({name: value})
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "0", "::", "[::]", "192.0.2.1"])
+def test_binding_beyond_loopback_without_tokens_is_refused(world, binds, host):
+    done = CliRunner().invoke(app, ["serve", "--http", "--host", host])
+    assert (done.exit_code, binds) == (1, [])
+    assert "without tokens" in done.stderr and "CAMBIUM_HTTP_TOKENS" in done.stderr
+
+
+def test_tokens_allow_a_wider_bind_and_the_default_is_loopback(world, binds):
+    CliRunner().invoke(app, ["serve", "--http"])
+    CliRunner().invoke(app, ["serve", "--http", "--host", "0.0.0.0"], env={"CAMBIUM_HTTP_TOKENS": TOKENS})
+    assert binds == [("127.0.0.1", 8765), ("0.0.0.0", 8765)]
+
+
+def test_a_port_in_use_is_a_clear_error():
+    with listen("127.0.0.1", 0, has_tokens=False) as taken, pytest.raises(CambiumError, match="another --port"):
+        listen("127.0.0.1", taken.getsockname()[1], has_tokens=False)
+
+
+@pytest.mark.parametrize("option", [["--port", "9"], ["--host", "localhost"], ["--writable"]])
+def test_http_options_without_http_are_bad_usage(option):
+    assert CliRunner().invoke(app, ["serve", *option]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "the working folder is not a git clone"),
+        ({"CAMBIUM_ORG_REPO": "mistyped"}, "mistyped is not a git clone"),
+        ({"CAMBIUM_REPO": "billing", "CAMBIUM_AGENT_ID": ""}, "CAMBIUM_HTTP_TOKENS, or CAMBIUM_AGENT_ID"),
+        ({"CAMBIUM_SYNC_SECONDS": "soon"}, "CAMBIUM_SYNC_SECONDS"),
+    ],
+)
+def test_a_server_that_could_answer_nothing_does_not_start(world, settings, cause):
+    world.project("billing")
+    with pytest.raises(CambiumError, match=cause):
+        HttpServer("127.0.0.1", 0, overrides=settings)

@@ -1,0 +1,208 @@
+from tests.servers.ui.support import ENDORSED, MARKUP, Store, note, visit
+from tests.support.world import local_items, remote_items, write_local
+
+RULE = "Send an idempotency key with every payment request"
+
+
+def test_a_refused_promotion_says_why_and_keeps_the_wording(world):
+    store = Store(world, team=[note("k-1", "Pass the key in gateway.py", trust=ENDORSED)])
+    visitor = store.visit()
+    typed = f"\nStill about gateway.py\n{MARKUP}"
+
+    refused = visitor.send(visitor.get("queue", list="org").form("to_org"), org_content=typed)
+
+    assert refused.status == 422
+    assert "That was not done. The wording is tied to its project: it names a file or path: gateway.py" in refused.text
+    assert refused.form("to_org").fields["org_content"] == typed
+    assert remote_items(store.org_remote, "main") == {}
+
+    done = visitor.send(refused.form("to_org"), org_content=RULE)
+
+    assert "Promoted to org scope." in done.text
+    assert done.response.url.path.endswith("/queue")
+    assert remote_items(store.org_remote, "main")["k-1"]["content"] == RULE
+
+
+def test_force_is_offered_only_once_a_gate_has_refused(world):
+    store = Store(world, [note("k-1", RULE)])
+    visitor = store.visit()
+    assert "Force it" not in visitor.get("item", id="k-1").text
+
+    refused = visitor.act("to_team", "k-1")
+
+    assert "0 of the 3 recalls" in refused.text
+    assert "Force it" in refused.text
+    assert "Promoted to team scope." in visitor.send(refused.form("to_team"), force="true").text
+    assert list(remote_items(store.remote)) == ["k-1"]
+
+
+def test_generalize_offers_the_endorsement_note_as_the_rule(world):
+    store = Store(world, team=[note("k-1", "Pass the key in gateway.py")])
+    visitor = store.visit()
+    visitor.send(visitor.get("queue").form("endorse"), note=RULE)
+
+    visitor.send(visitor.get("queue", list="wording").form("generalize"))
+
+    stored = remote_items(store.remote)["k-1"]
+    assert (stored["content"], stored["example"]) == (RULE, "Pass the key in gateway.py")
+
+
+def test_an_item_without_asks_is_listed_until_it_is_given_some(world):
+    store = Store(world, team=[note("k-1", RULE), note("k-2", "Freeze the clock", asks=["date tests fail at night"])])
+    visitor = store.visit()
+    listed = visitor.get("queue", list="asks")
+    assert listed.item_ids == ["k-1"]
+
+    done = visitor.send(listed.form("revise"), asks="charged twice\nthe retry billed again")
+
+    assert "Without asks 0" in done.text
+    assert remote_items(store.remote)["k-1"]["asks"] == ["charged twice", "the retry billed again"]
+
+
+def test_a_failed_push_is_shown_with_gits_reason_and_the_same_form_can_be_sent_again(world):
+    store = Store(world, team=[note("k-1", RULE)])
+    visitor = store.visit()
+    form = visitor.get("item", id="k-1").form("endorse")
+    hook = store.remote / "hooks" / "pre-receive"
+    hook.write_text("#!/bin/sh\necho frozen for the audit >&2\nexit 1\n", encoding="utf-8")
+    hook.chmod(0o755)
+
+    refused = visitor.send(form, note="Checked with finance")
+
+    assert "frozen for the audit" in refused.text
+    assert refused.form("endorse").fields["note"] == "Checked with finance"
+    hook.unlink()
+    assert "Endorsed." in visitor.send(form, note="Checked with finance").text
+
+
+def test_an_edit_that_waits_for_a_merge_does_not_look_finished(world, monkeypatch):
+    stand_in = world.folder / "bin" / "gh"
+    stand_in.parent.mkdir()
+    stand_in.write_text("#!/bin/sh\necho not logged in >&2\nexit 4\n", encoding="utf-8")
+    stand_in.chmod(0o755)
+    monkeypatch.setenv("PATH", str(stand_in.parent), prepend=":")
+    store = Store(world, org=[note("k-1", RULE)])
+
+    page = store.visit(CAMBIUM_ORG_PR="1").act("deprecate", "k-1")
+
+    assert "Proposed. The change takes effect once the branch cambium/generalize is merged." in page.text
+    assert "no longer recalled" not in page.text
+    assert "not logged in" in page.text
+    assert "status" not in remote_items(store.org_remote, "main")["k-1"]
+
+
+def test_stale_premises_are_verified_or_deprecated_in_place(world):
+    team = [
+        note("k-old", "Use the v1 API", valid_while="v1 is supported", last_verified="2020-01-01T00:00:00+00:00"),
+        note("k-never", "Vacuum by hand", valid_while="we run Postgres 9"),
+        note("k-plain", RULE),
+    ]
+    store = Store(world, team=team)
+    visitor = store.visit()
+    page = visitor.get("stale")
+    assert page.item_ids == ["k-never", "k-old"]
+
+    visitor.send(page.form("verify", "k-old"), note="Read the changelog")
+    visitor.send(page.form("deprecate", "k-never"), reason="We upgraded")
+
+    stored = remote_items(store.remote)
+    assert stored["k-old"]["last_verified_note"] == "Read the changelog"
+    assert stored["k-never"]["deprecated_reason"] == "We upgraded"
+    assert visitor.get("stale", list="all").item_ids == ["k-plain", "k-old"]
+
+
+def test_nobody_endorses_words_that_a_teammate_changed_after_the_page_was_loaded(world):
+    store = Store(world, team=[note("k-1", "Retry three times")])
+    visitor = store.visit()
+    form = visitor.get("item", id="k-1").form("endorse")
+    store.set_team([note("k-1", "Retry for ever")])
+
+    refused = visitor.send(form, note="Agreed")
+
+    assert "Someone changed this item" in refused.text
+    assert "Retry for ever" in refused.text
+    assert refused.form("endorse").fields["note"] == "Agreed"
+    assert "trust" not in remote_items(store.remote)["k-1"]
+
+
+def test_what_was_typed_is_shown_even_if_the_item_is_retired_or_gone(world):
+    clone, visitor = visit(world, [note("k-1", RULE)])
+    form = visitor.get("item", id="k-1").form("endorse")
+
+    for items in ([note("k-1", RULE, status="deprecated")], []):
+        write_local(clone, items)
+        assert "What you typed, to copy A long thought" in visitor.send(form, note="A long thought").text
+
+
+def test_a_double_click_endorses_once_and_a_second_visit_again(world):
+    clone, visitor = visit(world, [note("k-1", RULE)])
+    form = visitor.get("item", id="k-1").form("endorse")
+
+    assert ["Endorsed." in visitor.send(form).text for _ in range(2)] == [True, True]
+    assert [given["by"] for given in local_items(clone)["k-1"]["trust"]["endorsements"]] == ["agent-a"]
+    visitor.act("endorse", "k-1")
+    assert len(local_items(clone)["k-1"]["trust"]["endorsements"]) == 2
+
+
+def test_revising_one_field_leaves_the_others_and_the_endorsements_alone(world):
+    item = note("k-1", "First line\r\nSecond line", asks=["one\nask"], trust=ENDORSED)
+    clone, visitor = visit(world, [item])
+    assert "same as before" in visitor.act("revise", "k-1").text
+
+    visitor.act("revise", "k-1", why="Two\nreasons")
+
+    stored = local_items(clone)["k-1"]
+    assert {name: stored[name] for name in item} == item
+    assert stored["why"] == "Two\nreasons"
+
+
+def test_any_string_works_as_an_id(world):
+    odd = ["a/b", "..", "a?b=c&d#e", "100%25", "a+b c", "line\nbreak", "备份", MARKUP]
+    clone, visitor = visit(world, [note(item_id, RULE) for item_id in odd])
+    assert sorted(visitor.get("items").item_ids) == sorted(odd)
+
+    for item_id in odd:
+        page = visitor.act("verify", item_id, note="Seen")
+        assert (page.status, "Marked as verified" in page.text) == (200, True)
+
+    assert {item["last_verified_note"] for item in local_items(clone).values()} == {"Seen"}
+
+
+def test_a_blank_or_padded_id_never_stands_for_another_item(world):
+    store = Store(world, [note(item_id, RULE, trust=ENDORSED) for item_id in ("k-1", "k-1 ", "")])
+    visitor = store.visit()
+
+    assert "id is empty" in visitor.act("to_team", "").text
+    visitor.act("to_team", "k-1 ")
+
+    assert list(remote_items(store.remote)) == ["k-1 "]
+    assert sorted(local_items(store.clone)) == ["", "k-1"]
+
+
+def test_writing_the_answer_closes_a_gap(world):
+    clone, visitor = visit(world, [note("k-1", RULE)])
+    question = "how do we rotate the kafka broker certificates"
+    library = world.open(clone)
+    for _ in range(2):
+        library.call("recall", query=question)
+    gaps = visitor.get("gaps")
+    assert f"2times {question}" in gaps.text
+    [write] = [link for link in gaps.links if link.startswith("./answer")]
+
+    refused = visitor.send(visitor.get(write).form("capture"), content=" ", why="They expire yearly")
+    assert "The content is empty" in refused.text
+    done = visitor.send(refused.form("capture"), content="Rotate the kafka broker certificates one broker at a time")
+
+    assert "No open questions" in done.text
+    [written] = [item for item in local_items(clone).values() if item["id"] != "k-1"]
+    assert (written["asks"], written["why"]) == ([question], "They expire yearly")
+
+
+def test_one_of_two_duplicates_is_retired_with_the_other_as_its_reason(world):
+    clone, visitor = visit(world, [note("k-1", RULE), note("k-2", f"{RULE} too"), note("k-3", "Freeze the clock")])
+    page = visitor.get("duplicates")
+    assert sorted(page.item_ids) == ["k-1", "k-2"]
+    assert f'"auto">{RULE}<mark> too</mark></p>' in page.response.text
+
+    assert "No likely duplicates" in visitor.send(page.form("deprecate", "k-2")).text
+    assert local_items(clone)["k-2"]["deprecated_reason"] == "Duplicate of k-1"

@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def cambium(world, project):
+    return world.open(project)
