@@ -13,8 +13,8 @@ from pathlib import Path
 from cambium.base import files
 from cambium.config.settings import NAMES, settings_from
 from cambium.notes.items import Item
+from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
-from cambium.tools.registry import Call, no_progress
 from cambium_index.serving.engine import Engine
 from cambium_models.profiles import NO_MODEL
 

@@ -14,9 +14,9 @@ from typing import Any
 from cambium.base.errors import CambiumError
 from cambium.notes.items import new_item
 from cambium.recall import similar
+from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
 from cambium.tools import run
-from cambium.tools.registry import Call, no_progress
 from cambium_index.compare.similarity import WEIGHTS, Signals
 from cambium_models.profiles import NO_MODEL, PROFILES
 

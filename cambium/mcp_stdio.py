@@ -8,6 +8,7 @@ import sys
 import threading
 
 import anyio
+import anyio.to_thread
 from mcp.server.stdio import stdio_server
 
 from cambium.base import process
@@ -38,10 +39,15 @@ async def _serve(session: LazySession) -> None:
         requests.handshake_over.wait(_HANDSHAKE_SECONDS)
         session.warm_up()
 
-    async with stdio_server(stdin=anyio.wrap_file(requests)) as (incoming, outgoing):
+    async with (
+        stdio_server(stdin=anyio.wrap_file(requests)) as (incoming, outgoing),
+        anyio.create_task_group() as tasks,
+    ):
         sys.stdout = sys.stderr  # a print that sat in the old buffer could be flushed into the protocol stream
-        threading.Thread(target=warm_up, name="warm-up", daemon=True).start()
+        tasks.start_soon(anyio.to_thread.run_sync, warm_up)
         await server.run(incoming, outgoing, server.create_initialization_options())
+        tasks.cancel_scope.cancel()
+        requests.handshake_over.set()
 
 
 def main() -> None:
@@ -61,5 +67,5 @@ def main() -> None:
     from cambium.stores.syncing import before_exit  # late, to keep it off the handshake's path
 
     before_exit()  # os._exit skips atexit, and git commands must not outlive the server
-    # Every acknowledged write is durable by now, and a normal exit would wait for threads that are still indexing.
+    # Every acknowledged write is durable by now, and a normal exit would wait for calls that a remote keeps waiting.
     os._exit(0)

@@ -14,8 +14,8 @@ from benchmarks.quality.systems import OURS
 from benchmarks.scratch import Scratch
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
+from cambium.runtime.call import Call
 from cambium.tools import run
-from cambium.tools.registry import Call
 from cambium_index.tuning.metrics import Outcome
 
 FALSE_RATE = 0.10

@@ -11,8 +11,8 @@ from benchmarks.scratch import MODEL_CACHE, WORK, Scratch
 from cambium.notes.items import Held
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
+from cambium.runtime.call import Call
 from cambium.runtime.search import document
-from cambium.tools.registry import Call
 from cambium_index.document import EVERYTHING
 from cambium_index.tuning.metrics import Outcome
 from cambium_index.vectors.vector_cache import VectorCache, text_key

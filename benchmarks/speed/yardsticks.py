@@ -15,9 +15,9 @@ from benchmarks.scratch import MODEL_CACHE, scratch_project
 from benchmarks.speed import sites
 from benchmarks.speed.sites import Site
 from cambium.notes.items import Held
+from cambium.runtime.call import Call, no_progress
 from cambium.runtime.search import document
 from cambium.runtime.session import Session
-from cambium.tools.registry import Call, no_progress
 from cambium_index.tuning import metrics
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache

@@ -4,17 +4,15 @@ import json
 import os
 import select
 import signal
-import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, NoReturn
-
-from filelock import FileLock
 
 from cambium.agents.primer import primer_text
 from cambium.agents.targets import Event
 from cambium.base import clock, files
+from cambium.base.errors import CambiumError
 from cambium.runtime.session import Session
 from cambium.stores import syncing
 from cambium.tools import run
@@ -78,21 +76,17 @@ def _work(event: Event, pipe: int) -> None:
     elif event == "session-end" or space.home.path.is_dir():  # every repository may share a git hook
         space.home.create()
         _distill_in_turn(session, folder, event)
-    session.close()
-    for thread in set(threading.enumerate()) - {threading.current_thread()}:
-        thread.join(2 * space.settings.git_timeout)  # a slow fetch still serves the next session
+    session.close(patience=2 * space.settings.git_timeout)  # a slow fetch still serves the next session
     syncing.before_exit()
 
 
 def _distill_in_turn(session: Session, folder: Path, event: Event) -> None:
     """A rebase fires a hook for each commit. One runs and one waits, which will see all that the rest would have."""
-    with (
-        suppress(TimeoutError),
-        FileLock(folder / "waiting.lock", timeout=0) as place,
-        files.locked(folder / "distill.lock", _LIFETIME_SECONDS),
-    ):
-        place.release()
-        _record(folder, event, run(session, "distill", {}))
+    with suppress(CambiumError), ExitStack() as place:
+        place.enter_context(files.locked(folder / "waiting.lock", timeout=0))
+        with files.locked(folder / "distill.lock", _LIFETIME_SECONDS):
+            place.close()
+            _record(folder, event, run(session, "distill", {}))
 
 
 def _record(folder: Path, event: Event, reply: dict[str, Any]) -> None:

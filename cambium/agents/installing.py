@@ -11,7 +11,7 @@ from cambium.base.git_command import Git
 from cambium.config import config_file
 from cambium.config.home import Clone
 from cambium.config.settings import settings_from
-from cambium.tools.registry import Call
+from cambium.runtime.call import Call
 
 _NEXT_STEPS: dict[Target, str] = {
     "claude-code": "Restart Claude Code in this project, and approve the cambium server when it asks.",

@@ -1,16 +1,19 @@
 """Runs git and gh: with a time-out, never prompting, and blind to the git variables of whoever started us."""
 
+import atexit
 import os
 import re
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cambium.base.errors import CambiumError
+from cambium_models.system.background import Stopped, checkpoint
 
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -33,6 +36,7 @@ _REDIRECTS = (
     "GH_REPO",
 )
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
+_CHECK_SECONDS = 0.05
 _running: set[int] = set()  # process groups
 _exiting = threading.Event()
 
@@ -96,6 +100,7 @@ class Git:
 
         if not self.folder.is_dir():  # GitPython would run the command in the working folder instead
             return Outcome(128, b"", f"{self.folder} is not a folder")
+        checkpoint()
         _end_thread_if_exiting()
         unset = [word for name in _REDIRECTS if name in os.environ for word in ("-u", name)]
         try:
@@ -112,12 +117,12 @@ class Git:
         with started.proc as process:
             _running.add(process.pid)
             try:
-                stdout, stderr = process.communicate(stdin, timeout=self.timeout)
+                stdout, stderr = _communicate(process, stdin, self.timeout)
             except subprocess.TimeoutExpired:
                 _stop_group(process)
                 reason = f"{program} timed out after {self.timeout:g} seconds (CAMBIUM_GIT_TIMEOUT)"
                 return Outcome(-signal.SIGKILL, b"", reason, timed_out=True)
-            except KeyboardInterrupt:  # in a session of its own, git does not see the terminal's signal
+            except (KeyboardInterrupt, Stopped):  # in a session of its own, git does not see the terminal's signal
                 _stop_group(process)
                 raise
             finally:
@@ -144,8 +149,19 @@ class Git:
         return outcome
 
 
+def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes | None, timeout: float) -> tuple[bytes, bytes]:
+    deadline = time.monotonic() + timeout
+    # Python cannot go on sending input after a time-out; the commands that wait on a remote take none.
+    while stdin is None and deadline - time.monotonic() > _CHECK_SECONDS:
+        with suppress(subprocess.TimeoutExpired):
+            return process.communicate(timeout=_CHECK_SECONDS)
+        checkpoint()
+    return process.communicate(stdin, timeout=max(deadline - time.monotonic(), _CHECK_SECONDS))
+
+
+@atexit.register
 def stop_running() -> None:
-    """Nothing would enforce the time-out of a background command that outlived this process."""
+    """Nothing would enforce the time-out of a command that outlived this process."""
     _exiting.set()
     for group in list(_running):
         with suppress(ProcessLookupError, PermissionError):

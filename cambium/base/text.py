@@ -32,6 +32,10 @@ def one_line(text: str, most: int) -> str:
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def repaired(text: str) -> str:
     """The text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
     if text.isascii():

@@ -12,7 +12,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.maintenance import reindexed
 from cambium.cli.output import AsJson, console, finish, plain
-from cambium.tools.registry import Call
+from cambium.runtime.call import Call
 from cambium.tools.setup import setup
 
 commands = typer.Typer()

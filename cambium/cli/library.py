@@ -5,9 +5,9 @@ from typing import Any
 
 from cambium.base.errors import CambiumError
 from cambium.cli.output import progress_bar
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.tools import answer
-from cambium.tools.registry import Call
 
 
 def reply_of(work: Callable[[Call], Mapping[str, object]], *, needs_setup: bool = True) -> dict[str, Any]:

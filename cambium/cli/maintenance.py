@@ -8,7 +8,7 @@ import typer
 from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import AsJson, finish
-from cambium.tools.registry import Call
+from cambium.runtime.call import Call
 from cambium.tools.status import sync_states
 
 commands = typer.Typer()

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from cambium.base.text import one_line
 from cambium.cli.readable import Line, plain, printable, reply_lines
-from cambium.tools.registry import Progress
+from cambium.runtime.call import Progress
 
 __all__ = ["BAD_USAGE", "DONE", "FAILED", "NO_MATCH", "AsJson", "console", "finish", "plain", "progress_bar"]
 

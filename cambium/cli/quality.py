@@ -7,7 +7,7 @@ import typer
 
 from cambium.cli.library import reply_of
 from cambium.cli.output import AsJson, finish
-from cambium.tools.registry import Call
+from cambium.runtime.call import Call
 
 if TYPE_CHECKING:
     from cambium.recall.labelled_queries import LabelledQuery

@@ -1,7 +1,6 @@
 """The command that opens the review page."""
 
-import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Annotated
 
 import typer
@@ -10,8 +9,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import finish
 from cambium.runtime.session import Session
-from cambium.tools import answer
-from cambium.tools.registry import Call
+from cambium_models.system.background import outlive
 
 commands = typer.Typer()
 
@@ -22,8 +20,6 @@ def ui(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:
     """Open the review page, to search, endorse, promote and retire knowledge in a browser."""
-    import webbrowser
-
     from cambium.servers.ui.server import ReviewServer
 
     # Like any command, it may act as git's user. Like a server, it must not wait long for the model.
@@ -35,15 +31,11 @@ def ui(
         server = ReviewServer(session, port)
     except CambiumError as error:
         finish({"error": str(error)}, as_json=False)
-    with suppress(KeyboardInterrupt):
+    with suppress(KeyboardInterrupt), closing(session):
         print(f"The review page is at {server.url}", flush=True)
         print("Keep the link to yourself: whoever has it acts as you. Press Ctrl+C to stop.", flush=True)
-        threading.Thread(target=answer, args=(Call(session), _warm_up), daemon=True).start()
+        if space := session.state().space:
+            space.background.start("warm-up", space.warm_up)
         if not no_browser:
-            threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+            outlive("webbrowser", server.url)
         server.run()
-
-
-def _warm_up(call: Call) -> dict[str, object]:
-    call.space.warm_up()
-    return {}

@@ -8,8 +8,8 @@ from cambium.base.errors import CambiumError
 from cambium.doctor import configuration, index, restoring, stores
 from cambium.doctor.finding import Finding, broken
 from cambium.doctor.restoring import Restored
+from cambium.runtime.call import Call
 from cambium.runtime.workspace import Workspace
-from cambium.tools.registry import Call
 
 
 class Report(TypedDict):

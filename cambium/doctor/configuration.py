@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cambium.doctor.finding import Finding, broken, ok, warning
 from cambium.runtime.session import State
-from cambium.runtime.workspace import Workspace
+from cambium.stores.scopes import Scopes
 
 _LOW_BYTES = 100 * 2**20
 
@@ -37,7 +37,7 @@ def check_settings(state: State) -> Iterator[Finding]:
         )
 
 
-def check_disk(space: Workspace) -> Iterator[Finding]:
+def check_disk(space: Scopes) -> Iterator[Finding]:
     folder = next(path for path in (space.home.path, *space.home.path.parents) if path.exists())
     free = shutil.disk_usage(folder).free
     if not folder.is_dir():

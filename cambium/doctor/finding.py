@@ -23,7 +23,3 @@ def warning(check: str, detail: str, remedy: str) -> Finding:
 
 def broken(check: str, detail: str, remedy: str) -> Finding:
     return Finding(check=check, state="broken", detail=detail, remedy=remedy)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cambium.doctor.finding import Finding, broken, counted, ok, warning
+from cambium.base.text import counted
+from cambium.doctor.finding import Finding, broken, ok, warning
 from cambium.runtime.search import document
 from cambium.runtime.workspace import Workspace
 from cambium_index.serving.calibrations import Calibrations

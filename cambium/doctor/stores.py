@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from cambium.base import limits
 from cambium.base.git_command import GitError
-from cambium.base.text import one_line
+from cambium.base.text import counted, one_line
 from cambium.doctor import restoring
-from cambium.doctor.finding import Finding, broken, counted, ok, warning
+from cambium.doctor.finding import Finding, broken, ok, warning
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing

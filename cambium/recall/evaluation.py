@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from cambium.base.errors import CambiumError
 from cambium.recall import labels
+from cambium.recall.finding import find
 from cambium.recall.labelled_queries import LabelledQuery
+from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
-from cambium.tools.recall import find
-from cambium.tools.registry import Call
 from cambium_index.document import EVERYTHING
 from cambium_index.scoring import evidence
 from cambium_index.serving import calibrations

@@ -1,14 +1,11 @@
 """The queries that went unanswered in this clone. The log names no one, and never leaves the machine."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError
+from cambium.runtime.call import Call
 from cambium.stores.line_log import LineLog
-
-if TYPE_CHECKING:
-    from cambium.tools.registry import Call
 
 
 @dataclass(frozen=True)
@@ -21,7 +18,7 @@ class Miss:
 _LOG = LineLog("gaps", Miss, 256 * 1024)
 
 
-def record(call: "Call", query: str, rejected: tuple[str, ...] = ()) -> None:
+def record(call: Call, query: str, rejected: tuple[str, ...] = ()) -> None:
     if call.space.settings.gap_log:
         try:
             _LOG.append(call.space.home, Miss(query, clock.now(), rejected))
@@ -29,7 +26,7 @@ def record(call: "Call", query: str, rejected: tuple[str, ...] = ()) -> None:
             call.warn(f"This query was not added to the gap log: {error}")
 
 
-def read(call: "Call") -> list[Miss]:
+def read(call: Call) -> list[Miss]:
     """Oldest first."""
     if not call.space.settings.gap_log:
         call.warn("The gap log is switched off. Set CAMBIUM_GAP_LOG=on to keep one.")

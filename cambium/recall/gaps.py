@@ -1,17 +1,15 @@
 """What people ask that nobody has written down."""
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from cambium.base import clock, limits
 from cambium.base.text import one_line
 from cambium.notes.secret_check import secret_kinds
 from cambium.recall import gap_log, labels
 from cambium.recall.gap_log import Miss
+from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
-
-if TYPE_CHECKING:
-    from cambium.tools.registry import Call
 
 _MOST_WORDINGS = 500  # each costs an embedding, and may cost a search
 _EXAMPLES = 3
@@ -27,7 +25,7 @@ class Gap(TypedDict):
     last_asked: str
 
 
-def most_asked(call: "Call", limit: int) -> list[Gap]:
+def most_asked(call: Call, limit: int) -> list[Gap]:
     wordings = _wordings(call)
     if not wordings:
         return []
@@ -48,7 +46,7 @@ def most_asked(call: "Call", limit: int) -> list[Gap]:
     return [_gap(group) for group in kept[:limit]]
 
 
-def _wordings(call: "Call") -> list[Wording]:
+def _wordings(call: Call) -> list[Wording]:
     """Most asked first, then most recent."""
     by_wording: defaultdict[str, Wording] = defaultdict(list)
     for miss in gap_log.read(call):
@@ -60,7 +58,7 @@ def _standing(group: list[Wording]) -> tuple[int, str]:
     return sum(map(len, group)), max(misses[-1].at for misses in group)
 
 
-def _is_open(call: "Call", catalog: Catalog, misses: Wording) -> bool:
+def _is_open(call: Call, catalog: Catalog, misses: Wording) -> bool:
     query = misses[-1].query
     if secret_kinds(query):
         call.warn("A query that appears to hold a secret was left out.")

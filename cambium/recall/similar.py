@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 from cambium.base.text import encodable
 from cambium.notes.items import Held, Item
+from cambium.runtime.call import Call
+from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
 
 if TYPE_CHECKING:
-    from cambium.runtime.workspace import Workspace
-    from cambium.tools.registry import Call
     from cambium_index.compare.similarity import Likeness
 
 _log = logging.getLogger(__name__)
 
 
-def stored_like(call: "Call", item: Item) -> list[Held]:
+def stored_like(call: Call, item: Item) -> list[Held]:
     """The active items like one that is about to be stored, most alike first. It is advice, so it never fails."""
     try:
         return [held for held, likeness in compared_with(call.space, item) if likeness.alike]
@@ -25,7 +25,7 @@ def stored_like(call: "Call", item: Item) -> list[Held]:
         return []
 
 
-def compared_with(space: "Workspace", item: Item) -> list[tuple[Held, "Likeness"]]:
+def compared_with(space: Workspace, item: Item) -> list[tuple[Held, "Likeness"]]:
     """The nearest items, alike or not, among those on this machine: a capture waits for no fetch."""
     from cambium.runtime.search import document
     from cambium_index.compare.similarity import neighbours
@@ -40,7 +40,7 @@ def compared_with(space: "Workspace", item: Item) -> list[tuple[Held, "Likeness"
     return [(held, likeness) for likeness in found if (held := catalog.get(likeness.key)) and held.item.active]
 
 
-def likely_duplicates(call: "Call", limit: int) -> list[tuple[Held, Held]]:
+def likely_duplicates(call: Call, limit: int) -> list[tuple[Held, Held]]:
     """Pairs of active items, each with the newer first; the most alike pair leads."""
     from cambium_index.compare.duplicates import likeliest
 

@@ -1,29 +1,34 @@
 """Keeps the index in step with the stores, whoever changed them, and turns items into its documents."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 
 from cambium.base import clock
 from cambium.base.text import encodable
-from cambium.config.home import Home
-from cambium.config.settings import Settings
 from cambium.notes.items import Held, Scope
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.catalog import Catalog
+from cambium.stores.scopes import Scopes
 from cambium_index.document import Document, Filter
 from cambium_index.serving.engine import Engine
 
 
 class Search:
-    def __init__(self, home: Home, settings: Settings, catalog: Callable[[], Catalog], patience: float) -> None:
+    def __init__(self, scopes: Scopes, patience: float) -> None:
+        home, settings = scopes.home, scopes.settings
         with suppress(OSError):  # on a read-only disk the index lives in memory, and says so
             home.create()
         self.engine = Engine(
-            home.path / "index", home.path / "calibrations", settings.cache, settings.model, patience=patience
+            home.path / "index",
+            home.path / "calibrations",
+            settings.cache,
+            settings.model,
+            scopes.background,
+            patience=patience,
         )
-        self._catalog = catalog
+        self._catalog = scopes.catalog
         self._following = threading.Lock()
         self._indexed: dict[Scope, Snapshot] = {}
 
@@ -47,9 +52,6 @@ class Search:
         self.engine.start()
         self.follow()
         self.engine.embed_in_background()
-
-    def close(self) -> None:
-        self.engine.close()
 
 
 def document(held: Held) -> Document:

@@ -61,9 +61,9 @@ class Session:
         if old.space:
             old.space.close()
 
-    def close(self) -> None:
+    def close(self, patience: float = 0) -> None:
         if self._state.space:
-            self._state.space.close()
+            self._state.space.close(patience)
 
     def _open(self) -> State:
         try:

@@ -57,7 +57,7 @@ class LazySession:
     def warm_up(self) -> None:
         try:
             if space := self().state().space:
-                space.warm_up()
+                space.background.start("warm-up", space.warm_up)
         except Exception:
             _log.exception("Warming up failed; the first call will try again")
 

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config.home import find_clone_at
-from cambium.runtime.workspace import Workspace
 from cambium.sources.reading import decoded, json_document
 from cambium.sources.record import Notes, Unavailable
 from cambium.stores import git_plumbing
+from cambium.stores.scopes import Scopes
 from cambium.stores.tracked_branch import TrackedBranch
 
 FILE_NAME = "claims.json"
@@ -30,7 +30,7 @@ class Board:
     branch: TrackedBranch
 
     @classmethod
-    def of(cls, space: Workspace, environment: Mapping[str, str]) -> "Board":
+    def of(cls, space: Scopes, environment: Mapping[str, str]) -> "Board":
         settings = space.settings
         named = settings.agentsync_board_repo or settings.agentsync_repo
         clone = find_clone_at(named, settings.git_timeout) if named else space.clone

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from cambium.base import files
 from cambium.base.errors import CambiumError
 from cambium.notes.snapshot import Draft
+from cambium.runtime.call import Call
 from cambium.sources import agentsync, context_keeper
 from cambium.sources.board import Board
 from cambium.sources.claims import Claim, Cursor
@@ -12,7 +13,6 @@ from cambium.sources.identity import project_identity
 from cambium.sources.ingest import Ingest, Tally, memo
 from cambium.sources.record import Batch, Notes, Unavailable
 from cambium.sources.substrates import context_keeper_place
-from cambium.tools.registry import Call
 
 
 @dataclass

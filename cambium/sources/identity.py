@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 
 from cambium.base.git_command import Git
-from cambium.runtime.workspace import Workspace
 from cambium.sources.record import digest
+from cambium.stores.scopes import Scopes
 
 
-def project_identity(space: Workspace) -> str:
+def project_identity(space: Scopes) -> str:
     """From the remote, which shallow clones share too; without one, from the folder's first name."""
     url = ""
     if space.clone:

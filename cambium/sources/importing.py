@@ -8,10 +8,10 @@ from pathlib import Path
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
+from cambium.runtime.call import Progress
 from cambium.sources import csv_file, json_file, markdown_file
 from cambium.sources.reading import checked_size, refuse_oversize
 from cambium.sources.record import Batch, Notes, Record, digest
-from cambium.tools.registry import Progress
 
 _NOT_NOTES = {".git", ".cambium", ".tox", ".pytest_cache", ".trash", "node_modules", "site-packages"}
 _REPORT_EVERY = 5_000

@@ -9,10 +9,10 @@ from cambium.base.errors import CambiumError
 from cambium.notes import lifecycle
 from cambium.notes.items import Held, Item, new_item
 from cambium.notes.snapshot import Draft
+from cambium.runtime.call import Call
 from cambium.sources import tracking
 from cambium.sources.matching import Matcher
 from cambium.sources.record import Batch, Notes, Record, digest
-from cambium.tools.registry import Call
 
 _ID_DIGITS = 12  # with the 8 of a captured item, one import of 50,000 records in four would hold a collision
 _REPORT_EVERY = 1_000

@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from cambium.base.errors import CambiumError
-from cambium.runtime.workspace import Workspace
 from cambium.sources import context_keeper
 from cambium.sources.board import Board
 from cambium.stores.catalog import Catalog
+from cambium.stores.scopes import Scopes
 
 _COUNTED_AS = {"agentsync": "agentsync", context_keeper.SYSTEM: "context_keeper"}
 
 
-def context_keeper_place(space: Workspace) -> Path | None:
+def context_keeper_place(space: Scopes) -> Path | None:
     return context_keeper.locate([space.clone.worktree, space.clone.root] if space.clone else [])
 
 
@@ -28,7 +28,7 @@ def imported_counts(catalog: Catalog, project: str) -> dict[str, int]:
     return {name: counts[name] for name in (*_COUNTED_AS.values(), "import")}
 
 
-def substrates(space: Workspace, environment: Mapping[str, str]) -> dict[str, Any]:
+def substrates(space: Scopes, environment: Mapping[str, str]) -> dict[str, Any]:
     board: dict[str, Any] = {"found": False, "branch": space.settings.agentsync_branch}
     try:
         located = Board.of(space, environment)

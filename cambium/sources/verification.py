@@ -5,8 +5,8 @@ from collections.abc import Collection
 from cambium.base import limits
 from cambium.notes import lifecycle
 from cambium.notes.items import Held
+from cambium.runtime.call import Call
 from cambium.sources.claims import Claim
-from cambium.tools.registry import Call
 
 _MOST_CLAIMS = 10
 _MOST_PROMPTED = 3

@@ -1,6 +1,6 @@
 """Finishes a fetch in a process of its own, so that short commands catch up with a remote that is slow to answer."""
 
-import os
+import atexit
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +9,26 @@ from cambium.base import files
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.stores.tracked_branch import TrackedBranch
+from cambium_models.system.background import outlive
+
+_put_off: dict[Path, TrackedBranch] = {}
 
 
-def start(branch: TrackedBranch) -> None:
-    arguments = [branch.git.folder, branch.git.timeout, branch.git_dir, branch.remote, branch.name or ""]
-    command = [sys.executable, "-P", "-m", __name__, *map(str, arguments)]  # -P: import nothing from the project
-    # Whoever reads our output must not be kept waiting for the child's.
-    streams = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in range(3)]
-    os.posix_spawn(sys.executable, command, os.environ, file_actions=streams, setpgroup=0)
+def put_off(branch: TrackedBranch) -> None:
+    """Commands that all exit before their fetch ends would otherwise serve the same old copy for ever."""
+    _put_off[branch.folder] = branch
+
+
+@atexit.register
+def start_put_off() -> None:
+    """Only as the process ends, since nothing may write to a clone that a living program has closed."""
+    while _put_off:
+        _, branch = _put_off.popitem()
+        if branch.git_dir.is_dir():
+            with suppress(OSError):
+                outlive(
+                    __name__, branch.git.folder, branch.git.timeout, branch.git_dir, branch.remote, branch.name or ""
+                )
 
 
 def _fetch(folder: str, timeout: str, git_dir: str, remote: str, name: str) -> None:

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from cambium.base import limits
 from cambium.base.errors import BadArguments, CambiumError, Refusal
 from cambium.base.text import encodable, one_line
+from cambium.runtime.call import Call, Progress, no_progress
 from cambium.runtime.session import Session
-from cambium.tools.registry import TOOLS, Call, Progress, Tool, no_progress
+from cambium.tools.registry import TOOLS, Tool
 
 __all__ = ["TOOLS", "answer", "run", "validated"]
 

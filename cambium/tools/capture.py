@@ -10,7 +10,8 @@ from cambium.base.text import distinct, one_line, split_tags
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item
 from cambium.notes.snapshot import Draft
 from cambium.recall.similar import stored_like
-from cambium.tools.registry import Call, tool
+from cambium.runtime.call import Call
+from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, Proposed, TagList, proposed, shown
 from cambium.writing import editing
 

@@ -9,7 +9,8 @@ from cambium.base.errors import CambiumError
 from cambium.base.text import distinct, split_tags
 from cambium.notes import lifecycle, specificity
 from cambium.notes.items import Item, Scope, check_size, within_limits
-from cambium.tools.registry import Call, tool
+from cambium.runtime.call import Call
+from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, item_reply, shown
 from cambium.writing import editing
 

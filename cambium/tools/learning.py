@@ -9,8 +9,9 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import Item, check_size
 from cambium.notes.secret_check import secret_kinds
 from cambium.recall import gap_log, gaps, labels
-from cambium.tools.recall import MOST_RESULTS, filters, find
-from cambium.tools.registry import Call, tool
+from cambium.recall.finding import MOST_RESULTS, filters, find
+from cambium.runtime.call import Call
+from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 from cambium.writing import editing
 

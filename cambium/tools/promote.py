@@ -11,8 +11,9 @@ from cambium.notes import lifecycle, specificity
 from cambium.notes.items import SCOPES, Item, Scope, check_size
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft
+from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
-from cambium.tools.registry import Call, tool
+from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, shown
 from cambium.writing import editing, promotion
 

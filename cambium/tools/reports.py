@@ -11,9 +11,10 @@ from cambium.base.text import one_line
 from cambium.notes import lifecycle, markdown, specificity
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
+from cambium.runtime.call import Call
 from cambium.stores import pull_requests
 from cambium.stores.syncing import no_remote_warning
-from cambium.tools.registry import Call, tool
+from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 
 _PRIMER_CHARACTERS = 300

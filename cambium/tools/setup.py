@@ -12,7 +12,8 @@ from cambium.base.text import one_line
 from cambium.config import config_file
 from cambium.config.home import Clone, find_clone, find_clone_at
 from cambium.config.settings import GitName, Settings, settings_from, user_path
-from cambium.tools.registry import Call, tool
+from cambium.runtime.call import Call
+from cambium.tools.registry import tool
 from cambium.tools.status import StatusReply, status
 
 _OWNER_AND_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,99}/\w[\w.-]{0,99}")

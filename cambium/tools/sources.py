@@ -1,7 +1,5 @@
 """distill and import_memory: knowledge from work that already happened."""
 
-import logging
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDict
 
@@ -9,10 +7,10 @@ from pydantic import Field
 
 from cambium.base.errors import CambiumError
 from cambium.notes.items import Item
-from cambium.runtime.workspace import Workspace
+from cambium.runtime.call import Call
 from cambium.sources.record import Notes
 from cambium.sources.tracking import StaleCopy
-from cambium.tools.registry import Call, tool
+from cambium.tools.registry import tool
 from cambium.tools.reports import StaleEntry, stale_entry
 from cambium.tools.shapes import shown
 
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 
 _MOST_SHOWN = 20
 _LARGE_IMPORT = 200  # items; the next recall embeds fewer than this by itself
-_log = logging.getLogger(__name__)
 
 
 class SourceReport(TypedDict):
@@ -151,12 +148,5 @@ def _first(items: list[Item]) -> list[dict[str, Any]]:
 def _embed_in_background(call: Call) -> bool:
     """Only in a server: a command would load the model just to exit."""
     if call.session.serving:
-        threading.Thread(target=_warm_up, args=[call.space], name="index-imported", daemon=True).start()
+        call.space.background.start("index-imported", lambda: call.space.search.warm_up())
     return call.session.serving
-
-
-def _warm_up(space: Workspace) -> None:
-    try:
-        space.search.warm_up()
-    except Exception:
-        _log.exception("Indexing the new items failed; the next recall will try again")

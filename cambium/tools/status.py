@@ -5,10 +5,11 @@ from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
 from cambium.notes.items import SCOPES, Scope
+from cambium.runtime.call import Call
 from cambium.runtime.session import Gap
 from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
-from cambium.tools.registry import Call, tool
+from cambium.tools.registry import tool
 from cambium.version import __version__
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
@@ -11,10 +11,8 @@ from cambium.notes.items import Held, Item, Scope
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Change, Draft, T
 from cambium.stores.pull_requests import Proposal, propose_edit
+from cambium.stores.scopes import Scopes
 from cambium.stores.syncing import no_remote_warning
-
-if TYPE_CHECKING:
-    from cambium.runtime.workspace import Workspace
 
 Warn = Callable[[str], None]
 _ATTEMPTS = 3  # an item can move twice
@@ -30,7 +28,7 @@ class _Moved(Exception):
     """The item left the scope between the look-up and the write."""
 
 
-def write(space: "Workspace", scope: Scope, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
+def write(space: Scopes, scope: Scope, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
     """Apply a change durably, or in pull-request mode propose it."""
     if scope == "org" and space.settings.org_pr:
         return propose_edit(space.shared["org"], change, message, warn)
@@ -40,7 +38,7 @@ def write(space: "Workspace", scope: Scope, change: Change[T], message: str, war
     return result, None
 
 
-def locate(space: "Workspace", item_id: str) -> Held:
+def locate(space: Scopes, item_id: str) -> Held:
     """The item, fetching first if this machine has not seen it."""
     if held := space.catalog().get(item_id):
         return held
@@ -52,7 +50,7 @@ def locate(space: "Workspace", item_id: str) -> Held:
     raise CambiumError(f"No item has the id {one_line(item_id, 80)!r}. Find its id with recall. {doubts}".strip())
 
 
-def edit(space: "Workspace", item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn) -> Edited:
+def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn) -> Edited:
     """Apply a rule to the active item wherever it is served from, following it if it is promoted meanwhile."""
 
     def to_active(item: Item) -> Item:
@@ -68,7 +66,7 @@ def edit(space: "Workspace", item_id: str, rule: Callable[[Item], Item], verb: s
     raise CambiumError(f"{item_id} kept moving between scopes, and was not changed. Try again.")
 
 
-def retire(space: "Workspace", item_id: str, by: str, at: str, reason: str, warn: Warn, successor: str = "") -> Edited:
+def retire(space: Scopes, item_id: str, by: str, at: str, reason: str, warn: Warn, successor: str = "") -> Edited:
     """Deprecate every copy, the widest first. The result is the widest."""
 
     def rule(item: Item) -> Item:
@@ -92,7 +90,7 @@ def retire(space: "Workspace", item_id: str, by: str, at: str, reason: str, warn
 
 
 def _edit_copy(
-    space: "Workspace", scope: Scope, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn
+    space: Scopes, scope: Scope, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn
 ) -> Edited:
     def change(draft: Draft) -> Item:
         before = draft.get(item_id)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
@@ -15,16 +14,14 @@ from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft
 from cambium.stores import pull_requests
 from cambium.stores.pull_requests import Proposal
+from cambium.stores.scopes import Scopes
 from cambium.writing.editing import Warn, write
-
-if TYPE_CHECKING:
-    from cambium.runtime.workspace import Workspace
 
 _ROUNDS = 8
 
 
 def move(
-    space: "Workspace", stored: list[Item], source: Scope, target: Scope, arriving: Callable[[Item], Item], warn: Warn
+    space: Scopes, stored: list[Item], source: Scope, target: Scope, arriving: Callable[[Item], Item], warn: Warn
 ) -> list[Item]:
     """Promote items, given as the source holds them. `arriving` makes the copy that the target receives."""
 
@@ -45,7 +42,7 @@ def move(
 
 
 def absorb(
-    space: "Workspace", leftovers: list[Item], source: Scope, target: Scope, warn: Warn, origins: Iterable[Item] = ()
+    space: Scopes, leftovers: list[Item], source: Scope, target: Scope, warn: Warn, origins: Iterable[Item] = ()
 ) -> None:
     """Remove copies of items that the target has, first handing over whatever only those copies know.
 
@@ -86,7 +83,7 @@ def is_copy_of(item: Item, wider: Item) -> bool:
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
 
 
-def propose(space: "Workspace", stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
+def propose(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
     """Open the pull request that promotes a team item, and mark the team copy, which stays until it merges."""
     repeated = _is_as_proposed(stored)
     item, proposal = pull_requests.propose_promotion(space.shared["org"], arriving, warn, repeated=repeated)
@@ -107,7 +104,7 @@ def propose(space: "Workspace", stored: Item, arriving: Item, warn: Warn) -> tup
     return item, proposal
 
 
-def reconcile(space: "Workspace") -> list[str]:
+def reconcile(space: Scopes) -> list[str]:
     """Follow up on promotions to org. Returns the ids that the org has and whose team copies were therefore removed."""
     org, team = space.shared.get("org"), space.shared.get("team")
     if org is None:
@@ -139,7 +136,7 @@ def arriving_in_org(item: Item, by: str, at: str, statement: str) -> Item:
     return lifecycle.promoted(lifecycle.generalized(item, by, at, statement or item.content), "org", at)
 
 
-def _remove_unchanged(space: "Workspace", scope: Scope, copied: list[Item], warn: Warn) -> list[Item]:
+def _remove_unchanged(space: Scopes, scope: Scope, copied: list[Item], warn: Warn) -> list[Item]:
     """Returns the present state of those that someone edited after they were copied."""
 
     def remove(draft: Draft) -> list[Item]:
@@ -155,7 +152,7 @@ def _remove_unchanged(space: "Workspace", scope: Scope, copied: list[Item], warn
     return write(space, scope, remove, f"Remove {_names(copied)}, now in a wider scope", warn)[0]
 
 
-def _is_shared_as_widely(space: "Workspace", source: Scope, target: Scope, warn: Warn) -> bool:
+def _is_shared_as_widely(space: Scopes, source: Scope, target: Scope, warn: Warn) -> bool:
     """Teammates would lose an item that left their remote for an org clone that has none."""
     if source == "local" or space.shared[target].branch.sighting().has_remote:
         return True

@@ -1,20 +1,18 @@
 """Background writes: folding recall counts into the stores, and finishing promotions."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from cambium.base import files
 from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
+from cambium.stores.scopes import Scopes
 from cambium.writing import promotion
-
-if TYPE_CHECKING:
-    from cambium.runtime.workspace import Workspace
 
 PUSH_STAMP = "usage.pushed"  # its time is that of the clone's last try, and its text says why that failed
 _PAUSE_SECONDS = 5.0  # between rounds, so that a burst of recalls costs one write
@@ -26,12 +24,11 @@ _log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    def __init__(self, space: "Workspace") -> None:
+    def __init__(self, space: Scopes) -> None:
         self._space = space
         self._stamp = space.home.path / PUSH_STAMP
-        self._closing = threading.Event()
+        self._background = space.background
         self._starting = threading.Lock()
-        self._threads: dict[str, threading.Thread] = {}
         self._owed: dict[Scope, tuple[int, tuple[object, ...], int]] = {}  # journal version, snapshots, answer
         self._reconciled: tuple[str, ...] = ()
         self._reconcile_by = 0.0
@@ -39,10 +36,8 @@ class Upkeep:
 
     def start(self) -> None:
         """Each scope has a thread, so that a push which hangs holds up nothing local."""
-        with self._starting:
-            if "fold-local" not in self._threads:
-                self._spawn("fold-local", lambda: self._repeat(self._tend_local))
-                self._spawn("fold-team", lambda: self._repeat(self._fold_team_when_due))
+        self._background.start_once("fold-local", lambda: self._repeat(self._tend_local), grace=math.inf)
+        self._background.start_once("fold-team", lambda: self._repeat(self._fold_team_when_due), grace=_CLOSING_SECONDS)
 
     def after_fetch(self) -> None:
         """Follow up on promotions when a branch moves, and at intervals, since a closed pull request moves none."""
@@ -51,14 +46,13 @@ class Upkeep:
             return
         tips = tuple(store.branch.sighting().tip for store in shared.values())
         with self._starting:
-            running = self._threads.get("reconcile")
-            if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or (running and running.is_alive()):
+            running = self._background.running("reconcile")
+            if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or running:
                 return
             self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
         pending = "org" in shared and any(item.promotion for item in shared["team"].snapshot().items.values())
         if pending or any(self._stranded_retirements()):
-            with self._starting:
-                self._spawn("reconcile", self._reconcile_quietly)
+            self._background.start_once("reconcile", self._reconcile_quietly, grace=_CLOSING_SECONDS)
 
     def reconcile(self) -> list[str]:
         with self._reconciling:
@@ -103,24 +97,11 @@ class Upkeep:
         except OSError:
             return ""
 
-    def close(self) -> None:
-        with self._starting:
-            self._closing.set()
-        deadline = time.monotonic() + _CLOSING_SECONDS
-        for name, thread in self._threads.items():
-            thread.join(None if name == "fold-local" else max(0.0, deadline - time.monotonic()))
-
-    def _spawn(self, name: str, work: Callable[[], None]) -> None:
-        """The caller holds `_starting`."""
-        if not self._closing.is_set():
-            self._threads[name] = threading.Thread(target=work, name=name, daemon=True)
-            self._threads[name].start()
-
     def _repeat(self, work: Callable[[], None]) -> None:
         """Once after each pause, and a last time on closing."""
         cost, closing = 0.0, False
         while not closing:
-            closing = self._closing.wait(max(_PAUSE_SECONDS, min(_REST_FACTOR * cost, _TEAM_SECONDS)))
+            closing = self._background.closing.wait(max(_PAUSE_SECONDS, min(_REST_FACTOR * cost, _TEAM_SECONDS)))
             began = time.thread_time()
             _quietly(work)
             cost = time.thread_time() - began

@@ -1,12 +1,13 @@
 """Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
 
 import math
-import secrets
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
+
+from cambium_models.system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
 _MARGIN = 0.84  # standard errors: the rate then holds for four calibration samples in five, not only on average
@@ -32,10 +33,7 @@ class Calibration(BaseModel):
         return float(np.interp(math.log(max(store_size, 1)), [math.log(size) for size, _ in by_size], bounds))
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_suffix(f".{secrets.token_hex(4)}.tmp")  # two commands may calibrate at once
-        temporary.write_text(self.model_dump_json() + "\n", encoding="utf-8")
-        temporary.replace(path)
+        files.replace(path, self.model_dump_json().encode() + b"\n")
 
 
 def conformal_bound(scores: list[float], rate: float) -> float:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
+from cambium_models.system import files
+
 FILE_NAME = "manifest.json"
 PROBE = "The deploy fails whenever the cache is cold."
 
@@ -36,6 +38,4 @@ def read(folder: Path) -> Manifest | None:
 
 
 def write(folder: Path, manifest: Manifest) -> None:
-    temporary = folder / f"{FILE_NAME}.tmp"
-    temporary.write_text(manifest.model_dump_json(), encoding="utf-8")
-    temporary.replace(folder / FILE_NAME)
+    files.replace(folder / FILE_NAME, manifest.model_dump_json().encode())

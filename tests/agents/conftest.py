@@ -6,9 +6,9 @@ import psutil
 import pytest
 
 from cambium.agents import installing
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.tools import answer
-from cambium.tools.registry import Call
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from cambium.doctor import examine
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.tools.registry import Call
 from cambium_models import manifest
 from tests.conftest import MODEL_CACHE
 from tests.support.counting import NOTE, hook, recall, share

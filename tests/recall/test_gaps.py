@@ -2,10 +2,10 @@ import json
 import subprocess
 import sys
 
+from cambium.recall.finding import filters, find
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.stores.line_log import LineLog
-from cambium.tools.recall import filters, find
-from cambium.tools.registry import Call
 from tests.support.learning import PORT, TOKEN, capture, home_of
 from tests.support.world import git
 

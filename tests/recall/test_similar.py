@@ -2,9 +2,9 @@ import pytest
 
 from benchmarks import similar as benchmark
 from cambium.recall.similar import likely_duplicates
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.tools import run
-from cambium.tools.registry import Call
 from cambium_index.keywords.sparse import SparseLeg
 from tests.support.learning import NEW_PORT, PORT, capture
 from tests.support.world import ids, local_items, write_local

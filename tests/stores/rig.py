@@ -143,7 +143,7 @@ class Rig:
         overrides = {name: str(value) for name, value in settings.items()}
         with closing(Session(self.clone, overrides=overrides)) as session:
             space = session.state().space
-            space.syncer = Syncer(space.shared.values(), 0, after_fetch=lambda: None)
+            space.syncer = Syncer(space.shared.values(), 0, space.background)
             yield session
 
     def teammate(self, name="agent-b", **settings):

@@ -153,11 +153,10 @@ def test_a_hanging_push_holds_up_no_recall_no_local_fold_and_no_exit(world, remo
         until(lambda: "trust" in local_items(team)[LOCAL["id"]])
         assert one_process(world, team) == [3]
     assert pushed_recalls(remote) == 0
-    (remote / "gate").write_bytes(b"")
-    for thread in threading.enumerate():
-        if thread.name == "fold-team":
-            thread.join(60)
-    assert (usage_commits(remote), pushed_recalls(remote)) == (1, 1)
+    hook(remote, ":")
+    pass_time(team, 61)
+    assert world.cli(team, "sync").returncode == 0
+    assert (usage_commits(remote), pushed_recalls(remote)) == (1, 3)
 
 
 def test_with_nothing_owed_upkeep_looks_at_no_item_and_starts_no_process(world, team, monkeypatch):

@@ -19,19 +19,18 @@ class Keeper:
         # Once set it stays set: else one large promotion would take every replica out of service at the same time.
         self.ready = threading.Event()
         self._space = space
-        self._closing = threading.Event()
+        self._closing = space.background.closing
 
     def start(self) -> None:
-        threading.Thread(target=self._run, name="keeper", daemon=True).start()
+        self._space.background.start("keeper", self._run)
 
     def close(self, seconds: float) -> None:
         """Write the outstanding recall counts and close the workspace, giving up after `seconds`."""
-        self._closing.set()
-        closer = threading.Thread(target=self._flush_and_close, name="flush", daemon=True)
-        closer.start()
-        closer.join(seconds)
-        if closer.is_alive():
-            _log.warning("Gave up after %g s; recall counts that were not pushed stay in the clone's journal", seconds)
+        if flush := self._space.background.start("flush", self._flush):
+            flush.join(seconds)
+            if flush.is_alive():
+                _log.warning("Gave up after %g s; recall counts not pushed stay in the clone's journal", seconds)
+        self._space.close()
 
     def _run(self) -> None:
         interval = self._space.settings.sync_seconds
@@ -65,10 +64,9 @@ class Keeper:
                 _log.info("Not ready yet. %s", " ".join(trial.warnings))
             self._closing.wait(_POLL_SECONDS)
 
-    def _flush_and_close(self) -> None:
+    def _flush(self) -> None:
         for scope in ("local", "team"):
             try:
                 self._space.upkeep.fold(scope)
             except (CambiumError, Refusal, OSError) as error:
                 _log.warning("The %s recall counts stay in the clone's journal: %s", scope, error)
-        self._space.close()

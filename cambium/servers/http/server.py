@@ -87,7 +87,7 @@ def main(host: str, port: int, *, writable: bool) -> NoReturn:
     server.run()
     syncing.before_exit()
     _log.info("Stopped")
-    os._exit(0)  # a normal exit would wait for threads that are still indexing, or that a remote keeps waiting
+    os._exit(0)  # a normal exit would wait for calls that a remote keeps waiting
 
 
 def _workspace(session: Session) -> Workspace:

@@ -8,8 +8,8 @@ from typing import Any
 
 from cambium import tools
 from cambium.notes.items import Held, Item, Scope
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.tools.registry import Call
 
 Form = Mapping[str, str]
 

@@ -18,13 +18,13 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from cambium import tools
+from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.servers.ui import browsing, worklists
 from cambium.servers.ui.actions import ACTIONS, Form, Outcome, perform
 from cambium.servers.ui.browsing import Context, Query
 from cambium.servers.ui.guard import STATIC, Guard, Keys, matches
 from cambium.servers.ui.rendering import link, render
-from cambium.tools.registry import Call
 
 # By path. Each has a template with its function's name.
 _PAGES: dict[str, Callable[[Call, Query], Context]] = {

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import SCOPES, Item, Scope
+from cambium.recall import finding
+from cambium.runtime.call import Call
 from cambium.servers.ui.explanation import explained
 from cambium.servers.ui.paging import paged
-from cambium.tools import recall, reports
-from cambium.tools.registry import Call
+from cambium.tools import reports
 from cambium.writing import editing
 
 Query = Mapping[str, str]
@@ -60,10 +61,10 @@ def search(call: Call, query: Query) -> Context:
         limits.checked_query(text)
     except CambiumError as error:
         raise Refusal("bad_query", str(error)) from None
-    reply = recall.find(call, text, _HITS, recall.filters(call, scope), explain=True, count=False)
+    reply = finding.find(call, text, _HITS, finding.filters(call, scope), explain=True, count=False)
     catalog = call.space.catalog()
 
-    def row(hit: recall.Result | recall.WeakMatch) -> Context:
+    def row(hit: finding.Result | finding.WeakMatch) -> Context:
         return {**hit, "held": catalog.get(hit["id"]), "explanation": explained(text, hit.get("explanation", {}))}
 
     return {

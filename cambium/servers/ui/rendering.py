@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
 from cambium.base import clock
-from cambium.base.text import encodable, one_line
+from cambium.base.text import counted, encodable, one_line
 from cambium.notes import lifecycle, specificity
 from cambium.servers.ui import actions
 
@@ -36,10 +36,6 @@ def _marked(text: str, other: str) -> list[tuple[str, bool]]:
     return [("".join(words[start:end]), change != "equal") for change, start, end, _, _ in changes if end > start]
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _percent(probability: float) -> str:
     return "<1%" if probability < 0.01 else ">99%" if 0.99 < probability < 1 else f"{probability:.0%}"
 
@@ -55,7 +51,7 @@ def _age(stamp: str) -> str:
     if moment is None:
         return "at an unknown time"
     days = (datetime.now(UTC) - moment).days
-    return f"{_counted(days, 'day')} ago" if days > 0 else "within the last day"
+    return f"{counted(days, 'day')} ago" if days > 0 else "within the last day"
 
 
 def _as_text(value: object) -> str:
@@ -77,7 +73,7 @@ _ENVIRONMENT = Environment(
 _ENVIRONMENT.filters |= {
     "age": _age,
     "as_text": _as_text,
-    "counted": _counted,
+    "counted": counted,
     "day": _day,
     "grouped": "{:,}".format,
     "marked": _marked,

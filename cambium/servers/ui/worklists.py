@@ -1,10 +1,10 @@
 """What the pages that ask for a decision show. Each is a tool's report, in pages."""
 
 from cambium.recall import similar
+from cambium.runtime.call import Call
 from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.paging import paged
 from cambium.tools import learning, reports
-from cambium.tools.registry import Call
 
 _MOST_GAPS = 100
 _MOST_PAIRS = 200

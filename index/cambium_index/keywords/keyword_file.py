@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock
+from cambium_models.system import files
 
 NAME = "keywords.jsonl.gz"
 
@@ -60,15 +60,9 @@ def write(
 ) -> None:
     """It only saves time, so it is left undone if another process is at it, or if the disk refuses."""
     header = {"analysis": _fingerprint(), "frequencies": frequencies, "word_uses": word_uses}
-    temporary = path.with_suffix(".tmp")
-    with suppress(OSError), FileLock(path.with_suffix(".lock"), timeout=0):
-        try:
-            with gzip.open(temporary, "wt", compresslevel=1, encoding="ascii") as file:
-                file.write(json.dumps(header) + "\n")
-                file.writelines(json.dumps([key, text, *analysed]) + "\n" for key, text, analysed in documents)
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+    lines = [json.dumps(header), *(json.dumps([key, text, *analysed]) for key, text, analysed in documents), ""]
+    with suppress(OSError), files.locked(path.with_suffix(".lock"), timeout=0):
+        files.replace(path, gzip.compress("\n".join(lines).encode(), compresslevel=1))
 
 
 @cache

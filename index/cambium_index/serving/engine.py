@@ -22,6 +22,7 @@ from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.calibration import ask_cover
 from cambium_models.profiles import ModelError
 from cambium_models.running.encoder import Encoder
+from cambium_models.system.background import Background
 
 _TEXTS_PER_SECOND = 40  # a cautious guess, to judge whether missing vectors are worth waiting for
 _log = logging.getLogger(__name__)
@@ -39,17 +40,19 @@ class Reindexed:
 
 
 class Engine:
-    def __init__(self, folder: Path, calibrations: Path, cache: Path, model: str, *, patience: float) -> None:
+    def __init__(
+        self, folder: Path, calibrations: Path, cache: Path, model: str, background: Background, *, patience: float
+    ) -> None:
         """`folder` holds only what can be made again. A search waits up to `patience` seconds to be a hybrid one."""
         self.folder = folder
-        self.loader = ModelLoader(model, cache)
+        self.loader = ModelLoader(model, cache, background)
         self.calibrations = Calibrations(calibrations)
         self.corpus = Corpus(keywords=folder / keyword_file.NAME)
         self.embedder: Embedder | None = None
         self._patience = patience
         self._lock = threading.RLock()  # guards the corpus
-        self._worker: threading.Thread | None = None
-        self._closing = threading.Event()
+        self._background = background
+        self._closing = background.closing
 
     def start(self) -> None:
         self.loader.start()
@@ -120,10 +123,7 @@ class Engine:
             return excerpt.best(text, document.topics if document else (), weights, query, self.embedder)
 
     def embed_in_background(self) -> None:
-        with self._lock:
-            if not (self._closing.is_set() or (self._worker and self._worker.is_alive())):
-                self._worker = threading.Thread(target=self._work, name="embed", daemon=True)
-                self._worker.start()
+        self._background.start_once("embed", self._work)
 
     def wait_for_model(self, progress: Progress) -> Embedder:
         self.loader.start()
@@ -171,12 +171,6 @@ class Engine:
             if waiting:
                 self.embed_in_background()
             return health.report(self.corpus, self.loader, self.calibrations, embedder, waiting)
-
-    def close(self) -> None:
-        self._closing.set()
-        self.loader.close()
-        if self._worker:
-            self._worker.join(3)
 
     def _embedder(self, patience: float) -> Embedder | None:
         if (embedder := self.embedder) or not (ready := self.loader.wait(patience)):

@@ -1,20 +1,19 @@
 """Gets a model ready in the background: loads it if it is compiled, and has another process compile it if not."""
 
-import subprocess
-import sys
+import os
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from cambium_index.tuning import preparation
 from cambium_models import profiles
 from cambium_models.calibration import Calibration
 from cambium_models.profiles import NO_MODEL, ModelError, Profile
 from cambium_models.running.encoder import Encoder, NotPrepared, is_prepared
+from cambium_models.system import files
+from cambium_models.system.background import Background, Task, outlive
 
 _RETRY_SECONDS = 300
 
@@ -26,17 +25,18 @@ class Ready:
 
 
 class ModelLoader:
-    def __init__(self, name: str, cache: Path) -> None:
+    def __init__(self, name: str, cache: Path, background: Background) -> None:
         self.name = name
         self.ready: Ready | None = None
         self.profile: Profile | None = None
         self._cache = cache
         self._failure = f"CAMBIUM_MODEL is {NO_MODEL}" if name == NO_MODEL else ""
         self._failed_at = 0.0
-        self._thread: threading.Thread | None = None
+        self._thread: Task | None = None
         self._starting = threading.Lock()
         self._not_worth_waiting = threading.Event()  # it is ready, has failed, or needs a download
-        self._closing = threading.Event()
+        self._background = background
+        self._closing = background.closing
 
     def start(self) -> None:
         with self._starting:
@@ -46,8 +46,9 @@ class ModelLoader:
                 self._not_worth_waiting.set()
             elif not (self.ready or busy or (resting and not self._is_prepared())):
                 self._not_worth_waiting.clear()
-                self._thread = threading.Thread(target=self._run, name="load-model", daemon=True)
-                self._thread.start()
+                self._thread = self._background.start("load-model", self._run)
+                if self._thread is None:
+                    self._not_worth_waiting.set()
 
     def wait(self, seconds: float) -> Ready | None:
         """Wait for a model that only needs loading, never for a download."""
@@ -72,10 +73,6 @@ class ModelLoader:
         step, failure = self._note(preparation.STEP_FILE), self._note(preparation.FAILURE_FILE)
         earlier = f"; the last attempt failed: {failure}" if failure else ""
         return f"the model is being prepared in the background ({step or 'starting'}){earlier}"
-
-    def close(self) -> None:
-        self._closing.set()
-        self.join(3)
 
     def _is_prepared(self) -> bool:
         profile = self.profile
@@ -103,7 +100,7 @@ class ModelLoader:
         calibration = preparation.base_calibration(profile, self._cache)
         if calibration is None:
             raise NotPrepared(f"{profile.name} has no calibration")
-        return Ready(Encoder(profile, self._cache), calibration)
+        return Ready(Encoder(profile, self._cache, self._background), calibration)
 
     def _prepare(self, profile: Profile) -> None:
         folder = profile.folder_in(self._cache)
@@ -114,21 +111,11 @@ class ModelLoader:
         if self._is_prepared():
             return
         log = folder / "preparation.log"
-        with log.open("wb") as output:
-            # In a session of its own, it outlives a short command, and the next one finds the model ready.
-            child = subprocess.Popen(
-                [sys.executable, "-P", "-m", preparation.__name__, profile.name, str(self._cache)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                cwd=folder,
-                start_new_session=True,
-            )
-        threading.Thread(target=child.wait, name="reap-preparation", daemon=True).start()
-        while child.returncode is None:
+        child = outlive(preparation.__name__, profile.name, self._cache, log=log)  # the next command finds it ready
+        while not (ended := os.waitpid(child, os.WNOHANG))[0]:
             if self._closing.wait(0.1):
                 return
-        if child.returncode:
+        if ended[1]:
             raise ModelError(self._note(preparation.FAILURE_FILE) or f"preparing it failed; see {log}")
 
     def _note(self, name: str) -> str:
@@ -140,7 +127,7 @@ class ModelLoader:
 
 def _is_held(path: Path) -> bool:
     try:
-        with FileLock(path, timeout=0):
+        with files.locked(path, timeout=0):
             return False
-    except Timeout:
+    except files.LockBusy:
         return True

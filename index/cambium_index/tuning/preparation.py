@@ -3,16 +3,17 @@
 It runs as `python -m cambium_index.tuning.preparation MODEL CACHE`, so that torch never enters the serving process.
 """
 
+import math
+import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from cambium_models import calibration, profiles
 from cambium_models.calibration import Calibration
 from cambium_models.profiles import ModelError, Profile
+from cambium_models.system import files
 
 FAILURE_FILE = "failure.txt"
 STEP_FILE = "step.txt"
@@ -27,7 +28,7 @@ def base_calibration(profile: Profile, cache: Path) -> Calibration | None:
 def prepare(profile: Profile, cache: Path, report: Callable[[str], None]) -> None:
     from cambium_models.compiling import compiler
 
-    with FileLock(profile.folder_in(cache) / LOCK_FILE):
+    with files.locked(profile.folder_in(cache) / LOCK_FILE, math.inf):
         for model in profile.models:
             compiler.prepare(model, cache, report)
         if base_calibration(profile, cache) is None:
@@ -53,6 +54,8 @@ def _calibrate(profile: Profile, cache: Path) -> Calibration:
 def main(name: str, cache: Path) -> int:
     profile = profiles.resolve(name)
     folder = profile.folder_in(cache)
+    folder.mkdir(parents=True, exist_ok=True)
+    os.chdir(folder)  # the folder that it was started in may go before it ends
 
     def report(step: str) -> None:
         with suppress(OSError):
@@ -68,4 +71,4 @@ def main(name: str, cache: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], Path(sys.argv[2])))
+    sys.exit(main(sys.argv[1], Path(sys.argv[2]).absolute()))

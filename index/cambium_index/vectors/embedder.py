@@ -3,14 +3,13 @@
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import islice
-
-from filelock import FileLock, Timeout
 
 from cambium_index.vectors.dense import Piece
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.running.encoder import Encoder
+from cambium_models.system import files
 
 BATCH = 64
 _LONGEST_PAUSE = 0.25  # seconds; a steady stream of queries must not stop the embedding altogether
@@ -40,21 +39,14 @@ class Embedder:
     @contextmanager
     def turn(self) -> Iterator[bool]:
         """Whether it is this process's turn. Processes that share the vectors would all pick the same batch."""
-        lock = FileLock(self.cache.path.with_suffix(".turn"), timeout=0) if self.cache.path else None
-        has_turn = True
-        try:
-            if lock:
-                lock.acquire()
-        except Timeout:
-            has_turn = False
-        except OSError:
-            lock = None  # nothing can be shared on this disk
-        try:
+        with ExitStack() as held:
+            has_turn = True
+            try:
+                if self.cache.path:
+                    held.enter_context(files.locked(self.cache.path.with_suffix(".turn"), timeout=0))
+            except OSError as error:  # on a disk that cannot be written, nothing is shared
+                has_turn = not isinstance(error, files.LockBusy)
             yield has_turn
-        finally:
-            if lock:
-                with suppress(OSError):
-                    lock.release()
 
     @contextmanager
     def querying(self) -> Iterator[None]:

@@ -7,15 +7,14 @@ and one that fails it is simply embedded again.
 import hashlib
 import os
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
+from cambium_models.system import files
 from cambium_models.vectors import Floats
 
 _HEADER_BYTES = 16  # random, and new whenever the file is rewritten
@@ -129,27 +128,24 @@ class VectorCache:
         if self.path is None:
             return
         try:
-            with FileLock(self.path.with_suffix(".lock"), timeout=30):
+            with files.locked(self.path.with_suffix(".lock"), timeout=30):
                 if appended is not None and self.path.exists() and self.path.stat().st_size >= _HEADER_BYTES:
                     with self.path.open("r+b") as file:
                         size = file.seek(0, os.SEEK_END)
                         file.seek(size - (size - _HEADER_BYTES) % self._record.itemsize)  # over a record cut short
                         file.write(appended.tobytes())
                 else:
-                    temporary = self.path.with_suffix(".tmp")
-                    with temporary.open("wb") as new_file:
-                        self._write_whole(new_file, list(self.slots))
-                    temporary.replace(self.path)
+                    files.replace(self.path, self._whole_file(list(self.slots)))
             self.fault = ""
         except OSError as error:
             self.fault = f"Vectors could not be saved in {self.path.parent} ({error}), so they will be made again."
 
-    def _write_whole(self, file: BinaryIO, keys: list[int]) -> None:
-        file.write(os.urandom(_HEADER_BYTES))
+    def _whole_file(self, keys: list[int]) -> Iterator[bytes]:
+        yield os.urandom(_HEADER_BYTES)
         for start in range(0, len(keys), _READ_RECORDS):
             batch = keys[start : start + _READ_RECORDS]
             slots = [self.slots[key] for key in batch]
-            file.write(self._records(batch, self.codes[slots], self.scales[slots]).tobytes())
+            yield self._records(batch, self.codes[slots], self.scales[slots]).tobytes()
 
 
 def _checksums(records: NDArray[np.void]) -> NDArray[np.uint64]:

@@ -1,13 +1,14 @@
 """Compiles a model once into the user's cache, and checks the result against sentence-transformers."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
 from cambium_models import examples, manifest
 from cambium_models.manifest import PROBE, Manifest
@@ -15,6 +16,8 @@ from cambium_models.profiles import Model
 from cambium_models.running import reference
 from cambium_models.running.encoder import WORKERS
 from cambium_models.running.runtime import GRAPH_FILE, TOKENIZER_FILE, CompiledModel
+from cambium_models.system import files
+from cambium_models.system.background import Background
 from cambium_models.vectors import unit
 
 # Centred, since all of some models' vectors lie so close together that raw cosines would hide the damage.
@@ -26,7 +29,7 @@ _log = logging.getLogger(__name__)
 def prepare(model: Model, cache: Path, report: Callable[[str], None]) -> None:
     """Do nothing if the model is prepared. However many processes ask, one downloads and compiles."""
     folder = model.folder_in(cache)
-    with FileLock(folder / "prepare.lock"):
+    with files.locked(folder / "prepare.lock", math.inf):
         if manifest.read(folder):
             return
         report(f"Fetching {model.name}")
@@ -54,10 +57,10 @@ def _prepared(source: Path, folder: Path) -> Manifest:
         _log.info("%s could not be compiled", source, exc_info=True)
         (folder / GRAPH_FILE).unlink(missing_ok=True)
         failure = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-    with ThreadPoolExecutor(WORKERS) as pool:
-        query_centre, passage_centre = (
-            np.mean(list(pool.map(runner.embed, texts)), axis=0) for texts in (asks, passages)
-        )
+    with closing(Background()) as background:
+        running = [background.submit("centre", WORKERS, partial(runner.embed, text)) for text in asks + passages]
+        vectors = np.array([vector.result() for vector in running])
+    query_centre, passage_centre = vectors[: len(asks)].mean(axis=0), vectors[len(asks) :].mean(axis=0)
     return Manifest(
         runtime="sentence-transformers" if failure else "onnx",
         precision=precision,

@@ -2,11 +2,10 @@
 
 import hashlib
 import math
-import os
 import unicodedata
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,10 +14,11 @@ import numpy as np
 from cambium_models import manifest
 from cambium_models.manifest import PROBE, Manifest
 from cambium_models.profiles import Model, ModelError, Profile
+from cambium_models.system.background import CORES, Background
 from cambium_models.vectors import Floats, unit
 
 _LONGEST_TEXT = 4_000  # characters; more than any model here reads
-WORKERS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+WORKERS = min(4, CORES)
 
 
 class NotPrepared(ModelError):
@@ -51,7 +51,9 @@ class Encoder:
     out what merely makes a question differ from a statement.
     """
 
-    def __init__(self, profile: Profile, cache: Path, *, centred: bool = True) -> None:
+    def __init__(
+        self, profile: Profile, cache: Path, background: Background | None = None, *, centred: bool = True
+    ) -> None:
         """Without `centred`, vectors are the models' own, as baselines need them."""
         self.profile = profile
         self._members = [_load(model, cache, centred) for model in profile.models]
@@ -59,15 +61,17 @@ class Encoder:
         self.width = sum(len(member.query_centre) for member in self._members)
         identity = repr([(found.precision, found.query_centre, found.probe, centred) for found in self.manifests])
         self.fingerprint = hashlib.sha256((profile.digest + identity).encode()).hexdigest()[:16]
-        self._for_queries = ThreadPoolExecutor(WORKERS, "encode-query")
-        self._for_background = ThreadPoolExecutor(WORKERS, "encode-background")
+        self._background = background or Background()
 
     def query(self, text: str) -> Floats:
         return self.start_query(text)()
 
     def start_query(self, text: str) -> Callable[[], Floats]:
         """Begin on other threads, so that the caller can work meanwhile. Call the result for the vector."""
-        running = [self._for_queries.submit(member.embed, text, True) for member in self._members]
+        running = [
+            self._background.submit("encode-query", WORKERS, partial(member.embed, text, True))
+            for member in self._members
+        ]
         return lambda: self._joined([part.result() for part in running])
 
     def texts(self, texts: Sequence[tuple[str, bool]], pause: Callable[[], None] | None = None) -> Floats:
@@ -78,9 +82,11 @@ class Encoder:
                 pause()
             return job[0].embed(job[1], job[2])
 
-        pool = self._for_background if pause else self._for_queries
+        pool = "encode-background" if pause else "encode-query"
         # Model by model, so that one set of weights at a time stays in the processor's cache.
-        parts = list(pool.map(step, [(member, *text) for member in self._members for text in texts]))
+        jobs = [(member, *text) for member in self._members for text in texts]
+        running = [self._background.submit(pool, WORKERS, partial(step, job)) for job in jobs]
+        parts = [part.result() for part in running]
         return np.array([self._joined(parts[place :: len(texts)]) for place in range(len(texts))], dtype=np.float32)
 
     def knows(self, word: str) -> bool:

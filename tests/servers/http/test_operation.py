@@ -129,8 +129,7 @@ def test_a_hanging_remote_does_not_keep_the_server_from_stopping(world, team, mo
     served.stop()
     assert "stay in the clone's journal" in caplog.text
     pushes.release()
-    for flush in [thread for thread in threading.enumerate() if thread.name == "flush"]:
-        flush.join(PATIENCE)
+    assert world.cli(clone, "sync").returncode == 0
     assert remote_items(remote)["k-00000001"]["trust"]["recalls"] == 1
 
 

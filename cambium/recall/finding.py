@@ -1,0 +1,167 @@
+"""One ranking across the scopes, and an honest answer when nothing fits."""
+
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+
+from cambium.base import clock, limits
+from cambium.base.errors import CambiumError
+from cambium.base.text import split_tags
+from cambium.notes.items import Held, Scope
+from cambium.recall import gap_log
+from cambium.runtime.call import Call
+from cambium.stores.catalog import Catalog
+
+if TYPE_CHECKING:
+    from cambium_index.document import Filter, Hit
+
+MOST_RESULTS = 25
+_WEAK_CHARACTERS = 160
+_RESULT_CHARACTERS = 2_000
+_GUIDANCE = (
+    "Nothing stored answers this with confidence. Weak matches are leads to check, not facts. "
+    "If one proves right, say so with feedback; if you work out the answer, capture it."
+)
+
+
+class Result(TypedDict):
+    id: str
+    scope: Scope
+    relevance: float
+    type: str
+    kind: str
+    content: str
+    why: str
+    tags: list[str]
+    project: str
+    source: dict[str, Any]
+    trust: dict[str, Any]
+    example: NotRequired[str]
+    valid_while: NotRequired[str]
+    last_verified: NotRequired[str]
+    endorsed_as: NotRequired[list[str]]
+    truncated: NotRequired[bool]
+    explanation: NotRequired[dict[str, object]]
+
+
+class WeakMatch(TypedDict):
+    id: str
+    scope: Scope
+    relevance: float
+    content: str
+    explanation: NotRequired[dict[str, object]]
+
+
+class RecallReply(TypedDict):
+    query: str
+    no_confident_match: bool
+    top_relevance: float
+    retrieval: Literal["hybrid", "keyword"]
+    results: list[Result]
+    weak_matches: list[WeakMatch]
+    guidance: NotRequired[str]
+    threshold: NotRequired[float]
+
+
+def filters(call: Call, scope: str = "auto", *, tags: str | list[str] = "", since: str = "", **fields: str) -> "Filter":
+    from cambium.runtime.search import wanted
+
+    moment = clock.parse(since.strip())
+    if since and moment is None:
+        raise CambiumError("since must be an ISO date or time, such as 2026-01-31.")
+    if scope != "auto" and scope not in call.space.stores:
+        call.warn(f"The {scope} scope is not configured; see status.")
+    fields = {name: value.strip() for name, value in fields.items()} | {"scope": "" if scope == "auto" else scope}
+    return wanted(split_tags(tags), moment.timestamp() if moment else None, **fields)
+
+
+def find(call: Call, query: str, limit: int, only: "Filter", *, explain: bool, count: bool) -> RecallReply:
+    """A recall. Without `count` it leaves no trace, which is how people browse and how benchmarks ask."""
+    limits.checked_query(query)
+    catalog = call.read(searchable=True)
+    space = call.space
+    ranking = space.search.engine.search(
+        query, max(1, min(limit, MOST_RESULTS)), only, space.settings.false_answer_rate, explain=explain
+    )
+    call.warn(*ranking.warnings)
+    # Another thread may have moved the index on since the catalog was read.
+    found = [(hit, held) for hit in ranking.hits if (held := catalog.get(hit.key)) and held.item.active]
+    if count:
+        _count(call, [held for hit, held in found if hit.confident])
+    results = [_result(call, catalog, hit, query) for hit, _ in found if hit.confident]
+    reply = RecallReply(
+        query=query,
+        no_confident_match=not results,
+        top_relevance=_rounded(found[0][0]) if found else 0.0,
+        retrieval=ranking.mode,
+        results=results,
+        weak_matches=[_weak_match(hit, held) for hit, held in found if not hit.confident],
+    )
+    if not results:
+        reply["guidance"] = _GUIDANCE
+        if count:
+            gap_log.record(call, query)
+    if explain:
+        reply["threshold"] = round(ranking.threshold, 3)
+    return reply
+
+
+def _count(call: Call, recalled: list[Held]) -> None:
+    space = call.space
+    mark = f"{call.agent}|{clock.today()}" if space.settings.recall_credit == "daily" else ""
+    if ids := [item.id for scope, item in recalled if scope != "org"]:
+        try:
+            space.journal.record(ids, space.project, mark)
+        except (OSError, CambiumError) as error:
+            call.warn(f"This recall was not counted: {error}")
+    space.upkeep.start()
+
+
+def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
+    scope, item = next(catalog.copies(hit.key))  # read again, to show the recall that it just gained
+    texts = {"content": item.content, "why": item.why, "example": item.example, "valid_while": item.valid_while}
+    cut = {
+        name: call.space.search.engine.best_passage(text, query, item.id)
+        for name, text in texts.items()
+        if len(text) > _RESULT_CHARACTERS
+    }
+    texts |= cut
+    trust: dict[str, Any] = {"recalls": item.trust.recalls, "projects": item.trust.projects}
+    trust["endorsements"] = [{"by": given.by, "at": given.at} for given in item.standing_endorsements]
+    result = Result(
+        id=item.id,
+        scope=scope,
+        relevance=_rounded(hit),
+        type=item.type,
+        kind=item.kind,
+        content=texts["content"],
+        why=texts["why"],
+        tags=item.tags,
+        project=item.project,
+        source=item.source,
+        trust=trust,
+    )
+    if item.example:
+        result["example"] = texts["example"]
+    if item.valid_while:
+        result["valid_while"] = texts["valid_while"]
+    if item.last_verified:
+        result["last_verified"] = item.last_verified
+    if notes := item.endorsement_notes:
+        result["endorsed_as"] = [note[:_RESULT_CHARACTERS] for note in notes]
+    if cut:
+        result["truncated"] = True
+    if hit.explanation:
+        result["explanation"] = hit.explanation
+    return result
+
+
+def _weak_match(hit: "Hit", held: Held) -> WeakMatch:
+    match = WeakMatch(
+        id=hit.key, scope=held.scope, relevance=_rounded(hit), content=held.item.content[:_WEAK_CHARACTERS]
+    )
+    if hit.explanation:
+        match["explanation"] = hit.explanation
+    return match
+
+
+def _rounded(hit: "Hit") -> float:
+    return round(hit.relevance, 3)

@@ -1,0 +1,54 @@
+"""One clone's stores, with the journal and the syncing that go with them."""
+
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
+from cambium.config.home import Clone, Home
+from cambium.config.settings import Settings
+from cambium.notes.items import Scope
+from cambium.notes.markdown import org_companions
+from cambium.notes.snapshot import Store
+from cambium.stores.catalog import Catalog
+from cambium.stores.git_store import GitStore
+from cambium.stores.local import LocalStore
+from cambium.stores.syncing import Syncer
+from cambium.stores.tracked_branch import TrackedBranch
+from cambium.stores.usage import Journal
+from cambium_models.system.background import Background
+
+
+class Scopes:
+    def __init__(
+        self, settings: Settings, clone: Clone | None, org: Clone | None, agent: str, background: Background
+    ) -> None:
+        self.settings = settings
+        self.clone = clone
+        self.agent = agent
+        self.background = background
+        self.shared: dict[Scope, GitStore] = {}
+        self.setup_warnings: list[str] = []
+        if clone:
+            self.home = Home.of(clone)
+            self.shared["team"] = GitStore("team", self._track(clone, settings.remote, settings.team_branch), agent)
+        elif org:  # a bot with no project keeps its own state out of the org repo's worktree
+            self.home = Home(org.git_dir / "cambium" / "home", org.root.name.removesuffix(".git"))
+        else:
+            raise CambiumError("There is neither a project clone nor an org clone.")
+        if org:
+            self.shared["org"] = GitStore("org", self._track(org, "origin", None), agent, org_companions)
+            self.shared["org"].publishes = not settings.org_pr
+        elif settings.org_repo:
+            self.setup_warnings.append(f"Org scope is off: CAMBIUM_ORG_REPO is {settings.org_repo}, which is no clone.")
+        self.project = self.home.project
+        self.local = LocalStore(self.home)
+        self.stores: dict[Scope, Store] = {"local": self.local, **self.shared}
+        self.journal = Journal(self.home)
+        self.syncer = Syncer(self.shared.values(), settings.sync_seconds, background)
+
+    def catalog(self) -> Catalog:
+        """The latest state on this machine, with no fetch."""
+        self.journal.refresh()
+        # Narrowest first: a promotion adds before it removes, so no item can slip between two of these reads.
+        return Catalog({scope: store.snapshot() for scope, store in self.stores.items()}, self.journal)
+
+    def _track(self, clone: Clone, remote: str, branch: str | None) -> TrackedBranch:
+        return TrackedBranch(Git(clone.root, self.settings.git_timeout), clone.git_dir, remote, branch)
