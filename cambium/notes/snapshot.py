@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
 from cambium.base.errors import CambiumError
 from cambium.notes.items import Item
@@ -73,6 +73,13 @@ class Draft:
 
 
 Change = Callable[[Draft], T]
+Warn = Callable[[str], None]
+
+
+class Proposal(TypedDict):
+    via: Literal["pr"]
+    pr_url: str | None  # None while the branch is pushed but has no pull request
+    branch: str
 
 
 class Store(Protocol):
@@ -81,3 +88,6 @@ class Store(Protocol):
 
     def apply(self, change: Change[T], message: str) -> T:
         """Run `change` on the current state, and return once its edits are durable. It may run more than once."""
+
+    def write(self, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
+        """Make a user's change in the store's own way: at once, or by the proposal that is returned."""

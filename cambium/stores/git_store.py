@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from cambium.base import files, limits
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import GitError, GitTimeoutError
-from cambium.notes.items import Scope
-from cambium.notes.merging import replay
-from cambium.notes.snapshot import Change, Draft, Snapshot, T
+from cambium.base.text import one_line
+from cambium.notes.items import Item, Scope
+from cambium.notes.merging import merged, replay
+from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
 from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.tracked_branch import Sighting, TrackedBranch
@@ -21,6 +22,8 @@ Companions = Callable[[Snapshot], Mapping[str, bytes]]
 
 
 class GitStore:
+    publishes = True  # whether it may push to its branch
+
     def __init__(self, scope: Scope, branch: TrackedBranch, agent: str, companions: Companions | None = None) -> None:
         """`companions` gives the files that are derived from the knowledge file and committed with it."""
         self.scope = scope
@@ -28,7 +31,6 @@ class GitStore:
         self.git = branch.git
         self.name = f"The {scope} store's {codec.FILE_NAME} (in {branch.git.folder})"
         self.agent = agent
-        self.publishes = True  # off in pull-request mode, in which nothing may be pushed to the branch
         self._companions = companions
         self._reading = threading.Lock()
         self._tip = ""
@@ -64,16 +66,44 @@ class GitStore:
         if not (self.branch.refresh().has_remote and self.branch.unpublished_tip()):
             return
         try:
-            if self.publishes:
-                self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
-            else:
-                self._rebase_unpublished()
+            self._publish()
         except CambiumError as error:
             if not isinstance(error, GitTimeoutError):
                 with suppress(CambiumError):
                     self._rebase_unpublished()
             self.branch.record_failure(error, started)
             raise
+
+    def _publish(self) -> None:
+        self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
+
+    def write(self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False) -> tuple[T, Proposal | None]:
+        result = self.apply(change, message, rewrite=rewrite)
+        if not self.branch.sighting().has_remote:
+            warn(self.no_remote_warning)
+        return result, None
+
+    def admit(self, item: Item, warn: Warn, *, repeated: bool) -> tuple[Item, Proposal | None]:
+        """Take in a promoted item. `repeated` says that it is as it was when it was last proposed."""
+        message = f"Promote {one_line(item.id, 60)} to {self.scope}"
+        return self.write(lambda draft: draft.put(merged(draft.get(item.id), item)), message, warn)
+
+    def is_worth_writing(self, kept: Item, edited: Item) -> bool:
+        return True
+
+    def propose_unpublished(self, warn: Warn) -> None:
+        """`sync` has pushed it, so nothing is left to propose."""
+
+    def follow_up(self, pending: list[Item]) -> tuple[list[Item], list[str]]:
+        """Of the items that wait for review, those that were turned down; and what failed. None waits here."""
+        return [], []
+
+    @property
+    def no_remote_warning(self) -> str:
+        return (
+            f"There is no remote named {self.branch.remote}, so {self.scope} scope lives in a local ref of "
+            f"{self.git.folder} alone. It is published once that remote exists."
+        )
 
     def replay_unpublished(self, draft: Draft, tip: str) -> None:
         """Repeat, on a draft of the remote's `tip`, what was written while there was no remote."""
@@ -156,8 +186,7 @@ class GitStore:
         while True:
             seen = self.refresh()
             result, contents = build(seen)
-            if contents and seen.has_remote and not self.publishes:
-                raise CambiumError(f"CAMBIUM_ORG_PR is on, so {seen.branch} can only be changed by a pull request.")
+            self._check_pushable(seen, contents)
             tip = git_plumbing.commit_files(self.git, seen.tip, contents, message, self.agent) if contents else seen.tip
             if not seen.has_remote:
                 if contents:
@@ -170,6 +199,9 @@ class GitStore:
             if contents or unpublished:
                 self.branch.record_push(seen.branch, tip)
             return result
+
+    def _check_pushable(self, seen: Sighting, contents: Mapping[str, bytes]) -> None:
+        """A store that must not push to its branch raises here."""
 
     def refresh(self) -> Sighting:
         try:

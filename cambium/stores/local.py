@@ -5,7 +5,7 @@ import threading
 from cambium.base import files
 from cambium.base.errors import CambiumError
 from cambium.config.home import Home
-from cambium.notes.snapshot import Change, Draft, Snapshot, T
+from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec
 
 _REMEDY = "fix the JSON by hand, or move the file away to start afresh."
@@ -43,6 +43,9 @@ class LocalStore:
                 f"Could not write {self.path}: {error.strerror}. Nothing was stored; "
                 "check free space and permissions, then try again."
             ) from error
+
+    def write(self, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
+        return self.apply(change, message), None
 
     def _refuse_if_edited(self, built_on: bytes | None) -> None:
         """An editor takes no lock, and recall counts are written at moments that its user cannot know."""

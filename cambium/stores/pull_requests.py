@@ -2,28 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Callable
-from typing import Literal, TypedDict
 
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import GitTimeoutError
 from cambium.notes.items import Item
 from cambium.notes.merging import merged
-from cambium.notes.snapshot import Change, Draft, T
+from cambium.notes.snapshot import Change, Draft, Proposal, T, Warn
 from cambium.stores import github
 from cambium.stores.git_store import GitStore
 from cambium.stores.proposal_branch import ProposalBranch, Updated
 
 EDITS_BRANCH = "cambium/generalize"
 _EDITS_BODY = "Edits to org knowledge. Further edits join this pull request while it is open."
-
-Warn = Callable[[str], None]
-
-
-class Proposal(TypedDict):
-    via: Literal["pr"]
-    pr_url: str | None  # None while the branch is pushed but has no pull request
-    branch: str
 
 
 def promotion_branch(item_id: str) -> str:

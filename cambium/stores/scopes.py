@@ -10,6 +10,7 @@ from cambium.notes.snapshot import Store
 from cambium.stores.catalog import Catalog
 from cambium.stores.git_store import GitStore
 from cambium.stores.local import LocalStore
+from cambium.stores.reviewed import ReviewedStore
 from cambium.stores.syncing import Syncer
 from cambium.stores.tracked_branch import TrackedBranch
 from cambium.stores.usage import Journal
@@ -34,8 +35,8 @@ class Scopes:
         else:
             raise CambiumError("There is neither a project clone nor an org clone.")
         if org:
-            self.shared["org"] = GitStore("org", self._track(org, "origin", None), agent, org_companions)
-            self.shared["org"].publishes = not settings.org_pr
+            kind = ReviewedStore if settings.org_pr else GitStore
+            self.shared["org"] = kind("org", self._track(org, "origin", None), agent, org_companions)
         elif settings.org_repo:
             self.setup_warnings.append(f"Org scope is off: CAMBIUM_ORG_REPO is {settings.org_repo}, which is no clone.")
         self.project = self.home.project

@@ -92,7 +92,7 @@ class Syncer:
         except CambiumError:
             return ""  # the snapshot reports a repository that cannot be read
         if not seen.has_remote:
-            return no_remote_warning(store) if seen.unpublished else ""
+            return store.no_remote_warning if seen.unpublished else ""
         if not (seen.error or self._is_overdue(store)):
             waiting = f"The {store.scope} changes made with no remote are not published yet. Run `cambium sync`."
             return waiting if seen.unpublished else ""
@@ -108,10 +108,3 @@ def _is_silent(store: GitStore) -> bool:
     with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
         return store.branch.sighting().timed_out
     return False
-
-
-def no_remote_warning(store: GitStore) -> str:
-    return (
-        f"There is no remote named {store.branch.remote}, so {store.scope} scope lives in a local ref of "
-        f"{store.git.folder} alone. It is published once that remote exists."
-    )

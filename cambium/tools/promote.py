@@ -146,11 +146,8 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
             f"The team remote could not be synced, so {item_id} may have changed or been deprecated: {unsynced}. "
             "Nothing was promoted; try again when it is back."
         )
-    if not space.settings.org_pr:
-        [item] = promotion.move(space, [stored], "team", "org", lambda _: arriving, call.warn)
-        return {"status": "promoted", "to": "org", "item": shown(item, "org")}
-    item, proposal = promotion.propose(space, stored, arriving, call.warn)
-    if proposal is None:  # it merged a moment ago
+    item, proposal = promotion.to_org(space, stored, arriving, call.warn)
+    if proposal is None:
         return {"status": "promoted", "to": "org", "item": shown(item, "org")}
     reply = PromoteReply(status="pr_opened", to="org", item=shown(item, "org"), via="pr")
     reply["pr_url"], reply["branch"] = proposal["pr_url"], proposal["branch"]

@@ -12,8 +12,6 @@ from cambium.notes import lifecycle, markdown, specificity
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
 from cambium.runtime.call import Call
-from cambium.stores import pull_requests
-from cambium.stores.syncing import no_remote_warning
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 
@@ -199,13 +197,8 @@ def export_markdown(
         return markdown.render({"org": draft.base.items.values()})
 
     org, message = space.shared["org"], f"Render {markdown.FILE_NAME}"
-    if space.settings.org_pr:
-        text, proposal = pull_requests.propose_edit(org, render, message, call.warn, rewrite=True)
-    else:
-        text, proposal = org.apply(render, message, rewrite=True), None
-    if not (has_remote := org.branch.sighting().has_remote):
-        call.warn(no_remote_warning(org))
-    published = has_remote and proposal is None
+    text, proposal = org.write(render, message, call.warn, rewrite=True)
+    published = org.branch.sighting().has_remote and proposal is None
     status: Literal["published", "rendered"] = "published" if published else "rendered"
     return {"status": status, "published": published, "markdown": text, **proposed(proposal)}
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 from pydantic import BeforeValidator, Field
 
 from cambium.notes.items import Item, Scope
-from cambium.stores.pull_requests import Proposal
+from cambium.notes.snapshot import Proposal
 from cambium.writing.editing import Edited
 
 

@@ -9,12 +9,9 @@ from cambium.base.text import one_line
 from cambium.notes import lifecycle
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.secret_check import refuse_secrets
-from cambium.notes.snapshot import Change, Draft, T
-from cambium.stores.pull_requests import Proposal, propose_edit
+from cambium.notes.snapshot import Draft, Proposal, Warn
 from cambium.stores.scopes import Scopes
-from cambium.stores.syncing import no_remote_warning
 
-Warn = Callable[[str], None]
 _ATTEMPTS = 3  # an item can move twice
 
 
@@ -26,16 +23,6 @@ class Edited(NamedTuple):
 
 class _Moved(Exception):
     """The item left the scope between the look-up and the write."""
-
-
-def write(space: Scopes, scope: Scope, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
-    """Apply a change durably, or in pull-request mode propose it."""
-    if scope == "org" and space.settings.org_pr:
-        return propose_edit(space.shared["org"], change, message, warn)
-    result = space.stores[scope].apply(change, message)
-    if scope != "local" and not space.shared[scope].branch.sighting().has_remote:
-        warn(no_remote_warning(space.shared[scope]))
-    return result, None
 
 
 def locate(space: Scopes, item_id: str) -> Held:
@@ -101,5 +88,5 @@ def _edit_copy(
             refuse_secrets(after, already_shared=before)
         return draft.put(after)
 
-    item, proposal = write(space, scope, change, f"{verb} {one_line(item_id, 60)}", warn)
+    item, proposal = space.stores[scope].write(change, f"{verb} {one_line(item_id, 60)}", warn)
     return Edited(scope, item if scope == "org" else space.journal.counted(item), proposal)

@@ -11,11 +11,8 @@ from cambium.notes import lifecycle
 from cambium.notes.items import Item, Scope
 from cambium.notes.merging import merged, substance
 from cambium.notes.secret_check import refuse_secrets
-from cambium.notes.snapshot import Draft
-from cambium.stores import pull_requests
-from cambium.stores.pull_requests import Proposal
+from cambium.notes.snapshot import Draft, Proposal, Warn
 from cambium.stores.scopes import Scopes
-from cambium.writing.editing import Warn, write
 
 _ROUNDS = 8
 
@@ -28,7 +25,13 @@ def move(
     def land(draft: Draft) -> list[Item]:
         return [draft.put(merged(draft.get(item.id), arriving(space.journal.counted(item)))) for item in stored]
 
-    landed, _ = write(space, target, land, f"Promote {_names(stored)} to {target}", warn)
+    landed, _ = space.stores[target].write(land, f"Promote {_names(stored)} to {target}", warn)
+    return _leave_source(space, stored, landed, source, target, warn)
+
+
+def _leave_source(
+    space: Scopes, stored: list[Item], landed: list[Item], source: Scope, target: Scope, warn: Warn
+) -> list[Item]:
     try:
         if _is_shared_as_widely(space, source, target, warn) and (
             edited := _remove_unchanged(space, source, stored, warn)
@@ -61,15 +64,14 @@ def absorb(
             if target == "org" and not is_copy_of(item, kept):
                 arriving = arriving.without("revised_at")  # its wording has not passed the org's gates
             whole = merged(kept, arriving, received.get(item.id))
-            # A few more recalls are not worth a reviewer's time.
-            if not (target == "org" and space.settings.org_pr and substance(whole) == substance(kept)):
+            if space.shared[target].is_worth_writing(kept, whole):
                 refuse_secrets(whole, already_shared=kept)
                 draft.put(whole)
 
     for _ in range(_ROUNDS):
         if not leftovers:
             return
-        write(space, target, hand_over, f"Merge the {source} copy of {_names(leftovers)}", warn)
+        space.stores[target].write(hand_over, f"Merge the {source} copy of {_names(leftovers)}", warn)
         if not _is_shared_as_widely(space, source, target, warn):
             return
         received |= {item.id: item for item in leftovers}
@@ -83,12 +85,12 @@ def is_copy_of(item: Item, wider: Item) -> bool:
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
 
 
-def propose(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
-    """Open the pull request that promotes a team item, and mark the team copy, which stays until it merges."""
+def to_org(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
+    """Promote a team item. If it has to wait for review, the team copy is marked, and stays until that ends."""
     repeated = _is_as_proposed(stored)
-    item, proposal = pull_requests.propose_promotion(space.shared["org"], arriving, warn, repeated=repeated)
+    item, proposal = space.shared["org"].admit(arriving, warn, repeated=repeated)
     if proposal is None:
-        return item, None
+        return _leave_source(space, [stored], [item], "team", "org", warn)[0], None
     known_url = (stored.promotion or {}).get("pr") if repeated else None  # gh may be failing only now
     mark = {"pr": proposal["pr_url"] or known_url, "digest": _digest(stored)}
 
@@ -98,7 +100,7 @@ def propose(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[It
             draft.put(current.changed(promotion={**mark, "at": clock.now()}))
 
     try:
-        write(space, "team", mark_pending, f"Mark {_names([stored])} as proposed to org", warn)
+        space.stores["team"].write(mark_pending, f"Mark {_names([stored])} as proposed to org", warn)
     except CambiumError as error:
         warn(f"The team copy could not be marked as pending; promote again to mark it. {error}")
     return item, proposal
@@ -110,23 +112,20 @@ def reconcile(space: Scopes) -> list[str]:
     if org is None:
         return []
     faults: list[str] = []
-    if space.settings.org_pr:
-        pull_requests.propose_unpublished(org, faults.append)
+    org.propose_unpublished(faults.append)
     in_team = list(team.snapshot().items.values()) if team else []
     if any(item.promotion for item in in_team):
         org.refresh()  # the team's fetch may have set this off before the org's had ended
     in_org = {} if org.branch.sighting().unpublished else org.snapshot().items
     landed = [item for item in in_team if item.id in in_org and (item.promotion or is_copy_of(item, in_org[item.id]))]
     try:
-        absorb(space, landed, "team", "org", faults.append if space.settings.org_pr else lambda line: None)
+        absorb(space, landed, "team", "org", faults.append if org.branch.sighting().has_remote else lambda line: None)
     except Refusal as refusal:
         faults.append(str(refusal))
-    if space.settings.org_pr:
-        pending = [item for item in in_team if item.promotion and item.id not in in_org]
-        turned_down, failures = pull_requests.follow_up(org, pending)
-        faults += failures
-        if team and turned_down:
-            team.apply(lambda draft: _unmark(draft, turned_down), f"Unmark {_names(turned_down)}, not taken by org")
+    turned_down, failures = org.follow_up([item for item in in_team if item.promotion and item.id not in in_org])
+    faults += failures
+    if team and turned_down:
+        team.apply(lambda draft: _unmark(draft, turned_down), f"Unmark {_names(turned_down)}, not taken by org")
     if faults:
         raise CambiumError(" ".join(faults))
     return [item.id for item in landed]
@@ -149,7 +148,7 @@ def _remove_unchanged(space: Scopes, scope: Scope, copied: list[Item], warn: War
                 edited.append(current)
         return edited
 
-    return write(space, scope, remove, f"Remove {_names(copied)}, now in a wider scope", warn)[0]
+    return space.stores[scope].write(remove, f"Remove {_names(copied)}, now in a wider scope", warn)[0]
 
 
 def _is_shared_as_widely(space: Scopes, source: Scope, target: Scope, warn: Warn) -> bool:
