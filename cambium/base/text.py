@@ -36,6 +36,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def tidy(text: str) -> str:
+    """Text from a file, as it is stored."""
+    return repaired(encodable(text)).replace("\r\n", "\n").strip()
+
+
 def repaired(text: str) -> str:
     """The text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
     if text.isascii():

@@ -1,0 +1,1 @@
+"""Turns a file's bytes into text, and a page into sections. Import and following share it."""
