@@ -14,7 +14,7 @@ from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, Dataset
 from benchmarks.scratch import MODEL_CACHE, WORK
 from cambium.notes.items import Held
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium_index.tuning import fitting, training
 from cambium_index.tuning.fitting import Case
 from cambium_index.tuning.training import Bench

@@ -12,7 +12,7 @@ from cambium.notes.items import Held
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.runtime.call import Call
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium_index.document import EVERYTHING
 from cambium_index.tuning.metrics import Outcome
 from cambium_index.vectors.vector_cache import VectorCache, text_key

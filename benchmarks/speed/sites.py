@@ -13,7 +13,7 @@ from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS
 from benchmarks.scratch import MODEL_CACHE, WORK, isolated_settings, knowledge_file
 from cambium.notes.items import SCOPES, Held, Item, new_item
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium_index.vectors.dense import Piece, pieces
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.profiles import PROFILES

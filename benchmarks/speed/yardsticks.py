@@ -16,7 +16,7 @@ from benchmarks.speed import sites
 from benchmarks.speed.sites import Site
 from cambium.notes.items import Held
 from cambium.runtime.call import Call, no_progress
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium.runtime.session import Session
 from cambium_index.tuning import metrics
 from cambium_index.vectors.dense import pieces

@@ -7,7 +7,7 @@ import numpy as np
 
 from cambium.base.text import counted
 from cambium.doctor.finding import Finding, broken, ok, warning
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium.runtime.workspace import Workspace
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.model_loader import Ready

@@ -62,7 +62,7 @@ class RecallReply(TypedDict):
 
 
 def filters(call: Call, scope: str = "auto", *, tags: str | list[str] = "", since: str = "", **fields: str) -> "Filter":
-    from cambium.runtime.search import wanted
+    from cambium.runtime.documents import wanted
 
     moment = clock.parse(since.strip())
     if since and moment is None:

@@ -27,7 +27,7 @@ def stored_like(call: Call, item: Item) -> list[Held]:
 
 def compared_with(space: Workspace, item: Item) -> list[tuple[Held, "Likeness"]]:
     """The nearest items, alike or not, among those on this machine: a capture waits for no fetch."""
-    from cambium.runtime.search import document
+    from cambium.runtime.documents import document
     from cambium_index.compare.similarity import neighbours
 
     space.search.engine.start()

@@ -21,7 +21,7 @@ def due_for_a_check(call: Call, finished: list[Claim], own_ids: Collection[str])
     scopes = [scope for scope, store in space.shared.items() if finished and store.snapshot().items]
     if not scopes:
         return []
-    from cambium.runtime.search import wanted
+    from cambium.runtime.documents import wanted
 
     catalog = call.read(searchable=True)
     newest = sorted(finished, key=lambda claim: claim.updated_at)[-_MOST_CLAIMS:]

@@ -1,6 +1,6 @@
 """The three scopes seen as one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cambium.notes.items import SCOPES, Held, Item, Scope
@@ -14,12 +14,16 @@ class Catalog:
 
     snapshots: Mapping[Scope, Snapshot]
     journal: Journal
+    followed: Sequence[Snapshot] = ()  # read-only, with team scope; only `get` and the index serve them
 
     def get(self, item_id: str) -> Held | None:
+        for snapshot in self.followed:
+            if item := snapshot.items.get(item_id):
+                return Held("team", item)
         return next(self.copies(item_id), None)
 
     def copies(self, item_id: str) -> Iterator[Held]:
-        """Widest first."""
+        """Those in the stores, widest first."""
         for scope in reversed(SCOPES):
             if scope in self.snapshots and (item := self.snapshots[scope].items.get(item_id)):
                 yield self._held(scope, item)
@@ -41,7 +45,8 @@ class Catalog:
 
     @property
     def warnings(self) -> list[str]:
-        return [line for snapshot in self.snapshots.values() for line in (snapshot.damage, *snapshot.warnings) if line]
+        snapshots = *self.snapshots.values(), *self.followed
+        return [line for snapshot in snapshots for line in (snapshot.damage, *snapshot.warnings) if line]
 
     def _held(self, scope: Scope, item: Item) -> Held:
         return Held(scope, item if scope == "org" else self.journal.counted(item))

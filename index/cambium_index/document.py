@@ -22,9 +22,15 @@ class Document:
 class Filter:
     labels: frozenset[str] = frozenset()  # a document must have them all
     since: float | None = None
+    any_of: tuple[frozenset[str], ...] = ()  # and at least one label of each of these
 
     def __bool__(self) -> bool:
-        return bool(self.labels) or self.since is not None
+        return bool(self.labels or self.any_of) or self.since is not None
+
+    @property
+    def choices(self) -> list[frozenset[str]]:
+        """A document must have a label of each."""
+        return [*(frozenset([label]) for label in self.labels), *self.any_of]
 
 
 EVERYTHING = Filter()

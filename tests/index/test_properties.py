@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from benchmarks import datasets
 from cambium.notes.items import Held
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium_index.document import EVERYTHING, Document, Filter
 from cambium_index.keywords import analysis
 from cambium_index.scoring import ranking

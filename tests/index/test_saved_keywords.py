@@ -8,7 +8,7 @@ import pytest
 from benchmarks import datasets
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS
 from cambium.notes.items import Held
-from cambium.runtime.search import document
+from cambium.runtime.documents import document
 from cambium_index.document import Document, Filter
 from cambium_index.keywords import keyword_file
 from cambium_index.keywords.sparse import SparseLeg

@@ -161,7 +161,7 @@ class SparseLeg:
         self.speller.remove(text)
 
     def _filter_queries(self, wanted: Filter) -> list[Query]:
-        parts = [Query.term_query(self._schema, "labels", label, index_option="basic") for label in wanted.labels]
+        parts = [Query.term_set_query(self._schema, "labels", list(labels)) for labels in wanted.choices]
         if wanted.since is not None:
             parts.append(Query.range_query(self._schema, "time", tantivy.FieldType.Float, wanted.since, math.inf))
         return parts

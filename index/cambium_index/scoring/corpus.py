@@ -87,9 +87,9 @@ class Corpus:
             if len(self._masks) > 32:
                 self._masks.clear()
             mask = self._times >= (-np.inf if wanted.since is None else wanted.since)
-            for label in wanted.labels:
+            for labels in wanted.choices:
                 has_label = np.zeros_like(mask)
-                has_label[self._labelled.get(label, [])] = True
+                has_label[[row for label in labels for row in self._labelled.get(label, [])]] = True
                 mask &= has_label
             self._masks[wanted] = mask
         return self._masks[wanted]
