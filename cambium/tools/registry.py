@@ -47,6 +47,9 @@ class Tool:
         schema = self.arguments.model_json_schema()
         for part in (schema, *schema["properties"].values()):
             part.pop("title", None)  # they repeat the names, and every byte is read by a model
+            if "" in part.get("enum", ()):  # still accepted, but in a schema it fails every request of Gemini's
+                part["enum"].remove("")
+                part.pop("default", None)
         return schema
 
 

@@ -37,6 +37,11 @@ def cli(project, monkeypatch):
     return lambda *arguments, stdin=None: CliRunner().invoke(app, arguments, input=stdin, catch_exceptions=False)
 
 
+@pytest.fixture
+def cambium(world, project):
+    return world.open(project)
+
+
 def test_every_tool_is_a_subcommand(cli):
     listing = cli("--help").stdout
     assert [name for name in TOOLS if f" {name.replace('_', '-')} " not in listing] == []

@@ -100,7 +100,7 @@ def _arguments(schema):
             "required": name in schema.get("required", []),
             "default": None if default in ("", []) else default,  # each means that nothing was given
         }
-        if choices := [value for form in forms for value in form.get("enum", [])]:
+        if choices := [value for form in forms for value in form.get("enum", []) if value]:
             found[name]["choices"] = choices
     return found
 

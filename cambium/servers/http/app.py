@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import anyio.to_thread
-from anyio import CapacityLimiter
 from mcp.server.context import ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -18,14 +17,10 @@ from cambium.runtime.session import Session
 from cambium.servers.http.guard import Guard, Refused
 from cambium.servers.http.metrics import Metrics, outcome_of
 from cambium.servers.mcp_server import build_server, without_lone_surrogates
-from cambium.tools import TOOLS
 from cambium.tools.registry import Tool
 
 # They are how a bot says what is missing. Without --writable, feedback keeps its label and changes no item.
 _OFFERED_TO_READERS = ("record_need", "feedback")
-# Each lane has threads of its own, so calls that wait for a remote hold up none in another lane. Searches take turns
-# in the index: a second thread prepares its reply meanwhile, and more would only contend for the interpreter.
-LANES = {"recall": 2, "reader": 8, "writer": 8}
 _AGENT = "cambium.agent"
 _log = logging.getLogger(__name__)
 
@@ -39,14 +34,12 @@ class App:
         self._guard = guard
         self._metrics = metrics
         self._is_ready = is_ready
-        lanes = {lane: CapacityLimiter(threads) for lane, threads in LANES.items()}
         server = build_server(
             lambda: session,
             offers=lambda tool: tool.access != "host" and (writable or _is_for_readers(tool)),
             writable=writable,
             agent_of=_agent_of,
             observe=self._observe,
-            threads_for=lambda name: lanes[_lane(name, writable)],
         )
         # The guard has checked the names and the size by the time a request gets here.
         self.transport = StreamableHTTPSessionManager(
@@ -105,13 +98,6 @@ class App:
 
 def _is_for_readers(tool: Tool) -> bool:
     return tool.access == "read" or tool.name in _OFFERED_TO_READERS
-
-
-def _lane(name: str, writable: bool) -> str:
-    if name == "recall":
-        return "recall"
-    may_push = writable and name in TOOLS and TOOLS[name].access != "read" and name != "record_need"
-    return "writer" if may_push else "reader"
 
 
 def _agent_of(context: ServerRequestContext[Any]) -> str:
