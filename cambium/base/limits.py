@@ -7,6 +7,7 @@ TAGS = 64
 ASKS = 10
 ASK_CHARACTERS = 300
 QUERY_CHARACTERS = 8_000
+GUESS_CHARACTERS = 2_000
 IMPORT_BYTES = 200 * 1024 * 1024
 JSON_DEPTH = 64
 SHARED_FILE_BYTES = 95 * 1024 * 1024  # GitHub rejects a file of 100 MB
@@ -18,6 +19,12 @@ def checked_query(query: str) -> str:
     if not query.strip():
         raise CambiumError("The query is blank. Describe the symptom or ask a question.")
     return query
+
+
+def checked_guess(guess: str) -> str:
+    if len(guess) > GUESS_CHARACTERS:
+        raise CambiumError(f"The guess has {len(guess):,} characters; the limit is {GUESS_CHARACTERS:,}. Shorten it.")
+    return guess
 
 
 def nests_too_deep(value: object) -> bool:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from cambium.recall.labelled_queries import LabelledQuery
 
 commands = typer.Typer()
-_QUERIES = 'JSON Lines of {"query": ..., "relevant": ids}; with no ids, nothing should answer the query.'
+_QUERIES = 'JSON Lines of {"query": ..., "relevant": ids}, with a "guess" if you like; no ids means unanswerable.'
 
 
 @commands.command("eval")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cambium.base.errors import CambiumError
 from cambium.recall import labels
@@ -30,7 +30,7 @@ class _Judged:
 
 def outcome(call: Call, query: LabelledQuery) -> Outcome:
     """Ask as a client would, but count nothing."""
-    reply = find(call, query.text, _DEPTH, EVERYTHING, explain=False, count=False)
+    reply = find(call, query.text, _DEPTH, EVERYTHING, explain=False, count=False, guess=query.guess)
     ranked = [hit["id"] for hit in reply["results"]] + [hit["id"] for hit in reply["weak_matches"]]
     answered = not reply["no_confident_match"]
     return Outcome(ranked, reply["top_relevance"], answered, query.relevant, query.kind, query.group)
@@ -105,7 +105,7 @@ def _answerable_here(call: Call, catalog: Catalog, queries: Iterable[LabelledQue
         served = frozenset(item_id for item_id in query.relevant if (held := catalog.get(item_id)) and held.item.active)
         unknown |= query.relevant - served
         if served or not query.relevant:
-            usable.append(LabelledQuery(query.text, served, query.kind, query.group))
+            usable.append(replace(query, relevant=served))
     if unknown:
         call.warn(f"{len(unknown)} ids name no active item, and were left out: {', '.join(sorted(unknown)[:5])}.")
     return usable

@@ -17,8 +17,9 @@ MOST_RESULTS = 25
 _WEAK_CHARACTERS = 160
 _RESULT_CHARACTERS = 2_000
 _GUIDANCE = (
-    "Nothing stored answers this with confidence. Weak matches are leads to check, not facts. "
-    "If one proves right, say so with feedback; if you work out the answer, capture it."
+    "No match is sure enough to be a result, but the answer is often among the weak matches. Read them: they are "
+    "leads to check, not facts, and get_item has the whole text. If one answers you, send feedback with its id; "
+    "if you work out the answer, capture it."
 )
 
 
@@ -73,13 +74,25 @@ def filters(call: Call, scope: str = "auto", *, tags: str | list[str] = "", sinc
     return wanted(split_tags(tags), moment.timestamp() if moment else None, **fields)
 
 
-def find(call: Call, query: str, limit: int, only: "Filter", *, explain: bool, count: bool) -> RecallReply:
+def find(
+    call: Call,
+    query: str,
+    limit: int,
+    only: "Filter",
+    *,
+    explain: bool,
+    count: bool,
+    guess: str = "",
+    false_answer_rate: float | None = None,
+) -> RecallReply:
     """A recall. Without `count` it leaves no trace, which is how people browse and how benchmarks ask."""
     limits.checked_query(query)
+    limits.checked_guess(guess)
     catalog = call.read(searchable=True)
     space = call.space
+    rate = false_answer_rate or space.settings.false_answer_rate
     ranking = space.search.engine.search(
-        query, max(1, min(limit, MOST_RESULTS)), only, space.settings.false_answer_rate, explain=explain
+        query, max(1, min(limit, MOST_RESULTS)), only, rate, guess=guess, explain=explain
     )
     call.warn(*ranking.warnings)
     # Another thread may have moved the index on since the catalog was read.

@@ -19,6 +19,7 @@ class LabelledQuery:
     relevant: frozenset[str]  # empty if it is unanswerable
     kind: str
     group: str  # queries that are not independent of each other, for splits and the bootstrap
+    guess: str = ""
 
 
 def read(path: Path, notes: Notes) -> list[LabelledQuery]:
@@ -31,13 +32,17 @@ def read(path: Path, notes: Notes) -> list[LabelledQuery]:
         # A missing or misspelt `relevant` must not pass for "unanswerable".
         if not (isinstance(text, str) and isinstance(ids, list) and all(isinstance(member, str) for member in ids)):
             raise CambiumError(f"{where[0].upper()}{where[1:]} is not of the form {_FORM}.")
+        if not isinstance(guess := fields.get("guess") or "", str):
+            raise CambiumError(f"In {where}: the guess must be text.")
         try:
-            text = limits.checked_query(tidy(text))
+            text, guess = limits.checked_query(tidy(text)), limits.checked_guess(tidy(guess))
         except CambiumError as error:
             raise CambiumError(f"In {where}: {error}") from None
         wording = labels.wording(text)
         relevant = frozenset(map(str.strip, ids)) | (queries[wording].relevant if wording in queries else frozenset())
-        queries[wording] = LabelledQuery(text, relevant, str(fields.get("class") or ""), min(relevant, default=wording))
+        guess = guess or (queries[wording].guess if wording in queries else "")
+        kind = str(fields.get("class") or "")
+        queries[wording] = LabelledQuery(text, relevant, kind, min(relevant, default=wording), guess)
     if not queries:
         raise CambiumError(f"{path} holds no queries. Give one on each line, as {_FORM}.")
     return list(queries.values())

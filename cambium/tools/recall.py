@@ -22,9 +22,11 @@ def recall(
     project: Annotated[str, Field(description="Only items from this project")] = "",
     since: Annotated[str, Field(description="Only items written or revised from this ISO date on")] = "",
     explain: Annotated[bool, Field(description="Add why each hit scored as it did")] = False,
+    guess: Annotated[str, Field(description="Always give one: the likely cause or answer, in a sentence")] = "",
 ) -> RecallReply:
-    """Search local, team and org knowledge before you debug, decide or build something. `results` are confident
-    answers; `relevance` is the probability that one answers you. If `no_confident_match` is true the store does not
-    know, and `weak_matches` are only leads. Each result gains a recall, which earns it promotion."""
+    """Search local, team and org knowledge before you debug, decide or build something. Give a `guess` on every call:
+    it finds far more, and a wrong guess does little harm. `results` are confident answers; `relevance` is the
+    probability that one answers you. If `no_confident_match` is true, read `weak_matches`: the answer is often one of
+    these leads. Each result gains a recall, which earns it promotion."""
     only = filters(call, scope, tags=tags, since=since, type=type, kind=kind, project=project)
-    return find(call, query, limit, only, explain=explain, count=True)
+    return find(call, query, limit, only, explain=explain, count=True, guess=guess)

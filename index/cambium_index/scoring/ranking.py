@@ -16,6 +16,7 @@ def rank(
     threshold: float,
     limit: int,
     *,
+    guess: str = "",
     explain: bool = False,
 ) -> list[Hit]:
     allowed = corpus.allowed(wanted)

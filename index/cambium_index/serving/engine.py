@@ -70,6 +70,7 @@ class Engine:
         wanted: Filter = EVERYTHING,
         false_answer_rate: float = 0.1,
         *,
+        guess: str = "",
         explain: bool = False,
     ) -> Ranking:
         with self.settled() as (encoder, why_not):
@@ -77,7 +78,9 @@ class Engine:
             calibration = self.calibrations.in_force(self.loader.ready if encoder else None)
             cover = ask_cover(corpus.with_asks, len(corpus))
             threshold = calibration.threshold(false_answer_rate, cover, corpus.count(wanted))
-            hits = ranking.rank(corpus, query, encoder, calibration, wanted, threshold, limit, explain=explain)
+            hits = ranking.rank(
+                corpus, query, encoder, calibration, wanted, threshold, limit, guess=guess, explain=explain
+            )
         warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
         warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
         return Ranking(hits, "hybrid" if encoder else "keyword", threshold, tuple(warnings))
