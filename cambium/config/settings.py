@@ -49,8 +49,12 @@ class Settings(BaseModel):
         "CAMBIUM_RECALL_CREDIT", "every", "`every` counts each recall; `daily` counts one per agent and UTC day"
     )
     agentsync_branch: GitName = _setting("CAMBIUM_AGENTSYNC_BRANCH", "agentsync", "The branch of the agentsync board")
+    agentsync_own_branch: GitName | None = _setting("AGENTSYNC_BRANCH", None, "The same, if the above is unset")
     agentsync_board_repo: UserPath | None = _setting("AGENTSYNC_BOARD_REPO", None, "The clone that has the board")
     agentsync_repo: UserPath | None = _setting("AGENTSYNC_REPO", None, "The same, if the above is unset")
+    context_keeper_project: UserPath | None = _setting(
+        "CONTEXT_KEEPER_PROJECT", None, "The folder that holds `.context/`; unset, the working folder or one above it"
+    )
     release_capture: bool = _setting("CAMBIUM_RELEASE_CAPTURE", False, "Also distill released and replaced claims")
     git_timeout: float = _setting("CAMBIUM_GIT_TIMEOUT", 25, "Seconds allowed for one git or gh call", gt=0)
     sync_seconds: float = _setting(
@@ -65,6 +69,11 @@ class Settings(BaseModel):
     config_file: UserPath = _setting(
         "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"
     )
+
+    @property
+    def board_branch(self) -> str:
+        is_named = "agentsync_branch" in self.model_fields_set
+        return self.agentsync_branch if is_named else self.agentsync_own_branch or self.agentsync_branch
 
     @property
     def cache(self) -> Path:

@@ -43,7 +43,7 @@ class Session:
     ) -> None:
         """A server acts for an agent that must be named; a command falls back to git's user."""
         self.environment = {**os.environ, **(overrides or {})}
-        self._folder = folder
+        self.folder = folder
         self.serving = serving
         self._default_agent = default_agent
         self._state = State()
@@ -57,7 +57,7 @@ class Session:
 
     def reopen(self, folder: Path) -> None:
         with self._opening:
-            old, self._state, self._folder = self._state, State(), folder
+            old, self._state, self.folder = self._state, State(), folder
         if old.space:
             old.space.close()
 
@@ -67,7 +67,7 @@ class Session:
 
     def _open(self) -> State:
         try:
-            configuration = config_file.load(self.environment, self._folder)
+            configuration = config_file.load(self.environment, self.folder)
             settings, clone = configuration.settings, configuration.clone
             org = find_clone_at(settings.org_repo, settings.git_timeout) if settings.org_repo else None
         except (CambiumError, OSError) as error:
