@@ -1,7 +1,7 @@
 """Tools that report on what is stored."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from pydantic import Field
 
@@ -93,12 +93,14 @@ class PrimerReply(TypedDict):
     known_items: int
     known: list[Known]
     check_assumptions: list[Assumption]
+    note: NotRequired[str]
 
 
 class ExportReply(Proposed):
     status: Literal["published", "rendered"]
     published: bool
     markdown: str
+    detail: str
 
 
 @tool("read", idempotent=True)
@@ -153,7 +155,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
     Changes and counts nothing."""
     held = call.read().active()
     premised = sorted((item for _, item in held if item.valid_while), key=lifecycle.staleness)
-    return {
+    reply: PrimerReply = {
         "project": call.space.project,
         "known_items": len(held),
         "known": [
@@ -176,6 +178,9 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
             for item in premised[:_PREMISES]
         ],
     }
+    if not held:
+        reply["note"] = "No notes are stored yet. Capture what you learn, so that the next session starts with it."
+    return reply
 
 
 @tool("write", idempotent=True)
@@ -189,7 +194,7 @@ def export_markdown(
         catalog = call.read()
         scopes = list(space.stores) if scope == "all" else [scope]
         text = markdown.render({name: [item for _, item in catalog.active(name)] for name in scopes})
-        return {"status": "rendered", "published": False, "markdown": text}
+        return {"status": "rendered", "published": False, "markdown": text, "detail": "Only org scope is published."}
     if "org" not in space.shared:
         raise CambiumError('The org scope is not configured. Call setup with org_repo, or export scope="all".')
 
@@ -200,7 +205,9 @@ def export_markdown(
     text, proposal = org.write(render, message, call.warn, rewrite=True)
     published = org.branch.sighting().has_remote and proposal is None
     status: Literal["published", "rendered"] = "published" if published else "rendered"
-    return {"status": status, "published": published, "markdown": text, **proposed(proposal)}
+    where = "is on the org's remote" if published else "waits in a pull request" if proposal else "is in the org clone"
+    detail = f"{markdown.FILE_NAME} {where}."
+    return {"status": status, "published": published, "markdown": text, "detail": detail, **proposed(proposal)}
 
 
 def stale_entry(held: Held) -> StaleEntry:

@@ -97,6 +97,12 @@ def test_reports_leave_no_trace_in_a_new_project(cambium, project):
     assert [path.name for path in project.iterdir()] == [".git"]
 
 
+def test_an_empty_primer_says_so(cambium):
+    assert "No notes" in cambium.call("session_primer")["note"]
+    cambium.call("capture", content="Invoices round half up.")
+    assert "note" not in cambium.call("session_primer")
+
+
 def test_only_the_org_export_is_published(scopes):
     promoted = note("c", 4, kind="runbook", source={"system": "json", "ref": "7"}, promoted_at="2026-03-04T05:06:07Z")
     cambium = scopes.open(local=[note("a")], team=[note("b", project="shop")], org=[promoted])
@@ -114,6 +120,7 @@ def test_only_the_org_export_is_published(scopes):
 
     org = cambium.call("export_markdown")
     assert (org["status"], org["published"]) == ("published", True)
+    assert org["detail"] == "KNOWLEDGE.md is on the org's remote."
     assert git(scopes.org_remote, "show", "main:KNOWLEDGE.md") == org["markdown"].strip()
     assert "kind: runbook · from: json 7 · recalls: 4 · promoted: 2026-03-04" in org["markdown"]
 
