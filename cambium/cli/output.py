@@ -22,7 +22,7 @@ __all__ = ["BAD_USAGE", "DONE", "FAILED", "NO_MATCH", "AsJson", "console", "fini
 DONE, FAILED, BAD_USAGE, NO_MATCH = 0, 1, 2, 3
 AsJson = Annotated[bool, typer.Option("--json", help="Print the reply as JSON.")]
 
-_REFUSED = ("not_eligible", "not_generalized")
+_REFUSED = ("not_eligible", "not_generalized", "conflict")
 _NARROWEST_TEXT = 20
 
 

@@ -51,12 +51,21 @@ class Endorsement(Record):
     outdated: bool = False  # given to an earlier body
 
 
+class Dispute(Record):
+    id: str  # of the item that is to replace the disputed one
+    by: Text = ""
+    at: Text = ""
+
+
 class Trust(Record):
     recalls: Annotated[int, BeforeValidator(lambda value: value or 0)] = 0
     endorsements: Annotated[list[Endorsement], _NullIsEmptyList] = Field(default_factory=list)
     projects: Texts = Field(default_factory=list)
     recall_marks: Texts = Field(default_factory=list)
     recalls_by_clone: dict[str, int] = Field(default_factory=dict)  # see cambium.stores.usage
+    withdrawn: dict[str, int] = Field(default_factory=dict)  # recalls taken back, by a key for each occasion
+    helpful_by: dict[str, str] = Field(default_factory=dict)  # when each agent last said so
+    unhelpful_by: dict[str, str] = Field(default_factory=dict)
 
 
 class Item(Record):
@@ -85,6 +94,10 @@ class Item(Record):
     history: Annotated[list[dict[str, Any]], _NullIsEmptyList] = Field(default_factory=list)
     supersedes: str | None = None
     superseded_by: str | None = None
+    replaces: Texts = Field(default_factory=list)  # taken over from items that it superseded or was merged with
+    disputes: Annotated[list[Dispute], _NullIsEmptyList] = Field(default_factory=list)
+    merged_from: Annotated[dict[str, int], _NullIsEmptyObject] = Field(default_factory=dict)  # recalls, by id
+    generalized_at: str | None = None
     deprecated_at: str | None = None
     deprecated_by: str | None = None
     deprecated_reason: str | None = None
@@ -96,6 +109,10 @@ class Item(Record):
     @property
     def source_ref(self) -> str:
         return str(self.source.get("ref") or "")
+
+    @property
+    def replaced_ids(self) -> list[str]:
+        return [*filter(None, [self.supersedes]), *self.replaces]
 
     @property
     def standing_endorsements(self) -> list[Endorsement]:

@@ -5,7 +5,10 @@ from typing import Any
 
 from cambium.base import clock
 from cambium.notes.items import Endorsement, Item, Scope
+from cambium.notes.secret_check import holds_secret, secret_kinds
 
+_HELPFUL_RECALLS = 2  # less than the default gate, so that one person's word alone does not pass it
+_CHECK_LASTS_SECONDS = 90 * 86_400
 _RULE_WORDS = 4
 _RULE_CHARACTERS = 20
 # However many of these a note strings together, it approves and states no rule.
@@ -42,19 +45,29 @@ def revived(item: Item, at: str) -> Item:
 
 
 def revised(item: Item, by: str, at: str, edits: dict[str, Any]) -> Item:
-    """A new body sends the old one to the history, and outdates the endorsements that it had earned."""
+    """What is replaced goes to the history. A new body outdates the endorsements that the old one had earned."""
     edits = {name: value for name, value in edits.items() if getattr(item, name) != value}
     if not edits:
         return item
+    entry = former(item, by, at, list(edits))
+    if "asks" in edits:
+        entry["asks_added"] = [ask for ask in edits["asks"] if ask not in item.asks and not secret_kinds(ask)]
     if "content" in edits:
         outdated = [endorsement.changed(outdated=True) for endorsement in item.trust.endorsements]
-        edits["history"] = [*item.history, former_body(item, by, at)]
         edits["trust"] = item.trust.changed(endorsements=outdated)
-    return item.changed(**edits, revised_at=at, updated_at=at)
+    return item.changed(**edits, history=[*item.history, entry], revised_at=at, updated_at=at)
 
 
-def former_body(item: Item, by: str, at: str) -> dict[str, Any]:
-    return {"content": item.content, "why": item.why, "replaced_by": by, "replaced_at": at}
+def former(item: Item, by: str, at: str, fields: list[str]) -> dict[str, Any]:
+    """An entry of the history. It always has the body, which its readers expect; `fields` says what was replaced."""
+    values = item.model_dump(include={"why", *fields} - {"content"})
+    # Taking a secret out of a detail must leave the item fit to share.
+    kept = {name: value for name, value in values.items() if not holds_secret(value)}
+    entry = {"content": item.content, "why": "", **kept, "replaced_by": by, "replaced_at": at}
+    entry["fields"] = [name for name in fields if name in kept or name == "content"]
+    if "content" in fields and item.standing_endorsements:
+        entry["endorsed_at"] = [endorsement.at for endorsement in item.standing_endorsements]
+    return entry
 
 
 def generalized(item: Item, by: str, at: str, statement: str) -> Item:
@@ -62,18 +75,44 @@ def generalized(item: Item, by: str, at: str, statement: str) -> Item:
     if statement == item.content:
         return item
     if item.example:
-        item = item.changed(history=[*item.history, former_body(item, by, at)])
-    return item.changed(
-        content=statement, example=item.example or item.content, last_verified=at, revised_at=at, updated_at=at
-    )
+        item = item.changed(history=[*item.history, former(item, by, at, ["content"])])
+    else:
+        item = item.changed(example=item.content, generalized_at=at)
+    return item.changed(content=statement, last_verified=at, revised_at=at, updated_at=at)
 
 
 def promoted(item: Item, scope: Scope, at: str) -> Item:
     return item.without("promotion").changed(scope=scope, promoted_at=at, last_verified=at, updated_at=at)
 
 
+def endorsers(item: Item) -> list[Endorsement]:
+    """Each person's newest endorsement of the present body."""
+    return list({stamp.by.strip().casefold(): stamp for stamp in item.standing_endorsements}.values())
+
+
+def helped(item: Item) -> list[str]:
+    """Those whose last word on the item was that it helped."""
+    return _last_said(item.trust.helpful_by, item.trust.unhelpful_by)
+
+
+def doubters(item: Item) -> list[str]:
+    """Those whose last word was that it did not help, unless it has been checked or revised since."""
+    said = item.trust.unhelpful_by
+    reviewed = max(clock.seconds(item.last_verified), clock.seconds(item.revised_at))
+    return [agent for agent in _last_said(said, item.trust.helpful_by) if clock.seconds(said[agent]) > reviewed]
+
+
+def _last_said(these: dict[str, str], those: dict[str, str]) -> list[str]:
+    return [agent for agent, at in these.items() if clock.seconds(at) > clock.seconds(those.get(agent))]
+
+
+def credit(item: Item) -> int:
+    """What counts towards team scope, in recalls."""
+    return item.trust.recalls + _HELPFUL_RECALLS * len(helped(item))
+
+
 def earned_team(item: Item, recalls_needed: int) -> bool:
-    return item.active and (item.trust.recalls >= recalls_needed or bool(item.standing_endorsements))
+    return item.active and (credit(item) >= recalls_needed or bool(item.standing_endorsements))
 
 
 def earned_org(item: Item) -> bool:
@@ -90,6 +129,12 @@ def states_a_rule(note: str) -> bool:
     if not note.isascii() and " " not in note:
         return len(note) >= _RULE_CHARACTERS // 2
     return len(note.split()) >= _RULE_WORDS and len(note) >= _RULE_CHARACTERS
+
+
+def is_due(item: Item) -> bool:
+    """Whether it wants a check. The stamp of a promotion is none: nobody need have looked at the premise."""
+    age = clock.seconds(clock.now()) - clock.seconds(item.last_verified)
+    return item.last_verified == item.promoted_at or age >= _CHECK_LASTS_SECONDS
 
 
 def staleness(item: Item) -> tuple[float, float, str]:

@@ -1,12 +1,16 @@
 """Two copies of one item made into one. Merging the same copy again changes nothing, so a retry is safe."""
 
+from typing import Any
+
 from cambium.base import clock
 from cambium.notes import lifecycle
 from cambium.notes.items import Endorsement, Item, Trust
+from cambium.notes.secret_check import holds_secret
 from cambium.notes.snapshot import Draft, Snapshot
 
 _BODY = ("content", "example")
 _DETAILS = ("why", "tags", "asks", "valid_while")
+_FILES = ("files", "anchor")
 _WORDING = (*_BODY, *_DETAILS, "revised_at")
 _VERIFICATION = ("last_verified", "last_verified_note")
 _RETIREMENT = ("status", "deprecated_at", "deprecated_by", "deprecated_reason", "superseded_by")
@@ -34,7 +38,7 @@ def substance(item: Item) -> dict[str, object]:
 
 
 def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Item:
-    """`kept`, with all that `arriving` knows besides. Retirement wins, and a body that loses goes to the history.
+    """`kept`, with all that `arriving` knows besides. Retirement wins, and wording that loses goes to the history.
 
     Wording that only one of them has changed since `origin` is taken from that one, whatever the clocks say.
     Otherwise the later revision's wins.
@@ -45,7 +49,7 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
     latest = arriving if order > 0 else kept
 
     def editor_of(name: str) -> Item:
-        edited = [copy for copy in (kept, arriving) if origin and getattr(copy, name) != getattr(origin, name)]
+        edited = [copy for copy in (kept, arriving) if origin and getattr(copy, name, 0) != getattr(origin, name, 0)]
         return edited[0] if len(edited) == 1 else latest
 
     # A rule outranks the case that it was drawn from.
@@ -53,27 +57,34 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
     older = arriving if newer is kept else kept
     fields = _omit(arriving, ("promotion", *_WORDING, *_VERIFICATION)) | kept.stored()
     fields |= _pick(newer, _BODY) | _pick(latest, ("revised_at",))
-    for name in _DETAILS:
+    for name in (*_DETAILS, "disputes"):
         fields |= _pick(editor_of(name), (name,))
+    fields |= _pick(editor_of("anchor"), _FILES)
     both_may_add = origin is None or origin.asks not in (kept.asks, arriving.asks)
     if order == 0 and both_may_add and (asks := _union(kept.asks, arriving.asks)):
         fields["asks"] = asks
     if clock.seconds(arriving.last_verified) > clock.seconds(kept.last_verified):
         fields |= _pick(arriving, _VERIFICATION)
-    if kept.active and not arriving.active:
-        fields |= _pick(arriving, _RETIREMENT)
+    history = kept.history + [entry for entry in arriving.history if entry not in kept.history]
+    if kept.active != arriving.active:
+        retired, active = (arriving, kept) if kept.active else (kept, arriving)
+        fields = {name: value for name, value in fields.items() if name not in _RETIREMENT}
+        fields |= _pick(active if is_restored(retired, active) else retired, _RETIREMENT)
 
     same_body = older.content in (newer.content, newer.example)
-    history = kept.history + [entry for entry in arriving.history if entry not in kept.history]
     if (
         not same_body
         and not (origin and origin.content == older.content)
         and all(entry.get("content") != older.content for entry in history)
     ):
-        history.append(lifecycle.former_body(older, newer.created_by, newer.updated_at))
+        history.append(lifecycle.former(older, newer.created_by, newer.updated_at, ["content"]))
     bodies = (fields["content"], fields.get("example"), *(entry.get("content") for entry in history))
     if older.example and older.example not in bodies:
-        history.append(lifecycle.former_body(older.changed(content=older.example), newer.created_by, newer.updated_at))
+        case = older.changed(content=older.example)
+        history.append(lifecycle.former(case, newer.created_by, newer.updated_at, ["content"]))
+    for copy in (kept, arriving):
+        if lost := [name for name in _DETAILS if _is_lost(name, copy, fields, history, origin)]:
+            history.append(lifecycle.former(copy, latest.created_by, latest.updated_at, lost))
     if history:
         fields["history"] = history
     trust = _merged_counts(kept.trust, arriving.trust)
@@ -81,6 +92,31 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
         trust = trust.changed(endorsements=endorsements)
     result = Item.model_validate(fields)
     return result if trust == result.trust else result.changed(trust=trust)
+
+
+def is_restored(retired: Item, active: Item) -> bool:
+    """Whether the active copy is so because that very retirement was undone."""
+    undone = (entry.get("deprecated_at") for entry in active.history if entry.get("status") == retired.status)
+    return retired.deprecated_at in undone
+
+
+def joined_verdicts(kept: Trust, arriving: Trust) -> Trust:
+    """`kept`, with each agent's newest feedback from either."""
+    for name in ("helpful_by", "unhelpful_by"):
+        ours, theirs = getattr(kept, name), getattr(arriving, name)
+        if newer := {agent: at for agent, at in theirs.items() if clock.seconds(at) > clock.seconds(ours.get(agent))}:
+            kept = kept.changed(**{name: ours | newer})
+    return kept
+
+
+def _is_lost(name: str, copy: Item, fields: dict[str, Any], history: list[dict[str, Any]], origin: Item | None) -> bool:
+    value = getattr(copy, name)
+    if not value or value == fields.get(name) or (origin and getattr(origin, name) == value) or holds_secret(value):
+        return False
+    elsewhere = [fields.get(name), *(entry.get(name) for entry in history)]
+    if isinstance(value, list):
+        return not any(isinstance(other, list) and all(text in other for text in value) for other in elsewhere)
+    return value not in elsewhere
 
 
 def _pick(item: Item, names: tuple[str, ...]) -> dict[str, object]:
@@ -103,16 +139,20 @@ def _merged_counts(kept: Trust, arriving: Trust) -> Trust:
     marks = _union(kept.recall_marks, arriving.recall_marks)
     # Recalls of unknown origin may be the same ones in both copies, so they are not added up.
     unattributed = max(
-        trust.recalls - sum(trust.recalls_by_clone.values()) - len(trust.recall_marks) for trust in (kept, arriving)
+        trust.recalls + sum(trust.withdrawn.values()) - sum(trust.recalls_by_clone.values()) - len(trust.recall_marks)
+        for trust in (kept, arriving)
     )
+    withdrawn = kept.withdrawn | arriving.withdrawn
     counts = {
-        "recalls": unattributed + sum(clones.values()) + len(marks),
+        "recalls": unattributed + sum(clones.values()) + len(marks) - sum(withdrawn.values()),
+        "withdrawn": withdrawn,
         "projects": _union(kept.projects, arriving.projects),
         "recall_marks": marks,
         "recalls_by_clone": clones,
     }
     unknown = (arriving.model_extra or {}) | (kept.model_extra or {})
-    return kept.changed(**unknown, **{name: value for name, value in counts.items() if value})
+    changes = {name: value for name, value in counts.items() if value or getattr(kept, name)}
+    return joined_verdicts(kept, arriving).changed(**unknown, **changes)
 
 
 def _merged_endorsements(newer: Item, older: Item, same_body: bool) -> list[Endorsement]:

@@ -62,6 +62,11 @@ def refuse_secrets(item: Item, already_shared: Item | None = None) -> None:
     )
 
 
+def holds_secret(value: object) -> bool:
+    """Whether any text in a JSON value does."""
+    return any(secret_kinds(text) for text in _texts(value) if text)
+
+
 def secret_kinds(text: str) -> set[str]:
     text = _NOT_ASCII.sub(" ", text)  # Chinese sets a token between letters, where a pattern wants a word's edge
     kinds = {kind for kind, pattern in _OWN_FORMATS.items() if re.search(pattern, text)}

@@ -164,6 +164,6 @@ def _described(tool: "Tool") -> types.Tool:
             read_only_hint=tool.access == "read",
             destructive_hint=tool.access == "rewrite",
             idempotent_hint=tool.idempotent,
-            open_world_hint=False,
+            open_world_hint=tool.pushes,
         ),
     )

@@ -19,6 +19,7 @@ class Tool:
     access: Access
     idempotent: bool
     needs_setup: bool
+    pushes: bool  # it may send the caller's words to a remote, so clients should ask first
 
     @property
     def name(self) -> str:
@@ -56,9 +57,11 @@ class Tool:
 TOOLS: dict[str, Tool] = {}
 
 
-def tool(access: Access, *, idempotent: bool = False, needs_setup: bool = True) -> Callable[[Function], Function]:
+def tool(
+    access: Access, *, idempotent: bool = False, needs_setup: bool = True, pushes: bool = False
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        TOOLS[function.__name__] = Tool(function, access, idempotent, needs_setup)
+        TOOLS[function.__name__] = Tool(function, access, idempotent, needs_setup, pushes)
         return function
 
     return register

@@ -183,7 +183,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
     return reply
 
 
-@tool("write", idempotent=True)
+@tool("write", idempotent=True, pushes=True)
 def export_markdown(
     call: Call,
     scope: Annotated[Literal["org", "team", "local", "all"], Field(description="Only org is published")] = "org",

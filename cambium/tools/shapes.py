@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
+from cambium.notes import versions
 from cambium.notes.items import Item, Scope
 from cambium.notes.snapshot import Proposal
 from cambium.writing.editing import Edited
@@ -26,6 +27,7 @@ def _one_or_many(value: object) -> object:
 
 
 ItemId = Annotated[str, Field(description="The item's id, such as k-1a2b3c4d")]
+Version = Annotated[str, AfterValidator(str.strip), Field(description="The item's version, as you read it")]
 TagList = Annotated[str | list[str], BeforeValidator(_sent_as_json)]
 AskList = Annotated[Sequence[str], BeforeValidator(_one_or_many)]
 
@@ -49,7 +51,7 @@ def shown(item: Item, scope: Scope) -> dict[str, Any]:
     stored = item.stored()
     trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()
     basics = item.model_dump(include={"id", "type", "kind", "content", "why", "tags", "project", "source", "status"})
-    return basics | stored | {"scope": scope, "trust": trust}
+    return basics | stored | {"scope": scope, "trust": trust, "version": versions.version(item)}
 
 
 def item_reply(status: str, edited: Edited) -> ItemReply:
