@@ -1,4 +1,4 @@
-"""`cambium doctor`."""
+"""`cambium doctor` and `cambium discard`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
@@ -6,9 +6,11 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from cambium.base.text import one_line
+from cambium.base.errors import CambiumError
+from cambium.base.text import counted, one_line
 from cambium.cli.library import reply_of
 from cambium.cli.output import DONE, FAILED, AsJson, console, finish, plain
+from cambium.runtime.call import Call
 
 commands = typer.Typer()
 
@@ -33,6 +35,27 @@ def doctor(
     for line in _lines(reply, restore):
         console().print(line, soft_wrap=True)
     raise typer.Exit(code)
+
+
+@commands.command()
+def discard(
+    yes: Annotated[bool, typer.Option("--yes", help="Do it. Without this, it only says what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Throw away this clone's local items, labels, gaps and recall journal, with the copies that would restore them."""
+    finish(reply_of(lambda call: _discarded(call, confirmed=yes)), as_json)
+
+
+def _discarded(call: Call, *, confirmed: bool) -> dict[str, object]:
+    local, home = call.space.local, call.space.home
+    count = len(local.snapshot().items)
+    if not confirmed:
+        raise CambiumError(
+            f"This would throw away {counted(count, 'local item')}, and the labels, gaps and recall journal in "
+            f"{home.path}. Team and org items stay. To go ahead, run `cambium discard --yes`."
+        )
+    home.discard(local.file, *home.logs())
+    return {"status": "discarded", "local_items": count}
 
 
 def _lines(report: Mapping[str, Any], asked_to_restore: bool) -> Iterator[Text]:
