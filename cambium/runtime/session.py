@@ -61,6 +61,10 @@ class Session:
         if old.space:
             old.space.close()
 
+    def take_warnings(self) -> list[str]:
+        """What happened to the clone outside any call, for the next reply."""
+        return self._state.space.home.take_warnings() if self._state.space else []
+
     def close(self, patience: float = 0) -> None:
         if self._state.space:
             self._state.space.close(patience)

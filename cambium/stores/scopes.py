@@ -31,7 +31,7 @@ class Scopes:
             self.home = Home.of(clone)
             self.shared["team"] = GitStore("team", self._track(clone, settings.remote, settings.team_branch), agent)
         elif org:  # a bot with no project keeps its own state out of the org repo's worktree
-            self.home = Home(org.git_dir / "cambium" / "home", org.root.name.removesuffix(".git"))
+            self.home = Home(org.git_dir / "cambium" / "home", org.root.name.removesuffix(".git"), org)
         else:
             raise CambiumError("There is neither a project clone nor an org clone.")
         if org:

@@ -54,29 +54,28 @@ class _Tally:
 
 class Journal:
     def __init__(self, home: Home) -> None:
-        self.path = home.path / "usage.jsonl"
+        self._file = home.kept("usage.jsonl")
+        self.path = self._file.path
         self.version = 0  # rises whenever this process sees the journal change
         self._home = home
-        self._lock_file = home.path / "usage.lock"
         self._reading = threading.RLock()
         self._identity: files.FileIdentity | None = None
         self._start_over(b"")
 
     def record(self, item_ids: list[str], project: str, mark: str = "") -> None:
         """One recall for each item. With a mark (`agent|day`), it counts only if the item lacks that mark."""
-        with files.locked(self._lock_file):
+        with self._file.locked():
             self._catch_up()
             if not self._name:
-                self._home.create()
                 self._rewrite(secrets.token_hex(8), self._tallies, lambda item_id: None)
             recalls, marks = ({}, [mark]) if mark else ({self._key: 1}, [])
             line = _Line(ids=item_ids, recalls=recalls, projects=[project], marks=marks)
-            with self.path.open("ab") as file:
-                file.write(b"\n" + line.text())  # the newline closes a line that a crash or a full disk cut short
+            self._file.append(b"\n" + line.text())  # the newline closes a line that a crash or a full disk cut short
         self.refresh()
 
     def refresh(self) -> None:
         """Take in what any process has appended. A journal that cannot be read must not stop a recall."""
+        self._file.recover()
         with suppress(OSError):
             self._catch_up()
 
@@ -109,7 +108,7 @@ class Journal:
 
     def compact(self, lookup: Lookup, is_complete: Callable[[], bool]) -> None:
         """Rewrite the journal as one line for each item. `is_complete` tells if what `lookup` lacks is truly gone."""
-        with files.locked(self._lock_file):
+        with self._file.locked():
             self._catch_up()
             with self._reading:
                 recalled = list(self._tallies)
@@ -125,7 +124,7 @@ class Journal:
             lines = [line.text() for line in self._merged(item_ids, lookup)]
         # The edition tells readers that the file was rewritten, even if it has the old inode.
         header = {"name": name, "edition": secrets.token_hex(4), "lines": len(lines)}
-        files.replace(self.path, b"".join([json.dumps(header).encode() + b"\n", *lines]))
+        self._file.replace(b"".join([json.dumps(header).encode() + b"\n", *lines]))
         with self._reading:
             self._identity = None
             self._catch_up()
@@ -141,7 +140,7 @@ class Journal:
 
     def _catch_up(self) -> None:
         with self._reading:
-            if (identity := files.identity(self.path)) == self._identity:
+            if (identity := self._file.identity()) == self._identity:
                 return
             self.version += 1
             if identity is None:
@@ -151,7 +150,7 @@ class Journal:
             self._identity = identity
 
     def _read(self) -> None:
-        with self.path.open("rb") as file:
+        with self._file.open() as file:
             header = file.readline()
             if header != self._header or file.seek(0, os.SEEK_END) < self._offset:
                 self._start_over(header)

@@ -62,6 +62,7 @@ def answer(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str
         return {
             "error": f"The call failed unexpectedly ({type(error).__name__}). See the log, and run `cambium doctor`."
         }
+    call.warn(*call.session.take_warnings())
     return dict(encodable(reply | {"warnings": call.warnings}))
 
 
