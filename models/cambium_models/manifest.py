@@ -16,7 +16,7 @@ Runtime = Literal["onnx", "sentence-transformers"]
 class Manifest(BaseModel):
     runtime: Runtime
     precision: str
-    agreement: float  # the mean cosine with sentence-transformers' vectors, both centred
+    agreement: float  # the mean cosine with the model's float32 vectors, both centred
     not_compiled_because: str = ""
     source: str  # the folder that sentence-transformers loads
     file_sizes: dict[str, int] = {}

@@ -1,22 +1,18 @@
 import json
 import shutil
+import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
 
 from benchmarks import fit
-from cambium_index.tuning import preparation
 from cambium_models import calibration, examples, manifest, profiles
-from cambium_models.running import reference
-from cambium_models.running.encoder import Encoder, NotPrepared
+from cambium_models.running.encoder import Encoder, NotPrepared, is_damaged
+from cambium_models.system.background import Background
 from tests.conftest import MODEL_CACHE
 from tests.models import tiny_models
 from tests.support.world import ids, write_local
-
-# torch and its exporter warn about their own future.
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning"),
-]
 
 NOTES = [
     {"id": "it", "content": "The webhook signature covers the raw body."},
@@ -24,10 +20,10 @@ NOTES = [
 ]
 
 
-def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(world, tmp_path, monkeypatch):
+def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(world, tmp_path):
     clone = world.project()
     write_local(clone, NOTES)
-    with tiny_models.hub(tiny_models.save_transformer(tmp_path / "tiny")) as hub:
+    with tiny_models.hub(tiny_models.save_bert(tmp_path / "tiny")) as hub:
         settings = {
             "CAMBIUM_MODEL": "example/tiny",
             "CAMBIUM_CACHE_DIR": tmp_path / "cache",
@@ -63,41 +59,29 @@ def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(w
         assert graph.stat().st_size == len(whole)
         assert hub.requests == []
 
-    # Another model of the same width gets its own vectors and calibration, and runs though it cannot be compiled.
-    settings["CAMBIUM_MODEL"] = static = tiny_models.save_static(tmp_path / "static")
-    fewer = [project | {"queries": project["queries"][::4]} for project in examples.projects()]
-    monkeypatch.setattr(examples, "projects", lambda: fewer)  # the whole calibration has run above, and is slow
-    preparation.prepare(profiles.resolve(str(static)), tmp_path / "cache", print)
-    cambium = world.open(clone, **settings)
-    assert cambium.call("recall", query="webhook signature")["retrieval"] == "hybrid"
-    status = cambium.call("status")
-    assert (status["index"]["runtime"], status["index"]["texts_embedded_by_this_process"]) == (
-        "sentence-transformers",
-        3,
-    )
-    assert "did not compile" in status["warnings"][0]
-    first, second = (json.loads(path.read_bytes()) for path in (tmp_path / "cache").glob("profiles/*/calibration.json"))
-    assert first["confidence"] != second["confidence"]
-
-
-def test_compiled_vectors_agree_with_sentence_transformers(prepared_model):
-    texts = ["why is the build slow?", "Größe 部署", examples.passages()[3], " ".join(examples.passages()[:20])]
-    compiled = Encoder(prepared_model, MODEL_CACHE, centred=False).texts([(text, False) for text in texts])
-    models = [reference.load(reference.download(model)) for model in prepared_model.models]
-    expected = np.hstack([model.encode(texts, normalize_embeddings=True) for model in models]) / np.sqrt(len(models))
-    assert (compiled * expected).sum(axis=1).min() > 0.99
-
 
 def test_a_model_whose_bytes_are_damaged_is_not_served(prepared_model, tmp_path):
-    profile = profiles.resolve("fast")
-    [model] = profile.models
+    model = prepared_model.models[0]
     folder = shutil.copytree(model.folder_in(MODEL_CACHE), model.folder_in(tmp_path))
-    with (folder / "model.onnx").open("r+b") as graph:
-        graph.seek(-9_000_000, 2)
-        graph.write(bytes(2_000_000))
+    with max(folder.iterdir(), key=lambda path: path.stat().st_size).open("r+b") as weights:
+        weights.seek(-9_000_000, 2)
+        weights.write(bytes(2_000_000))
+    assert is_damaged(model, tmp_path) and manifest.read(folder)
     with pytest.raises(NotPrepared, match="damaged"):
-        Encoder(profile, tmp_path)
+        Encoder(prepared_model, tmp_path)
     assert manifest.read(folder) is None
+
+
+def test_a_vector_depends_on_its_text_alone_and_a_query_does_not_wait_for_a_batch(prepared_model):
+    texts = [("why is the build slow?", True), (examples.passages()[3], False), ("why is the build slow?", False)]
+    with closing(Background()) as background:
+        encoder, queried = Encoder(prepared_model, MODEL_CACHE, background), threading.Event()
+        batch = background.submit("batch", 1, lambda: encoder.texts(texts, queried.wait))
+        started = [encoder.start_query(text, as_passage=not is_query) for text, is_query in texts]
+        alone = [vector() for vector in started]
+        queried.set()
+        assert np.array_equal(batch.result(), alone)
+    assert not np.allclose(alone[0], alone[2])
 
 
 @pytest.mark.parametrize("name", ["./no/such/folder", "two words"])

@@ -1,6 +1,6 @@
 """Makes a profile ready to serve: compiled, and calibrated if it is not one that ships.
 
-It runs as `python -m cambium_index.tuning.preparation MODEL CACHE`, so that torch never enters the serving process.
+It runs as `python -m cambium_index.tuning.preparation MODEL CACHE`, so that compiling never swells a server.
 """
 
 import math
@@ -25,17 +25,19 @@ def base_calibration(profile: Profile, cache: Path) -> Calibration | None:
     return calibration.read(_calibration_path(profile, cache), profile.keys)
 
 
-def prepare(profile: Profile, cache: Path, report: Callable[[str], None]) -> None:
+def prepare(profile: Profile, cache: Path, report: Callable[[str], None], *, again: bool = False) -> None:
+    """With `again`, models that are compiled already are compiled anew."""
     from cambium_models.compiling import compiler
 
     with files.locked(profile.folder_in(cache) / LOCK_FILE, math.inf):
         for model in profile.models:
-            compiler.prepare(model, cache, report)
+            compiler.prepare(model, cache, report, again=again)
         if base_calibration(profile, cache) is None:
             if profile.shipped:
                 raise ModelError(f"The calibration of the {profile.name} profile is damaged. Reinstall Cambium.")
             report(f"Calibrating {profile.name}")
             _calibrate(profile, cache).save(_calibration_path(profile, cache))
+        (profile.folder_in(cache) / FAILURE_FILE).unlink(missing_ok=True)
 
 
 def _calibration_path(profile: Profile, cache: Path) -> Path:
@@ -64,9 +66,8 @@ def main(name: str, cache: Path) -> int:
     try:
         prepare(profile, cache, report)
     except (ModelError, OSError) as error:
-        (folder / FAILURE_FILE).write_text(" ".join(str(error).split())[:500], encoding="utf-8")
+        (folder / FAILURE_FILE).write_text(" ".join(str(error).split())[:800], encoding="utf-8")
         return 1
-    (folder / FAILURE_FILE).unlink(missing_ok=True)
     return 0
 
 

@@ -1,114 +1,173 @@
-"""Compiles a model once into the user's cache, and checks the result against sentence-transformers."""
+"""Compiles a model once into the user's cache, in the fastest form that keeps its vectors on this CPU."""
 
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from cambium_models import examples, manifest
+from cambium_models.compiling import architectures, graph, quantising
+from cambium_models.compiling.published import Published, Unusual
 from cambium_models.manifest import PROBE, Manifest
 from cambium_models.profiles import Model
 from cambium_models.running import reference
-from cambium_models.running.encoder import WORKERS
-from cambium_models.running.runtime import GRAPH_FILE, TOKENIZER_FILE, CompiledModel
+from cambium_models.running.protocol import Encoder
+from cambium_models.running.runtime import GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, CompiledModel
 from cambium_models.system import files
-from cambium_models.system.background import Background
-from cambium_models.vectors import unit
+from cambium_models.system.background import CORES, Background
+from cambium_models.vectors import Floats, unit
 
 # Centred, since all of some models' vectors lie so close together that raw cosines would hide the damage.
 _LEAST_MEAN_AGREEMENT = 0.985
 _LEAST_AGREEMENT = 0.93
+_LARGEST_WEIGHT = {"int8": 127, "int7": 63}  # seven bits keep CPUs without VNNI from saturating
+_COMPILED_FILES = (GRAPH_FILE, WEIGHTS_FILE, TOKENIZER_FILE)
 _log = logging.getLogger(__name__)
 
 
-def prepare(model: Model, cache: Path, report: Callable[[str], None]) -> None:
+@dataclass(frozen=True)
+class _Texts:
+    """The packaged examples, each after the model's prompt for its kind."""
+
+    query_prompt: str
+    passage_prompt: str
+
+    @classmethod
+    def prompted(cls, prompts: Mapping[str, str | None]) -> "_Texts":
+        return cls(prompts.get("query") or "", prompts.get("document") or prompts.get("passage") or "")
+
+    def asks(self) -> list[str]:
+        return [self.query_prompt + text for text in examples.asks()]
+
+    def passages(self) -> list[str]:
+        return [self.passage_prompt + text for text in examples.passages()]
+
+    def samples(self, tokenizer: Tokenizer) -> list[list[int]]:
+        return [tokenizer.encode(text).ids for text in self.passages()[::16] + self.asks()[::32]]
+
+    def checks(self) -> list[str]:
+        """Other texts than the samples, and truncation, one token, and other scripts."""
+        odd = [PROBE * 200, "a", "Größe 部署前必须先备份 резервная копия 🙂"]
+        return self.passages()[8::16] + self.asks()[16::32] + odd
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    runner: Encoder
+    texts: _Texts
+    precision: str = "float32"
+    agreement: float = 1.0
+    failure: str = ""  # why it is not compiled
+
+
+def prepare(model: Model, cache: Path, report: Callable[[str], None], *, again: bool = False) -> None:
     """Do nothing if the model is prepared. However many processes ask, one downloads and compiles."""
     folder = model.folder_in(cache)
     with files.locked(folder / "prepare.lock", math.inf):
-        if manifest.read(folder):
+        if manifest.read(folder) and not again:
             return
         report(f"Fetching {model.name}")
         source = reference.download(model)
         report(f"Compiling {model.name}")
-        manifest.write(folder, _prepared(source, folder))
+        try:
+            outcome = _built(source, folder)
+        except OSError:
+            raise  # a full disk says nothing about the model
+        except Exception as error:  # each reader raises its own, and the library may know better
+            reference.require(model.name, str(error) if isinstance(error, Unusual) else f"of {_named(error)}")
+            outcome = _exported(source, folder)
+        manifest.write(folder, _described(outcome, source, folder))
 
 
-def _prepared(source: Path, folder: Path) -> Manifest:
+def _built(source: Path, folder: Path) -> _Outcome:
+    published = Published(source)
+    exact, texts = architectures.build(published), _Texts.prompted(published.prompts)
+    tokenizer = _saved(published.tokenizer(), published.max_tokens, folder)
+    graph.save(exact, folder)
+    return _fastest(_forms([exact], texts.samples(tokenizer)), CompiledModel(folder), texts, folder)
+
+
+def _exported(source: Path, folder: Path) -> _Outcome:
     # Eager attention traces into plain operators, which the optimiser knows how to fuse.
     loaded = reference.load(source, attn_implementation="eager")
-    prompts = {name: str(prompt or "") for name, prompt in loaded.prompts.items()}
-    query_prompt, passage_prompt = prompts.get("query", ""), prompts.get("document") or prompts.get("passage", "")
-    asks = [query_prompt + text for text in examples.asks()]
-    passages = [passage_prompt + text for text in examples.passages()]
-    runner: CompiledModel | reference.ReferenceModel = reference.ReferenceModel(loaded)
-    precision, agreement, failure, sizes = "float32", 1.0, "", {}
+    standard, texts = reference.ReferenceModel(loaded), _Texts.prompted(loaded.prompts)
     try:
-        precision, agreement = _compile(loaded, folder, passages[::8] + asks[::16])
-        runner = CompiledModel(folder)
-        sizes = {name: (folder / name).stat().st_size for name in (GRAPH_FILE, TOKENIZER_FILE)}
+        from cambium_models.compiling import exported
+
+        tokenizer = Tokenizer.from_str(loaded.tokenizer.backend_tokenizer.to_str())
+        samples = texts.samples(_saved(tokenizer, loaded.max_seq_length, folder))
+        traced = exported.export(loaded, samples[0])
+        fused = exported.fuse(traced, loaded[0].auto_model.config)
+        return _fastest(_forms([fused, traced], samples), standard, texts, folder)
     except OSError:
-        raise  # a full disk says nothing about the model
+        raise
     except Exception as error:  # exporters raise anything, and the model still runs without them
         _log.info("%s could not be compiled", source, exc_info=True)
-        (folder / GRAPH_FILE).unlink(missing_ok=True)
-        failure = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
-    with closing(Background()) as background:
-        running = [background.submit("centre", WORKERS, partial(runner.embed, text)) for text in asks + passages]
-        vectors = np.array([vector.result() for vector in running])
-    query_centre, passage_centre = vectors[: len(asks)].mean(axis=0), vectors[len(asks) :].mean(axis=0)
+        for name in _COMPILED_FILES:
+            (folder / name).unlink(missing_ok=True)
+        return _Outcome(standard, texts, failure=_named(error))
+
+
+def _saved(tokenizer: Tokenizer, max_tokens: int, folder: Path) -> Tokenizer:
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(max_tokens)
+    (folder / manifest.FILE_NAME).unlink(missing_ok=True)  # from here on, the files are not the ones that it describes
+    files.replace(folder / TOKENIZER_FILE, tokenizer.to_str().encode())
+    return tokenizer
+
+
+def _forms(exact: list[Any], samples: list[list[int]]) -> Iterator[tuple[str, Any]]:
+    """Each precision with its graph, fastest first."""
+    peaks = quantising.channel_peaks(exact[0], samples)
+    for precision, largest in _LARGEST_WEIGHT.items():
+        yield precision, quantising.quantised(exact[0], peaks, largest)
+    for form in exact:
+        yield "float32", form
+
+
+def _fastest(forms: Iterator[tuple[str, Any]], standard: Encoder, texts: _Texts, folder: Path) -> _Outcome:
+    """Leave the first form that agrees with the standard, so that this CPU's own results decide between them."""
+    expected = _vectors(standard, texts.checks())
+    centre = expected.mean(axis=0)
+    for precision, form in forms:
+        graph.save(form, folder)
+        runner = CompiledModel(folder)
+        agreement = (unit(_vectors(runner, texts.checks()) - centre) * unit(expected - centre)).sum(axis=1)
+        if agreement.mean() >= _LEAST_MEAN_AGREEMENT and agreement.min() >= _LEAST_AGREEMENT:
+            return _Outcome(runner, texts, precision, float(agreement.mean()))
+        _log.info("%s agrees only to %.4f (least %.4f)", precision, agreement.mean(), agreement.min())
+    raise ValueError("the graph's vectors differ from the model's")
+
+
+def _described(outcome: _Outcome, source: Path, folder: Path) -> Manifest:
+    runner, texts = outcome.runner, outcome.texts
     return Manifest(
-        runtime="sentence-transformers" if failure else "onnx",
-        precision=precision,
-        agreement=agreement,
-        not_compiled_because=failure,
+        runtime="sentence-transformers" if outcome.failure else "onnx",
+        precision=outcome.precision,
+        agreement=outcome.agreement,
+        not_compiled_because=outcome.failure,
         source=str(source),
-        file_sizes=sizes,
-        query_prompt=query_prompt,
-        passage_prompt=passage_prompt,
-        query_centre=query_centre.tolist(),
-        passage_centre=passage_centre.tolist(),
+        file_sizes={} if outcome.failure else {name: (folder / name).stat().st_size for name in _COMPILED_FILES},
+        query_prompt=texts.query_prompt,
+        passage_prompt=texts.passage_prompt,
+        query_centre=_vectors(runner, texts.asks()).mean(axis=0).tolist(),
+        passage_centre=_vectors(runner, texts.passages()).mean(axis=0).tolist(),
         probe=runner.embed(PROBE).tolist(),
     )
 
 
-def _compile(loaded: Any, folder: Path, texts: list[str]) -> tuple[str, float]:
-    """The precision of the graph that was kept, and how well it agrees with the model."""
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_str(loaded.tokenizer.backend_tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(loaded.max_seq_length)
-    tokenizer.save(str(folder / TOKENIZER_FILE), pretty=False)
-    samples = [tokenizer.encode(text).ids for text in texts[::2]]
-    # Checked on other texts than it is levelled on, and on truncation, one token, and other scripts.
-    checks = [*texts[1::2], PROBE * 200, "a", "Größe 部署前必须先备份 резервная копия 🙂"]
-    expected = np.array(list(map(reference.ReferenceModel(loaded).embed, checks)))
-    centre = expected.mean(axis=0)
-    for precision in _write_graphs(loaded, samples, folder / GRAPH_FILE):
-        vectors = np.array(list(map(CompiledModel(folder).embed, checks)))
-        agreement = (unit(vectors - centre) * unit(expected - centre)).sum(axis=1)
-        if agreement.mean() >= _LEAST_MEAN_AGREEMENT and agreement.min() >= _LEAST_AGREEMENT:
-            return precision, float(agreement.mean())
-        _log.info("%s agrees only to %.4f (least %.4f)", precision, agreement.mean(), agreement.min())
-    raise ValueError("the exported graph's vectors differ from the model's")
+def _vectors(runner: Encoder, texts: list[str]) -> Floats:
+    with closing(Background()) as background:
+        running = [background.submit("compile", CORES, partial(runner.embed, text)) for text in texts]
+        return np.array([vector.result() for vector in running])
 
 
-def _write_graphs(loaded: Any, samples: list[list[int]], target: Path) -> Iterator[str]:
-    """Write each form of the graph in turn, fastest first, so that this CPU's own results decide between them."""
-    from cambium_models.compiling import graph
-
-    exported = graph.export(loaded, samples[0])
-    fused = graph.fuse(exported, loaded[0].auto_model.config)
-    graph.halve_embeddings(fused)
-    graph.quantise(fused, samples, target, seven_bit=False)
-    yield "int8"
-    graph.quantise(fused, samples, target, seven_bit=True)
-    yield "int7"
-    for form in (fused, exported):
-        target.write_bytes(form.SerializeToString())
-        yield "float32"
+def _named(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"

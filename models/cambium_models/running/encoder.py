@@ -7,33 +7,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from cambium_models import manifest
 from cambium_models.manifest import PROBE, Manifest
 from cambium_models.profiles import Model, ModelError, Profile
+from cambium_models.running import protocol, reference
 from cambium_models.system.background import CORES, Background
 from cambium_models.vectors import Floats, unit
 
 _LONGEST_TEXT = 4_000  # characters; more than any model here reads
-WORKERS = min(4, CORES)
+_BACKGROUND_WORKERS = min(4, CORES)  # work that nobody waits for leaves a large machine to its owner
 
 
 class NotPrepared(ModelError):
     """The model must be compiled, or compiled again."""
 
 
-class _Runner(Protocol):
-    def embed(self, text: str) -> Floats: ...
-
-    def knows(self, word: str) -> bool: ...
-
-
 @dataclass(frozen=True)
 class _Member:
-    runner: _Runner
+    runner: protocol.Encoder
     manifest: Manifest
     query_centre: Floats
     passage_centre: Floats
@@ -66,10 +60,13 @@ class Encoder:
     def query(self, text: str) -> Floats:
         return self.start_query(text)()
 
-    def start_query(self, text: str) -> Callable[[], Floats]:
-        """Begin on other threads, so that the caller can work meanwhile. Call the result for the vector."""
+    def start_query(self, text: str, *, as_passage: bool = False) -> Callable[[], Floats]:
+        """Begin on other threads, so that the caller can work or start more. Call the result for the vector.
+
+        There is a thread for each core, so that many callers at once neither take turns nor crowd each other.
+        """
         running = [
-            self._background.submit("encode-query", WORKERS, partial(member.embed, text, True))
+            self._background.submit("encode-query", CORES, partial(member.embed, text, not as_passage))
             for member in self._members
         ]
         return lambda: self._joined([part.result() for part in running])
@@ -77,17 +74,21 @@ class Encoder:
     def texts(self, texts: Sequence[tuple[str, bool]], pause: Callable[[], None] | None = None) -> Floats:
         """A vector for each text, given with whether it is a query. `pause` is called before each step."""
 
-        def step(job: tuple[_Member, str, bool]) -> Floats:
+        def step(member: _Member, place: int) -> Floats:
             if pause:
                 pause()
-            return job[0].embed(job[1], job[2])
+            return member.embed(*texts[place])
 
-        pool = "encode-background" if pause else "encode-query"
-        # Model by model, so that one set of weights at a time stays in the processor's cache.
-        jobs = [(member, *text) for member in self._members for text in texts]
-        running = [self._background.submit(pool, WORKERS, partial(step, job)) for job in jobs]
-        parts = [part.result() for part in running]
-        return np.array([self._joined(parts[place :: len(texts)]) for place in range(len(texts))], dtype=np.float32)
+        # Not the queries' pool, where a query would wait for the whole batch.
+        pool = ("encode-background", _BACKGROUND_WORKERS) if pause else ("encode-texts", CORES)
+        # Longest first, so that the cores finish together; model by model, so that its weights stay in their cache.
+        order = sorted(range(len(texts)), key=lambda place: -len(texts[place][0]))
+        running = [
+            {place: self._background.submit(*pool, partial(step, member, place)) for place in order}
+            for member in self._members
+        ]
+        vectors = [self._joined([parts[place].result() for parts in running]) for place in range(len(texts))]
+        return np.array(vectors, dtype=np.float32)
 
     def knows(self, word: str) -> bool:
         return any(member.runner.knows(word) for member in self._members)
@@ -100,27 +101,48 @@ def is_prepared(profile: Profile, cache: Path) -> bool:
     return all(manifest.read(model.folder_in(cache)) for model in profile.models)
 
 
+def is_damaged(model: Model, cache: Path) -> bool:
+    """Unlike loading, it leaves a damaged model in place."""
+    folder = model.folder_in(cache)
+    found = manifest.read(folder)
+    if found is None:
+        return (folder / manifest.FILE_NAME).exists()
+    try:
+        if found.runtime == "onnx":
+            _checked(model, found, folder)
+    except NotPrepared:
+        return True
+    return False
+
+
 def _load(model: Model, cache: Path, centred: bool) -> _Member:
     folder = model.folder_in(cache)
     found = manifest.read(folder)
     if found is None:
         raise NotPrepared(f"{model.name} is not prepared yet")
     try:
-        runner = _runner(found, folder)
-        if not runner.embed(PROBE) @ np.array(found.probe) > 0.995:  # written so that NaN fails too
-            raise ValueError("it gives another vector than when it was compiled")
-    except Exception as error:  # the runtimes' errors share no base class
+        runner = _checked(model, found, folder)
+    except NotPrepared:
         (folder / manifest.FILE_NAME).unlink(missing_ok=True)
-        raise NotPrepared(f"the compiled form of {model.name} is damaged ({str(error)[:200]})") from error
+        raise
     centres = np.array([found.query_centre, found.passage_centre], dtype=np.float32)
     return _Member(runner, found, *(centres if centred else np.zeros_like(centres)))
 
 
-def _runner(found: Manifest, folder: Path) -> _Runner:
-    if found.runtime == "onnx":
-        from cambium_models.running.runtime import CompiledModel
+def _checked(model: Model, found: Manifest, folder: Path) -> protocol.Encoder:
+    probe = np.array(found.probe, dtype=np.float32)
+    runner: protocol.Encoder
+    if found.runtime != "onnx":
+        reference.require(model.name, "it did not compile")
+    try:
+        if found.runtime == "onnx":
+            from cambium_models.running.runtime import CompiledModel
 
-        return CompiledModel(folder)
-    from cambium_models.running import reference
-
-    return reference.ReferenceModel(reference.load(Path(found.source)))
+            runner = CompiledModel(folder, probe)
+        else:
+            runner = reference.ReferenceModel(reference.load(Path(found.source)))
+        if not runner.embed(PROBE) @ probe > 0.995:  # written so that NaN fails too
+            raise ValueError("it gives another vector than when it was compiled")
+    except Exception as error:  # the runtimes' errors share no base class
+        raise NotPrepared(f"the compiled form of {model.name} is damaged ({str(error)[:200]})") from error
+    return runner

@@ -1,16 +1,26 @@
-"""Models as sentence-transformers runs them: the standard for the compiled path, and its fallback."""
+"""Models as sentence-transformers runs them: the standard for the compiled path, and the way to run any other."""
 
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cambium_models.profiles import Model, ModelError
+from cambium_models.profiles import PROFILES, Model, ModelError
 from cambium_models.vectors import Floats, unit
 
 MAX_TOKENS = 512
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.gguf"]
+
+
+def require(name: str, reason: str) -> None:
+    if find_spec("sentence_transformers") is None:
+        raise ModelError(
+            f"{name} needs sentence-transformers, which is not installed. Install Cambium again as "
+            f"`cambium-recall[sentence-transformers]`, or set CAMBIUM_MODEL to a profile ({', '.join(PROFILES)}). "
+            f"It cannot run without it because {reason}."
+        )
 
 
 def download(model: Model) -> Path:
