@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cambium.base import process
-from cambium.cli import agents, checkup, maintenance, quality, review, serving
+from cambium.cli import agents, checkup, maintenance, preparing, quality, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 add_tool_commands(app)
-for module in (agents, serving, review, maintenance, checkup, quality):
+for module in (agents, serving, review, preparing, maintenance, checkup, quality):
     app.add_typer(module.commands)
 
 
