@@ -4,6 +4,9 @@ import re
 from typing import Any
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PRINTED_LIST = re.compile(r"""\s*\[(?=\s*\]|[^\[\]]*[,'"])[^\[\]]*\]\s*""")  # ['a', 'b'] or [a, b], but not [wip]
+_MEMBER = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
+_MOST_REPAIRED = 1_000_000  # characters; no item is near that, and the repair takes a hundred bytes for each
 
 
 def encodable(value: Any) -> Any:
@@ -18,9 +21,15 @@ def encodable(value: Any) -> Any:
 
 
 def split_tags(tags: str | list[str]) -> list[str]:
-    """Distinct tags in order. A string splits on commas and spaces; a list's members stay whole."""
-    parts = re.split(r"[,\s]+", tags) if isinstance(tags, str) else tags
-    return distinct(parts)
+    """Distinct tags in order. A string splits on commas and spaces; a list's members only on commas."""
+    if isinstance(tags, str):
+        return distinct(_listed(tags) if _PRINTED_LIST.fullmatch(tags) else re.split(r"[,\s]+", tags))
+    members = (_listed(text) if _PRINTED_LIST.fullmatch(text) else text.split(",") for text in tags)
+    return distinct([tag for member in members for tag in member])
+
+
+def _listed(printed: str) -> list[str]:
+    return [tag for member in _MEMBER.findall(printed.strip()[1:-1]) for tag in "".join(member).split(",")]
 
 
 def distinct(texts: list[str]) -> list[str]:
@@ -43,7 +52,7 @@ def tidy(text: str) -> str:
 
 def repaired(text: str) -> str:
     """The text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
-    if text.isascii():
+    if text.isascii() or len(text) > _MOST_REPAIRED:
         return text
     from cambium.base import mojibake  # late, since it loads ftfy
 

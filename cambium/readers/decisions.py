@@ -88,15 +88,12 @@ class _Records:
         else:
             read = list(_facts(lines))
             found = [fact for fact in read if fact]
-            is_all = (
-                bool(found) and all(read) and len(lines) == sum(map(bool, map(str.strip, section.text.split("\n"))))
-            )
+            is_all = bool(found) and all(read) and not re.search(r"```|~~~", section.text)
             if _PART_OF_RECORD.fullmatch(_name(last)):
                 owner = owner[:-1]
-        if owner == self._first and (
-            self._has_one_title or (owner not in self._deciding and len(self._decisions) == 1)
-        ):
-            owner = ()  # the title may stand beside the other headings, not above them
+        is_beside = owner not in self._deciding and len(self._decisions) == 1  # a title on the level of its sections
+        if owner == self._first and (self._has_one_title or is_beside):
+            owner = ()
         is_logged = bool(owner) and (
             (self._is_log and len(owner) <= 2) or (len(owner) > 1 and bool(_LOG.fullmatch(_name(owner[-2]))))
         )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from cambium.base import limits
+from cambium.base.errors import CambiumError
 from cambium.base.text import one_line, tidy
 from cambium.readers import decisions
 from cambium.readers.decoding import decoded
@@ -14,6 +15,7 @@ from cambium.readers.page import HEADING_CHARACTERS, Heading, Outline, Page, Sec
 _RESTRUCTURED = (".rst", ".rest")
 SUFFIXES = (".md", ".markdown", ".mdx", ".mdc", *_RESTRUCTURED)
 _PART_BYTES = limits.ITEM_BYTES * 3 // 4  # leaves room for the headings and the front matter
+_MOST_LINES = 500_000
 _BASE64 = r"data:[\w/+.-]*+(?:;[\w=-]++)*?;base64,"
 _EMBEDDED = re.compile(
     rf"!\[([^\[\]\n]*+)\]\(<?data:[^()]{{200,}}+\)|!\[([^\[\]\n]*+)\]\(<?{_BASE64}[\w+/=]{{40,}}+>?\)"
@@ -34,6 +36,8 @@ def read_page(path: str, data: bytes) -> Page:
     place = PurePosixPath(path)
     warnings: list[str] = []
     page = Page(decoded(data, path, warnings.append), warnings=warnings)
+    if page.source.count("\n") > _MOST_LINES:
+        raise CambiumError(f"{path} is over the limit of {_MOST_LINES:,} lines. Split it.")
     lines, outline = _parsed(_without_embedded_files(page), place, page)
     blank = _shared(page)
     found = list(_sections(lines, outline, blank, page))

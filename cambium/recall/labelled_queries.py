@@ -5,10 +5,11 @@ from pathlib import Path
 
 from cambium.base import limits
 from cambium.base.errors import CambiumError
+from cambium.base.text import tidy
+from cambium.readers.fields import plain_name
 from cambium.recall import labels
 from cambium.sources import json_file
-from cambium.sources.fields import plain_name
-from cambium.sources.record import Notes, tidy
+from cambium.sources.record import Notes
 
 _FORM = '{"query": "...", "relevant": ["k-1a2b3c4d"]}, with [] if nothing should answer'
 

@@ -6,10 +6,11 @@ import re
 from pydantic import ValidationError
 
 from cambium.base.errors import CambiumError
-from cambium.base.text import one_line
+from cambium.base.text import one_line, tidy
 from cambium.sources.board import FILE_NAME, Board, claims_in
 from cambium.sources.claims import Claim, Cursor
-from cambium.sources.record import Batch, Legacy, Notes, Record, tidy
+from cambium.sources.record import Batch, Legacy, Notes, Record
+from cambium.sources.rereading import misread
 
 SYSTEM = "agentsync"
 _MOST_FILES = 25
@@ -78,6 +79,7 @@ def _record(claim: Claim) -> Record:
     mark = "|".join((claim.agent, claim.task, claim.branch, claim.note)).encode(errors="replace")
     return Record(
         slot=slot_of(claim),
+        misread_slot=misread(slot_of(claim)),
         where=f"the claim {one_line(claim.task, 60)!r} of {one_line(claim.agent, 60)}",
         content=content,
         ref=f"{claim.agent}:{claim.branch}",

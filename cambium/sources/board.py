@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config.home import find_clone_at
-from cambium.sources.reading import decoded, json_document
+from cambium.readers.decoding import decoded
+from cambium.sources.reading import json_document
 from cambium.sources.record import Notes, Unavailable
 from cambium.stores import git_plumbing
 from cambium.stores.scopes import Scopes
@@ -42,7 +43,7 @@ class Board:
         is_project = space.clone is not None and clone.git_dir == space.clone.git_dir
         remote = environment.get("AGENTSYNC_REMOTE") or (settings.remote if is_project else "origin")
         git = Git(clone.root, settings.git_timeout)
-        return cls(git, TrackedBranch(git, clone.git_dir, remote, settings.agentsync_branch))
+        return cls(git, TrackedBranch(git, clone.git_dir, remote, settings.board_branch))
 
     def is_in_clone(self) -> bool:
         seen = self.branch.sighting()
@@ -106,7 +107,7 @@ class Board:
 
 def claims_in(data: bytes, notes: Notes) -> dict[str, Any]:
     """By agent."""
-    board = json_document(decoded(data, FILE_NAME, notes), FILE_NAME)
+    board = json_document(decoded(data, FILE_NAME, notes.warn), FILE_NAME)
     claims = board.get("claims", {}) if isinstance(board, dict) else None
     if not isinstance(claims, dict):
         raise CambiumError(f'{FILE_NAME} must be an object with a "claims" object. Restore it from its history.')

@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from cambium.sources.fields import Fields, as_text, folded
+from cambium.readers.fields import Fields, as_text, folded
 from cambium.sources.record import digest
+from cambium.sources.rereading import misread
 
 _DONE = re.compile(r"done(?![\w-])")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
@@ -56,6 +57,7 @@ class Cursor(BaseModel):
 
     def advance(self, slots: Mapping[str, Any], message: str) -> Iterator[Claim]:
         """Take in one version of the board, and give the claims that it ends."""
+        self._correct_misread(slots)
         for agent in [agent for agent in self.open if agent not in slots]:
             yield self._end(agent, message)
         for agent, slot in slots.items():
@@ -68,9 +70,22 @@ class Cursor(BaseModel):
                 yield self._end(agent, message)
             if agent not in self.open:
                 work = digest(agent, task, branch)
-                self.open[agent] = Claim(agent=agent, task=task, branch=branch, earlier=self.opened.get(work, 0))
-                self.opened[work] = self.open[agent].earlier + 1
+                earlier = self.opened.get(work) or self.opened.get(digest(*map(misread, (agent, task, branch))), 0)
+                self.open[agent] = Claim(agent=agent, task=task, branch=branch, earlier=earlier)
+                self.opened[work] = earlier + 1
             self.open[agent].update(fields)
+
+    def _correct_misread(self, slots: Mapping[str, Any]) -> None:
+        """A claim that an earlier release left open under garbled names is still the same claim."""
+        for agent, slot in slots.items():
+            claim = self.open.get(misread(agent))
+            if claim is None or not isinstance(slot, dict) or (claim.agent + claim.task + claim.branch).isascii():
+                continue
+            fields = Fields(slot)
+            names = (agent, fields.text("task") or "task", fields.text("branch"))
+            if (claim.agent, claim.task, claim.branch) == tuple(misread(name).strip() for name in names):
+                self.open[agent] = self.open.pop(claim.agent)
+                claim.agent, claim.task, claim.branch = names
 
     def _end(self, agent: str, message: str) -> Claim:
         claim = self.open.pop(agent)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,8 +10,9 @@ from pathlib import Path
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.notes.items import ItemType
-from cambium.sources.fields import Fields, as_text, folded
-from cambium.sources.reading import decoded, json_document, read_bytes, read_json_text, refuse_oversize
+from cambium.readers.decoding import decoded
+from cambium.readers.fields import Fields, as_text, folded
+from cambium.sources.reading import json_document, read_bytes, read_json_text, refuse_oversize
 from cambium.sources.record import Batch, Legacy, Notes, Record, Unavailable, digest
 
 SYSTEM = "context-keeper"
@@ -18,12 +20,29 @@ _SNAPSHOT = Path(".context-keeper", "memory.json.gz")
 _STORES = ("decisions", "constraints", "pipelines")
 
 
-def locate(worktrees: list[Path]) -> Path | None:
+def locate(named: Path | None, working: Path, worktrees: list[Path]) -> Path | None:
+    """Where context-keeper looks: in the project that was named, or else in the working folder and those above it.
+
+    The main worktree, and the snapshot that a fresh clone has, go before any folder above the project.
+    """
+    if named or not worktrees:
+        return _first_in([named] if named else [])
+    # A server may have been started anywhere, even in some other project.
+    inside = [folder for folder in (working, *working.parents) if folder.is_relative_to(worktrees[0])]
+    nearest = next((folder for folder in (*inside, *worktrees, *worktrees[0].parents) if _has_store(folder)), None)
+    return _first_in([*inside, *worktrees]) or _first_in([nearest] if nearest else [])
+
+
+def _first_in(folders: list[Path]) -> Path | None:
     """The first `.context/` that holds entries, or else the first snapshot."""
-    for root in worktrees:
+    for root in folders:
         if any(_is_there(root / ".context" / f"{store}.json") for store in _STORES):
             return root / ".context"
-    return next((root / _SNAPSHOT for root in worktrees if _is_there(root / _SNAPSHOT)), None)
+    return next((root / _SNAPSHOT for root in folders if _is_there(root / _SNAPSHOT)), None)
+
+
+def _has_store(folder: Path) -> bool:
+    return os.path.isdir(folder / ".context")  # noqa: PTH112  (Path.is_dir raises where it may not look)
 
 
 def _is_there(path: Path) -> bool:
@@ -37,11 +56,14 @@ def read(place: Path | None, notes: Notes) -> Batch:
     if place is None:
         raise Unavailable(
             f"The project has no entries in .context/ and no {_SNAPSHOT}.",
-            "Record a decision with context-keeper in this clone, or pull a commit that has its snapshot.",
+            "Record a decision with context-keeper in this clone, pull a commit that has its snapshot, or set "
+            "CONTEXT_KEEPER_PROJECT to the folder that holds .context/.",
         )
     stores = _from_folder(place, notes) if place.name == ".context" else _from_snapshot(place, notes)
-    records = [record.tidied() for store, name, entries in stores for record in _records(store, name, entries, notes)]
-    return Batch(SYSTEM, records)
+    try:
+        return Batch(SYSTEM, [record.tidied() for store in stores for record in _records(*store, notes)])
+    except CambiumError as error:
+        raise Unavailable(str(error), f"Restore {place} from git or a backup.") from error
 
 
 def _from_folder(folder: Path, notes: Notes) -> list[tuple[str, str, list[object]]]:
@@ -49,9 +71,8 @@ def _from_folder(folder: Path, notes: Notes) -> list[tuple[str, str, list[object
     for store in _STORES:
         if _is_there(path := folder / f"{store}.json"):
             try:
-                stores.append(
-                    (store, path.name, _entries(json_document(read_json_text(path, notes), path.name), path.name))
-                )
+                document = json_document(read_json_text(path, path.name, notes), path.name)
+                stores.append((store, path.name, _entries(document, path.name)))
             except CambiumError as error:
                 faults.append(str(error))
     if not stores:
@@ -66,7 +87,7 @@ def _from_snapshot(path: Path, notes: Notes) -> list[tuple[str, str, list[object
         with gzip.open(io.BytesIO(read_bytes(path))) as file:
             refuse_oversize(file.seek(limits.IMPORT_BYTES + 1), f"{path.name}, unpacked,")  # seeking keeps nothing
             file.seek(0)
-            snapshot = json_document(decoded(file.read(), path.name, notes), path.name)
+            snapshot = json_document(decoded(file.read(), path.name, notes.warn), path.name)
         stores = snapshot.get("stores") if isinstance(snapshot, dict) else None
         if not isinstance(stores, dict):
             raise CambiumError('It has no "stores" object.')
@@ -91,7 +112,7 @@ def _records(store: str, name: str, entries: list[object], notes: Notes) -> Iter
         fields = Fields(entry if isinstance(entry, dict) else {})
         content, why = describe(fields)
         if not content:
-            notes.skip(where, f"it is not a {kind} with any text.")
+            notes.skip_entry(where, f"it is not a {kind} with any text.")
             continue
         ref = fields.text("id")
         yield Record(

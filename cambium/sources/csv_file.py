@@ -1,7 +1,6 @@
 """The `csv` adapter: FAQ sheets, and tables with the columns of the `json` adapter."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -11,13 +10,16 @@ from typing import NamedTuple
 
 from cambium.base import limits
 from cambium.base.errors import CambiumError
-from cambium.sources.fields import BODY, TITLE, Fields, plain_name
+from cambium.base.text import tidy
+from cambium.readers.fields import Fields, plain_name
+from cambium.sources.loose_record import BODY, TITLE, record_of
 from cambium.sources.reading import read_text
-from cambium.sources.record import Notes, Record, digest, tidy
+from cambium.sources.record import Notes, Record, digest
 
 _SEPARATORS = ",;\t|"
 _HEADER_ROWS = 50
 _HEADER_CHARACTERS = 64 * 1024
+_NAME_CHARACTERS = 200
 _QUESTION = ("question", "questions", "q", "faq", "query", "problem", "symptom", "issue", "frage", "pregunta")
 _ANSWER = ("answer", "answers", "a", "response", "reply", "solution", "resolution", "antwort", "réponse", "respuesta")
 _KNOWN = {*_QUESTION, *_ANSWER, *BODY, *TITLE, "id", "tags", "category", "why", "asks", "status"}
@@ -31,23 +33,24 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read(path: Path, notes: Notes) -> Iterator[Record]:
+def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
     csv.field_size_limit(limits.IMPORT_BYTES)  # one long cell is a record to skip, not a reason to refuse the sheet
-    text = read_text(path, notes)
-    header = _find_header(text, path.name)
+    text = read_text(path, name, notes)
+    header = _find_header(text, name)
     # Beside an answer column, a "Note" column holds remarks, and must not stand in for a missing answer.
     body = _ANSWER if set(header.names) & set(_ANSWER) else BODY
-    for line, cells in _rows(text, header, path.name):
-        where = f"line {line} of {path.name}"
-        if not any(cells) or _names(cells) == header.names:
+    for line, cells in _rows(text, header, name):
+        where = f"line {line} of {name}"
+        if not any(cells) or _names(cells[: len(header.names) + 1]) == header.names:
             continue
         fields = Fields(dict(reversed(list(zip(header.names, cells, strict=False)))))
         if any(cells[len(header.names) :]):
-            notes.skip(where, f"it has more cells than the header. Put quotes around text with {header.separator!r}.")
+            remedy = f"Put quotes around text with {header.separator!r}."
+            notes.skip_entry(where, f"it has more cells than the header. {remedy}")
         elif answer := fields.text(*body):
             yield _record(fields, answer, where)
         else:
-            notes.skip(where, "it has no answer.")
+            notes.skip_entry(where, "it has no answer.")
 
 
 def _find_header(text: str, name: str) -> _Header:
@@ -55,7 +58,7 @@ def _find_header(text: str, name: str) -> _Header:
     candidates = [
         _Header(len(_KNOWN.intersection(names)), separator, line, names)
         for separator in _SEPARATORS
-        for line, row in enumerate(islice(io.StringIO(text[:_HEADER_CHARACTERS]), _HEADER_ROWS), 1)
+        for line, row in enumerate(islice(_lines(text[:_HEADER_CHARACTERS]), _HEADER_ROWS), 1)
         if {*_ANSWER, *BODY}.intersection(names := _names(next(_reader([row], delimiter=separator), [])))
     ]
     if not candidates:
@@ -67,16 +70,20 @@ def _find_header(text: str, name: str) -> _Header:
 
 
 def _names(cells: list[str]) -> list[str]:
-    names = [plain_name(re.sub(r"\(.*\)", "", cell)) for cell in cells]
+    names = [plain_name(re.sub(r"\(.*\)", "", cell[:_NAME_CHARACTERS])) for cell in cells]
     while names and not names[-1]:
         names.pop()
     return names
 
 
+def _lines(text: str) -> Iterator[str]:
+    return (line[0] for line in re.finditer(r".*\n|.+", text))
+
+
 def _rows(text: str, header: _Header, name: str) -> Iterator[tuple[int, list[str]]]:
     """The rows below the header, each with the line on which it starts."""
     # Strict, because one unclosed quote would otherwise swallow the rows after it.
-    reader = _reader(islice(io.StringIO(text), header.line, None), delimiter=header.separator, strict=True)
+    reader = _reader(islice(_lines(text), header.line, None), delimiter=header.separator, strict=True)
     line = header.line + 1
     try:
         for cells in reader:
@@ -94,7 +101,7 @@ def _record(fields: Fields, answer: str, where: str) -> Record:
     lead = question or tidy(fields.text(*TITLE))
     content = f"{lead} — {tidy(answer)}" if lead else tidy(answer)
     twin = digest(ref, content)
-    record = fields.record(content, slot=ref or lead or twin, where=where, ref=ref)
+    record = record_of(fields, content, slot=ref or lead or twin, where=where, ref=ref)
     record.twin = twin
     record.asks = [line for cell in record.asks for line in cell.split("\n")]
     if question:

@@ -23,6 +23,7 @@ class Distilled:
     places: dict[str, str] = field(default_factory=dict)
     unavailable: dict[str, Unavailable] = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)
+    board_repo: str = ""
     new_claims: list[Claim] = field(default_factory=list)
 
 
@@ -63,14 +64,15 @@ def _read_board(call: Call, result: Distilled, notes: Notes) -> tuple[list[Claim
         result.unavailable["agentsync"] = Unavailable(f"{error}.", "Check the board's clone with `git fsck`.")
     else:
         result.batches["agentsync"] = agentsync.batch(claims)
-        result.places["agentsync"] = f"branch {space.settings.agentsync_branch} of {board.git.folder}"
+        result.places["agentsync"] = f"branch {space.settings.board_branch} of {board.git.folder}"
+        result.board_repo = str(board.git.folder)
         return claims, cursor
     return [], None
 
 
 def _read_context_keeper(call: Call, result: Distilled, notes: Notes) -> None:
     try:
-        place = context_keeper_place(call.space)
+        place = context_keeper_place(call.space, call.session)
         result.batches["context_keeper"] = context_keeper.read(place, notes)
         result.places["context_keeper"] = str(place)
     except Unavailable as error:

@@ -1,83 +1,76 @@
 """Reads a file or a folder through the named adapter. A new format is one more entry in ADAPTERS."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
-from cambium.runtime.call import Progress
+from cambium.readers import pages
+from cambium.runtime.call import Call
 from cambium.sources import csv_file, json_file, markdown_file
-from cambium.sources.reading import checked_size, refuse_oversize
-from cambium.sources.record import Batch, Notes, Record, digest
+from cambium.sources.record import GIVEN_TAGS, Batch, Notes, Record, digest
+from cambium.sources.walking import Walk
 
-_NOT_NOTES = {".git", ".cambium", ".tox", ".pytest_cache", ".trash", "node_modules", "site-packages"}
 _REPORT_EVERY = 5_000
 
 
 @dataclass(frozen=True)
 class Adapter:
-    read: Callable[[Path, Notes], Iterator[Record]]
+    read: Callable[[Path, str, Notes], Iterator[Record]]  # the text is the file's name for users
     suffixes: tuple[str, ...] = ()  # of the files to take from a folder; with none it reads no folders
     is_export: bool = True  # an export may be partial, while a document holds all that its writer still means
 
 
 ADAPTERS = {
     "json": Adapter(json_file.read),
-    "markdown": Adapter(markdown_file.read, markdown_file.SUFFIXES, is_export=False),
+    "markdown": Adapter(markdown_file.read, pages.SUFFIXES, is_export=False),
     "csv": Adapter(csv_file.read),
 }
 
 
-def read(source: str, path: Path, project: Path | None, reader: str, notes: Notes, progress: Progress) -> Batch:
-    """`project` is the worktree, whose files teammates share; `reader` tells other files from a teammate's."""
+def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence[str], notes: Notes) -> Batch:
     if source not in ADAPTERS:
         raise CambiumError(f"There is no adapter named {one_line(source, 60)!r}. Use one of: {', '.join(ADAPTERS)}.")
-    adapter = ADAPTERS[source]
+    if len(tags) > GIVEN_TAGS:
+        raise CambiumError(f"There are {len(tags):,} tags; the limit is {GIVEN_TAGS}. Keep the useful ones.")
+    adapter, space = ADAPTERS[source], call.space
+    project = space.clone.worktree if space.clone else None
+    batch = Batch(source, [], imported=True, numbered=adapter.is_export)
     is_folder = bool(adapter.suffixes) and path.is_dir()
-    files = _files_in(path, adapter.suffixes, notes) if is_folder else [path]
-    records: list[Record] = []
-    places = set()
-    progress(0, 0, "Reading")
+    files = [path]
+    if is_folder:
+        walk = Walk(path, project, adapter.suffixes, exclude, space.settings.git_timeout)
+        files, batch.excluded = walk.files(notes), walk.excluded
+        if not (files or notes.skipped):
+            left = " and is not excluded" if walk.excluded else ""
+            raise CambiumError(
+                f"{path} holds no readable file that ends in {', '.join(adapter.suffixes)}{left}. Check the path."
+            )
+    elif exclude:
+        notes.warn("`exclude` was not used: it leaves out files of a folder.")
+    call.progress(0, 0, "Reading")
     for file in files:
         shared = file.relative_to(project) if project and file.is_relative_to(project) else None
-        place = digest(shared.as_posix()) if shared else digest(reader, str(file))
+        # The agent tells a file outside the project from a teammate's at the same path.
+        place = digest(shared.as_posix()) if shared else digest(call.agent, str(file))
+        name = (shared or file.relative_to(path.parent)).as_posix()
         try:
-            for record in _with_distinct_slots(adapter.read(file, notes)):
+            for record in _with_distinct_slots(adapter.read(file, name, notes)):
                 record.file, record.portable = place, shared is not None
-                record.tags = [*record.tags, "imported", source]
-                records.append(record.tidied())
-                if len(records) % _REPORT_EVERY == 0:
-                    progress(len(records), 0, f"Read {len(records):,} records")
+                record.tags, record.given_tags = [*record.tags, "imported", source], tags
+                batch.records.append(record.tidied())
+                if (count := len(batch.records)) % _REPORT_EVERY == 0:
+                    call.progress(count, 0, f"Read {count:,} records")
         except CambiumError as error:
             if not is_folder:
                 raise
-            notes.skip(str(file.relative_to(path)), str(error))
+            notes.skip(name, str(error))
         else:
-            places.add(place)
-    whole_files = frozenset(() if adapter.is_export else places)
-    return Batch(source, records, imported=True, numbered=adapter.is_export, whole_files=whole_files)
-
-
-def _files_in(folder: Path, suffixes: tuple[str, ...], notes: Notes) -> list[Path]:
-    found = []
-    size = 0
-    for parent, folders, names in os.walk(
-        folder, onerror=lambda error: notes.skip(error.filename, f"{error.strerror}.")
-    ):
-        folders[:] = sorted(set(folders) - _NOT_NOTES)
-        for file in (Path(parent, name) for name in sorted(names) if name.lower().endswith(suffixes)):
-            try:
-                size += checked_size(file)
-                found.append(file)
-            except CambiumError as error:
-                notes.skip(str(file.relative_to(folder)), str(error))
-        refuse_oversize(size, str(folder))
-    if not found:
-        raise CambiumError(f"{folder} holds no readable file that ends in {', '.join(suffixes)}. Check the path.")
-    return found
+            if not adapter.is_export:
+                batch.whole_files.add(place)
+    return batch
 
 
 def _with_distinct_slots(records: Iterator[Record]) -> Iterator[Record]:

@@ -6,17 +6,19 @@ from typing import Any
 
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
+from cambium.base.text import distinct
 from cambium.notes import lifecycle
 from cambium.notes.items import Held, Item, new_item
 from cambium.notes.snapshot import Draft
 from cambium.runtime.call import Call
 from cambium.sources import tracking
 from cambium.sources.matching import Matcher
-from cambium.sources.record import Batch, Notes, Record, digest
+from cambium.sources.record import GIVEN_TAGS, Batch, Notes, Record, digest
 
 _ID_DIGITS = 12  # with the 8 of a captured item, one import of 50,000 records in four would hold a collision
 _REPORT_EVERY = 1_000
-_WITHDRAWN = "Its section is no longer in the file."
+_CITATION = ("path", "line", "url", "details")
+_WITHDRAWN = "Its section is no longer in the file, or is too slight to be an item."
 
 
 @dataclass
@@ -125,6 +127,8 @@ class Ingest:
 
     def _follow(self, before: Item, record: Record, successor: str) -> bool:
         """Whether the item changed in a way that its readers would notice."""
+        given = distinct([*map(str, tracking.tracking(before).get("tags", [])), *record.given_tags])
+        record = replace(record, given_tags=given[-GIVEN_TAGS:])
         record = self._fitted(record, known=tracking.tracking(before).get("labels", ""))
         item = tracking.reworded(before, record, self._call.agent, self._now)
         retired = tracking.retired_by_source(before)
@@ -136,7 +140,7 @@ class Ingest:
         same_text = item is before if tracking.tracking(before) else tracking.says_the_same(before, record)
         changed = item.status != before.status or not same_text
         seen = tracking.tracking_of(record, self._identity, retired=retired)
-        item = self._draft.put(item.changed(source=item.source | self._source(record), tracking=seen))
+        item = self._draft.put(item.changed(source=_uncited(item.source) | self._source(record), tracking=seen))
         if changed:
             self._tally.followed.append(item)
         return changed
@@ -155,12 +159,15 @@ class Ingest:
         source: dict[str, Any] = {"system": self._batch.system, "ref": record.ref}
         if self._batch.imported:
             source |= {"imported": True} | ({"source_ts": record.time} if record.time else {})
-        return source
+        return source | {name: value for name in _CITATION if (value := getattr(record, name))}
 
     def _fitted(self, record: Record, known: str = "") -> Record:
         """Labels past their limits are not worth losing the text for. The adapter's own tags come last, and stay."""
+        own = distinct([*record.given_tags, *record.tags[-2:]])
+        if record.given_tags:
+            record = replace(record, tags=distinct([*(tag for tag in record.tags if tag not in own), *own]))
         asks = [ask for ask in record.asks if len(ask) <= limits.ASK_CHARACTERS][: limits.ASKS]
-        tags = record.tags if len(record.tags) <= limits.TAGS else record.tags[: limits.TAGS - 2] + record.tags[-2:]
+        tags = record.tags if len(record.tags) <= limits.TAGS else record.tags[: limits.TAGS - len(own)] + own
         if (asks, tags) == (record.asks, record.tags):
             return record
         fitted = replace(record, asks=asks, tags=tags)
@@ -171,6 +178,10 @@ class Ingest:
                 f"{limits.ASK_CHARACTERS} characters."
             )
         return fitted
+
+
+def _uncited(source: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in source.items() if name not in _CITATION}
 
 
 def _without_repeats(records: list[Record]) -> Iterator[Record]:

@@ -6,28 +6,35 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from cambium.sources.fields import BODY, TITLE, Fields
+from cambium.base.text import tidy
+from cambium.readers.fields import Fields
+from cambium.sources.loose_record import BODY, TITLE, record_of
+from cambium.sources.memory_graph import Graph
 from cambium.sources.reading import not_json, parse_json, read_json_text
-from cambium.sources.record import Legacy, Notes, Record, digest, tidy
+from cambium.sources.record import Legacy, Notes, Record, digest
 
 _WRAPPERS = ("memories", "items", "records", "data", "entries")
 _FIRST_LINE = re.compile(r"\S.*")
+_FILLED_LINE = re.compile(r".+")
 _OBJECT_LINE = re.compile(r"^[ \t]*\{.*\}[ \t]*$", re.MULTILINE)
 
 
-def read(path: Path, notes: Notes) -> Iterator[Record]:
-    for where, value in values(path, notes):
+def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
+    graph = Graph()
+    for where, value in values(path, notes, name):
         if not isinstance(value, dict):
-            notes.skip(where, "it is not an object.")
-        elif record := _record(Fields(value), where):
+            notes.skip_entry(where, "it is not an object.")
+        elif record := _record(fields := Fields(value), where):
             yield record
-        else:
-            notes.skip(where, f"it has no text under {', '.join(BODY[:-1])} or {BODY[-1]}.")
+        elif not graph.take(fields, where):
+            notes.skip_entry(where, f"it has no text under {', '.join(BODY[:-1])} or {BODY[-1]}.")
+    yield from graph.records()
 
 
-def values(path: Path, notes: Notes) -> Iterator[tuple[str, object]]:
+def values(path: Path, notes: Notes, name: str = "") -> Iterator[tuple[str, object]]:
     """Each record of the file, with where it stands."""
-    text, name = read_json_text(path, notes), path.name
+    name = name or path.name
+    text = read_json_text(path, name, notes)
     try:
         document = parse_json(text, name)
     except json.JSONDecodeError as error:
@@ -46,13 +53,16 @@ def _is_json_lines(text: str) -> bool:
 
 
 def _lines(text: str, name: str, notes: Notes) -> Iterator[tuple[str, object]]:
-    for number, line in enumerate(text.split("\n"), 1):  # splitlines would also cut at U+2028
+    number, counted = 1, 0
+    for found in _FILLED_LINE.finditer(text):  # splitlines would also cut at U+2028
+        number, counted = number + text.count("\n", counted, found.start()), found.start()
         where = f"line {number} of {name}"
-        if line := line.lstrip("\ufeff").rstrip():
+        if line := found[0].lstrip("\ufeff").rstrip():
             try:
                 yield from ((where, value) for value in _unwrapped(parse_json(line, where)))
             except json.JSONDecodeError as error:
-                notes.skip(where, f"it is not valid JSON at column {error.colno} ({error.msg.removesuffix(' at')}).")
+                cause = error.msg.removesuffix(" at")
+                notes.skip_entry(where, f"it is not valid JSON at column {error.colno} ({cause}).")
 
 
 def _unwrapped(document: object) -> list[object]:
@@ -60,6 +70,8 @@ def _unwrapped(document: object) -> list[object]:
         for name in _WRAPPERS:
             if isinstance(members := fields.value(name), list):
                 return members
+        if isinstance(entities := fields.value("entities"), list):
+            return [*entities, *fields.members("relations")]
         if any(document.get(name) == [] for name in _WRAPPERS):
             return []
     return document if isinstance(document, list) else [document]
@@ -71,7 +83,7 @@ def _record(fields: Fields, where: str) -> Record | None:
     title, ref = fields.text(*TITLE), fields.id
     content = f"{title} — {body}" if title and title != body else body
     twin = digest(ref, tidy(content))
-    record = fields.record(content, slot=ref or twin, where=where, ref=ref)
+    record = record_of(fields, content, slot=ref or twin, where=where, ref=ref)
     record.twin = twin
     if ref:
         record.legacy = Legacy("import", id_mark=f"json:{ref}")

@@ -6,8 +6,10 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
+from cambium.base.text import tidy
 from cambium.notes.items import Held
-from cambium.sources.record import Batch, Record, tidy
+from cambium.sources.record import Batch, Record, digest
+from cambium.sources.rereading import as_meant
 from cambium.sources.tracking import tracking
 
 _ALIKE = 60  # percent
@@ -28,6 +30,7 @@ class Matcher:
         self._refs: set[str] = set()
         self._by_key: dict[str, list[Held]] = defaultdict(list)
         self._by_twin: dict[str, list[Held]] = defaultdict(list)
+        self._by_meant_text: dict[tuple[str, str], list[Held]] = defaultdict(list)
         self._by_section_text: dict[tuple[str, str], list[Held]] = defaultdict(list)
         self._legacy_by_ref: dict[str, list[Held]] = defaultdict(list)
         self._legacy_by_body: dict[tuple[str, str], list[Held]] = defaultdict(list)
@@ -41,7 +44,7 @@ class Matcher:
         found: list[list[Held]] = [[] for _ in self._batch.records]
         self._claim(found, self._unchanged)
         self._is_same_export = bool(self._claimed)
-        for rule in (self._moved, self._edited, self._retitled):
+        for rule in (self._moved, self._misread, self._edited, self._retitled):
             self._claim(found, rule)
         for rule in (self._legacy_unchanged, self._legacy_edited):
             self._claim(found, rule)
@@ -72,7 +75,10 @@ class Matcher:
         self._by_key[seen.get("key", "")].append(copy)
         if twin := seen.get("twin"):
             self._by_twin[twin].append(copy)
-        if (file := seen.get("file", "")) in self._batch.whole_files:
+        file = seen.get("file", "")
+        if file and (meant := as_meant(item.content)) != item.content:
+            self._by_meant_text[file, meant].append(copy)
+        if file in self._batch.whole_files:
             self._by_section_text[file, _below_headings(item.content)].append(copy)
 
     def _claim(self, found: list[list[Held]], rule: Callable[[Record], list[Held]]) -> None:
@@ -93,9 +99,14 @@ class Matcher:
     def _moved(self, record: Record) -> list[Held]:
         return self._by_twin.get(record.twin, [])
 
+    def _misread(self, record: Record) -> list[Held]:
+        if record.misread_slot:
+            return self._by_key.get(digest(record.file, record.misread_slot), [])
+        return self._by_meant_text.get((record.file, record.content), [])
+
     def _edited(self, record: Record) -> list[Held]:
         copies = self._by_key.get(record.key, [])
-        if self._is_same_export or not (self._batch.numbered and record.ref):
+        if self._is_same_export or record.is_named or not (self._batch.numbered and record.ref):
             return copies
         return [copy for copy in copies if _are_alike(copy.item.example or copy.item.content, record.content)]
 

@@ -6,14 +6,15 @@ import stat
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from cambium.base import limits
 from cambium.base.errors import CambiumError
+from cambium.readers.decoding import decoded
 from cambium.sources.record import Notes
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "cp1252"]  # short texts cannot tell other code pages apart
 _HEAD_BYTES = 64 * 1024
+# Parsed, each of these takes some 70 bytes, however short it is in the file.
+_MOST_CONTAINERS = 1_000_000
+_MOST_VALUES = 12_000_000
 _NEXT_BRACKET = re.compile(r'(?:[^"\[\]{}]++|"(?:[^"\\\n]++|\\.)*+"?)*+([\[\]{}]|\Z)')
 
 
@@ -42,34 +43,19 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
         raise _unreadable(path, error) from error
 
 
-def decoded(data: bytes, name: str, notes: Notes) -> str:
-    """The text, with \\n at the end of each line."""
-    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise CambiumError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    text = str(match)
-    if (null := text.find("\0")) >= 0:
-        line = text.count("\n", 0, null) + 1
-        raise CambiumError(f"{name} has a null character at line {line}, so it is not plain text. Save it as UTF-8.")
-    if match.encoding == "cp1252":
-        notes.warn(f"{name} is not UTF-8, and was read as Windows-1252. If letters look wrong, save it as UTF-8.")
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def read_text(path: Path, name: str, notes: Notes) -> str:
+    return decoded(read_bytes(path), name, notes.warn)
 
 
-def read_text(path: Path, notes: Notes) -> str:
-    return decoded(read_bytes(path), path.name, notes)
-
-
-def read_json_text(path: Path, notes: Notes) -> str:
+def read_json_text(path: Path, name: str, notes: Notes) -> str:
     """Runaway nesting nearly always shows at the start, which spares reading the rest."""
-    head = read_bytes(path, _HEAD_BYTES)
-    _refuse_deep(head.decode(json.detect_encoding(head), errors="ignore"), path.name)
-    return read_text(path, notes)
+    _refuse_unwieldy(read_bytes(path, _HEAD_BYTES).partition(b"\0")[0].decode(errors="ignore"), name)
+    return read_text(path, name, notes)
 
 
 def parse_json(text: str, name: str) -> Any:
     """Numbers stay the text that was typed. Raises JSONDecodeError, which `not_json` words for the user."""
-    _refuse_deep(text, name)
+    _refuse_unwieldy(text, name)
     return json.loads(text, parse_int=str, parse_float=str, strict=False)
 
 
@@ -89,15 +75,21 @@ def not_json(name: str, error: json.JSONDecodeError) -> CambiumError:
     )
 
 
-def _refuse_deep(text: str, name: str) -> None:
-    """Counts the brackets of the first value, building nothing."""
-    depth = 0
+def _refuse_unwieldy(text: str, name: str) -> None:
+    """Counts the brackets and commas of the first value, building nothing."""
+    depth = containers = end = 0
     for found in _NEXT_BRACKET.finditer(text):
-        depth += 1 if found[1] in ("[", "{") else -1
-        if depth <= 0:
-            return
+        opens = found[1] in ("[", "{")
+        depth, containers, end = depth + (1 if opens else -1), containers + opens, found.end()
         if depth > limits.JSON_DEPTH:
             raise CambiumError(f"{name} nests JSON deeper than the limit of {limits.JSON_DEPTH}. Flatten it.")
+        if depth <= 0 or containers > _MOST_CONTAINERS:
+            break
+    if containers > _MOST_CONTAINERS or text.count(",", 0, end) > _MOST_VALUES:
+        raise CambiumError(
+            f"{name} is over the limit of {_MOST_CONTAINERS:,} objects and arrays, or {_MOST_VALUES:,} values. "
+            "Import it in smaller parts."
+        )
 
 
 def _unreadable(path: Path, error: OSError) -> CambiumError:

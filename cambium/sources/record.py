@@ -5,19 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from cambium.base import limits
 from cambium.base.errors import CambiumError
-from cambium.base.text import distinct, encodable, repaired
+from cambium.base.text import distinct, encodable, tidy
 from cambium.notes.items import ItemType
 
+GIVEN_TAGS = limits.TAGS - 2  # an import adds two of its own
 _MOST_WARNINGS = 20
+_MOST_FAULTS = 100_000
 
 
 def digest(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]
-
-
-def tidy(text: str) -> str:
-    return repaired(encodable(text)).replace("\r\n", "\n").strip()
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +47,14 @@ class Record:
     file: str = ""  # of an imported record
     portable: bool = True  # whether teammates find it in the same place
     twin: str = ""  # what recognises an imported record in any other place
+    is_named: bool = False  # its ref is a name, which an unrelated export would not use again
+    path: str = ""
+    line: int = 0
+    url: str = ""
+    details: str = ""
+    given_tags: list[str] = field(default_factory=list)  # by whoever imports it
+    page: str = ""  # all the text of the page that it is a section of
+    misread_slot: str = ""  # see cambium.sources.rereading
     legacy: Legacy = Legacy()
 
     @property
@@ -74,6 +81,9 @@ class Record:
             valid_while=tidy(self.valid_while),
             time=tidy(self.time),
             retired=tidy(self.retired),
+            path=encodable(self.path),
+            url=encodable(self.url),
+            details=tidy(self.details),
         )
 
 
@@ -85,7 +95,8 @@ class Batch:
     records: list[Record]
     imported: bool = False
     numbered: bool = False  # slots are ids, which an unrelated export to the same path would use again
-    whole_files: frozenset[str] = frozenset()  # files in which a missing record is one that was withdrawn
+    whole_files: set[str] = field(default_factory=set)  # in these, a missing record is one that was withdrawn
+    excluded: int = 0  # files and folders
 
 
 class Notes:
@@ -102,9 +113,15 @@ class Notes:
         else:
             self._unshown += 1
 
-    def skip(self, where: str, cause: str) -> None:
-        self.skipped += 1
+    def skip(self, where: str, cause: str, count: int = 1) -> None:
+        self.skipped += count
         self.warn(f"Skipped {where}: {cause}")
+
+    def skip_entry(self, where: str, cause: str) -> None:
+        """As `skip`, but gives up on a file that is little else, since there may be millions more."""
+        self.skip(where, cause)
+        if self.skipped > _MOST_FAULTS:
+            raise CambiumError(f"Gave up at {where}, past the limit of {_MOST_FAULTS:,} skipped entries: {cause}")
 
     @property
     def lines(self) -> list[str]:

@@ -1,11 +1,13 @@
 """What `status` says of the sources. It makes no network call and opens none of their files."""
 
+import os
 from collections import Counter
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cambium.base.errors import CambiumError
+from cambium.runtime.session import Session
 from cambium.sources import context_keeper
 from cambium.sources.board import Board
 from cambium.stores.catalog import Catalog
@@ -14,8 +16,15 @@ from cambium.stores.scopes import Scopes
 _COUNTED_AS = {"agentsync": "agentsync", context_keeper.SYSTEM: "context_keeper"}
 
 
-def context_keeper_place(space: Scopes) -> Path | None:
-    return context_keeper.locate([space.clone.worktree, space.clone.root] if space.clone else [])
+def context_keeper_place(space: Scopes, session: Session) -> Path | None:
+    clone = space.clone
+    worktrees = [clone.worktree, clone.root] if clone else []
+    working = Path(space.settings.repo or session.folder or os.curdir)
+    with suppress(OSError):  # the working folder may have been deleted
+        working = working.resolve()
+        if Path.cwd().is_relative_to(working):
+            working = Path.cwd()
+    return context_keeper.locate(space.settings.context_keeper_project, working, worktrees)
 
 
 def imported_counts(catalog: Catalog, project: str) -> dict[str, int]:
@@ -28,14 +37,14 @@ def imported_counts(catalog: Catalog, project: str) -> dict[str, int]:
     return {name: counts[name] for name in (*_COUNTED_AS.values(), "import")}
 
 
-def substrates(space: Scopes, environment: Mapping[str, str]) -> dict[str, Any]:
-    board: dict[str, Any] = {"found": False, "branch": space.settings.agentsync_branch}
+def substrates(space: Scopes, session: Session) -> dict[str, Any]:
+    board: dict[str, Any] = {"found": False, "branch": space.settings.board_branch}
     try:
-        located = Board.of(space, environment)
+        located = Board.of(space, session.environment)
         board |= {"found": located.is_in_clone(), "repo": str(located.git.folder)}
     except (CambiumError, OSError) as error:
         board["error"] = str(error)
-    place = context_keeper_place(space)
+    place = context_keeper_place(space, session)
     return {
         "agentsync": board | {"release_capture": space.settings.release_capture},
         "context_keeper": {"found": place is not None} | ({"path": str(place)} if place else {}),

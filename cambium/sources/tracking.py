@@ -3,10 +3,11 @@
 from typing import Any, Literal, TypedDict, cast
 
 from cambium.base import clock, limits
-from cambium.base.text import distinct, one_line
+from cambium.base.text import distinct, one_line, tidy
 from cambium.notes import lifecycle
 from cambium.notes.items import Held, Item, Scope, within_limits
-from cambium.sources.record import Record, tidy
+from cambium.sources.record import Record
+from cambium.sources.rereading import READER, is_older_reading
 
 Difference = Literal["edited", "retired", "revived"]
 
@@ -38,13 +39,15 @@ class Tracking(TypedDict, total=False):
     file: str
     twin: str
     asks: list[str]
+    tags: list[str]  # those given at an import
+    reader: int
     retired: bool  # it was the source that deprecated the item
 
 
 def tracking(item: Item) -> Tracking:
     """Empty for an item that cambium-mcp made, or if a hand edit has spoilt it."""
     value = (item.model_extra or {}).get("tracking")
-    if not isinstance(value, dict) or not isinstance(value.get("asks", []), list):
+    if not isinstance(value, dict) or not all(isinstance(value.get(name, []), list) for name in ("asks", "tags")):
         return Tracking()
     is_sound = all(isinstance(value.get(name, ""), str) for name in ("project", "key", "file", "twin"))
     return cast(Tracking, value) if is_sound else Tracking()
@@ -59,6 +62,8 @@ def tracking_of(record: Record, project: str, *, retired: bool) -> dict[str, Any
         file=record.file,
         twin=record.twin,
         asks=record.asks,
+        tags=record.given_tags,
+        reader=READER if record.page else 0,
         retired=retired,
     )
     return {name: value for name, value in seen.items() if value}
@@ -74,7 +79,15 @@ def reworded(item: Item, record: Record, by: str, at: str) -> Item:
         learned = [ask for ask in item.asks if ask not in seen.get("asks", [])]
         asks = distinct([*record.asks, *learned])[: limits.ASKS]
         edits |= {"type": record.type, "kind": record.kind, "tags": record.tags, "asks": asks}
-    return within_limits(lifecycle.revised(item, by, at, edits)) if edits else item
+    if not edits:
+        return item
+    revised = within_limits(lifecycle.revised(item, by, at, edits))
+    return revised.changed(trust=item.trust) if "content" in edits and _is_only_reread(item, record) else revised
+
+
+def _is_only_reread(item: Item, record: Record) -> bool:
+    seen = tracking(item)
+    return bool(seen) and "reader" not in seen and is_older_reading(item, record)
 
 
 def retired_by_source(item: Item) -> bool:

@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDic
 from pydantic import Field
 
 from cambium.base.errors import CambiumError
+from cambium.base.text import split_tags
 from cambium.notes.items import Item
 from cambium.runtime.call import Call
 from cambium.sources.record import Notes
 from cambium.sources.tracking import StaleCopy
 from cambium.tools.registry import tool
 from cambium.tools.reports import StaleEntry, stale_entry
-from cambium.tools.shapes import shown
+from cambium.tools.shapes import AskList, TagList, shown
 
 if TYPE_CHECKING:
     from cambium.sources.distilling import Distilled
 
 _MOST_SHOWN = 20
+_MOST_CAUSES = 5
 _LARGE_IMPORT = 200  # items; the next recall embeds fewer than this by itself
 
 
@@ -28,6 +30,14 @@ class SourceReport(TypedDict):
     place: NotRequired[str]
     records: NotRequired[int]
     new_items: NotRequired[int]
+    imported: int  # cambium-mcp's name for `new_items`
+    board_repo: NotRequired[str]
+
+
+class Resynced(TypedDict):
+    id: str
+    ref: str
+    source_status: str
 
 
 class DistillReply(TypedDict):
@@ -35,6 +45,7 @@ class DistillReply(TypedDict):
     new_items: int
     released_captured: int
     resynced: int
+    resynced_items: list[Resynced]
     stale_promoted: list[StaleCopy]
     verification_prompt: list[StaleEntry]
     sources: dict[str, SourceReport]
@@ -44,10 +55,12 @@ class DistillReply(TypedDict):
 class ImportReply(TypedDict):
     status: Literal["imported"]
     source: str
+    scope: Literal["local"]
     imported: int
     updated: int
     skipped: int
     duplicates: int
+    excluded: NotRequired[int]
     stale_promoted: list[StaleCopy]
     items: list[dict[str, Any]]
     next_step: NotRequired[str]
@@ -67,14 +80,18 @@ def distill(call: Call) -> DistillReply:
     added = [item for tally in tallies for _, item in tally.added]
     finished = [claim for claim in result.new_claims if claim.done]
     to_check = verification.due_for_a_check(call, finished, {item.id for item in added})
-    resynced = sum(len(tally.followed) for tally in tallies)
+    resynced = [item for tally in tallies for item in tally.followed]
     if added or resynced:
         _embed_in_background(call)
     return {
         "status": "distilled_with_warnings" if call.warnings else "distilled",
         "new_items": len(added),
         "released_captured": sum(claim.ended for claim in result.new_claims),
-        "resynced": resynced,
+        "resynced": len(resynced),
+        "resynced_items": [
+            Resynced(id=item.id, ref=item.source_ref, source_status=_source_status(item))
+            for item in resynced[:_MOST_SHOWN]
+        ],
         "stale_promoted": [copy for tally in tallies for copy in tally.stale],
         "verification_prompt": [stale_entry(held) for held in to_check],
         "sources": {name: _source_report(result, name) for name in ("agentsync", "context_keeper")},
@@ -87,25 +104,30 @@ def import_memory(
     call: Call,
     source: Annotated[str, Field(description="json (also JSON Lines), markdown or csv")],
     path: Annotated[str, Field(description="A file, or for markdown a folder")],
+    tags: Annotated[TagList, Field(description="Added to each item")] = "",
+    exclude: Annotated[AskList, Field(description="Paths to leave out, as in .gitignore")] = (),
 ) -> ImportReply:
     """Import an export, notes or an FAQ sheet as local items. The file is only read. Importing it again adds no
     duplicates and follows its edits. Returns counts and the first items."""
     from cambium.sources import importing
     from cambium.sources.identity import project_identity
-    from cambium.sources.ingest import Ingest
+    from cambium.sources.ingest import Ingest, Tally
 
     space, notes, source = call.space, Notes(), source.strip().lower()
     worktree = space.clone.worktree if space.clone else None
-    batch = importing.read(source, _located(path, worktree), worktree, call.agent, notes, call.progress)
-    call.read()  # a teammate may have promoted these records
-    identity = project_identity(space)
-    tally = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, notes).run())
+    batch = importing.read(call, source, _located(path, worktree), split_tags(tags), exclude, notes)
+    tally = Tally()
+    if batch.records or batch.whole_files:  # a page that was emptied withdraws its sections
+        call.read()  # a teammate may have promoted these records
+        identity = project_identity(space)
+        tally = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, notes).run())
+    if not (tally.added or tally.followed or tally.duplicates or tally.stale):
+        raise _nothing_read(path, notes)
     call.warn(*notes.lines)
-    if not (batch.records or notes.skipped):
-        call.warn(f"{path} holds nothing to import.")
     reply = ImportReply(
         status="imported",
         source=source,
+        scope="local",
         imported=len(tally.added),
         updated=len(tally.followed),
         skipped=notes.skipped,
@@ -113,12 +135,21 @@ def import_memory(
         stale_promoted=tally.stale[:_MOST_SHOWN],
         items=_first([item for _, item in tally.added]),
     )
+    if exclude:
+        reply["excluded"] = batch.excluded
     if len(tally.stale) > _MOST_SHOWN:
         call.warn(f"{len(tally.stale):,} promoted copies are out of date; the first {_MOST_SHOWN} are shown.")
     changed = len(tally.added) + len(tally.followed)
     if changed and not _embed_in_background(call) and changed >= _LARGE_IMPORT:
         reply["next_step"] = "Run `cambium reindex` to embed the new items; until then recall may use keywords only."
     return reply
+
+
+def _nothing_read(path: str, notes: Notes) -> CambiumError:
+    if not notes.skipped:
+        return CambiumError(f"{path} holds nothing to import. Check the path and the adapter.")
+    causes = " ".join(notes.lines[:_MOST_CAUSES])
+    return CambiumError(f"{path} holds nothing to import ({notes.skipped:,} skipped). {causes}")
 
 
 def _located(path: str, worktree: Path | None) -> Path:
@@ -136,9 +167,18 @@ def _located(path: str, worktree: Path | None) -> Path:
 
 def _source_report(result: "Distilled", name: str) -> SourceReport:
     if error := result.unavailable.get(name):
-        return SourceReport(status="skipped", reason=error.reason, fix=error.fix)
+        return SourceReport(status="skipped", reason=error.reason, fix=error.fix, imported=0)
     records, new_items = len(result.batches[name].records), len(result.tallies[name].added)
-    return SourceReport(status="read", place=result.places[name], records=records, new_items=new_items)
+    report = SourceReport(
+        status="read", place=result.places[name], records=records, new_items=new_items, imported=new_items
+    )
+    if name == "agentsync":
+        report["board_repo"] = result.board_repo
+    return report
+
+
+def _source_status(item: Item) -> str:
+    return "superseded" if item.superseded_by and not item.active else item.status
 
 
 def _first(items: list[Item]) -> list[dict[str, Any]]:

@@ -66,7 +66,7 @@ def status(call: Call) -> StatusReply:
     from cambium.sources.substrates import imported_counts, substrates
 
     try:
-        reply["substrates"] = substrates(state.space, call.session.environment)
+        reply["substrates"] = substrates(state.space, call.session)
         catalog = call.read(searchable=True)
         reply["scopes"] = {scope: _counts(catalog, scope) for scope in SCOPES}
         reply["imported"] = imported_counts(catalog, state.space.project)

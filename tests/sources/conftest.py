@@ -1,6 +1,9 @@
 import pytest
 
+from tests.releases.support import released
 from tests.sources.support import Board
+
+__all__ = ["released"]
 
 
 @pytest.fixture
@@ -13,10 +16,10 @@ def load(world, project):
     """Writes a file in the project and imports it."""
     cambium = world.open(project)
 
-    def load(source, name, data=None):
+    def load(source, name, data=None, **options):
         if data is not None:
             (project / name).parent.mkdir(parents=True, exist_ok=True)
             (project / name).write_bytes(data.encode() if isinstance(data, str) else data)
-        return cambium.call("import_memory", source=source, path=str(project / name))
+        return cambium.call("import_memory", source=source, path=str(project / name), **options)
 
     return load

@@ -38,6 +38,12 @@ class Board:
             self.commit(step["message"])
 
 
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+
+
 def copy_context(clone, folder=SAMPLES):
     (clone / ".context").mkdir(exist_ok=True)
     for name in ("decisions.json", "constraints.json", "pipelines.json"):

@@ -184,3 +184,12 @@ def test_finished_work_prompts_a_check_of_the_stalest_related_promoted_items(wor
     later = world.open(clone)
     assert later.call("distill")["verification_prompt"] == []
     assert later._session.state().space._search is None
+
+
+def test_agentsyncs_own_setting_names_the_branch_unless_ours_does(world, remote, clone):
+    claims = {"agent-b": {"task": "index the ledger", "status": "done"}}
+    world.commit_to(remote, "board", {"claims.json": json.dumps({"claims": claims})})
+    ours = world.open(clone, AGENTSYNC_BRANCH="board", CAMBIUM_AGENTSYNC_BRANCH="agentsync")
+    assert ours.call("distill")["sources"]["agentsync"]["status"] == "skipped"
+    report = world.open(clone, AGENTSYNC_BRANCH="board").call("distill")["sources"]["agentsync"]
+    assert (report["imported"], report["board_repo"]) == (1, str(clone))

@@ -169,3 +169,31 @@ def test_a_linked_worktree_reads_its_own_entries_into_the_shared_store(world, cl
     copy_context(world.folder / "feature")
     world.open(world.folder / "feature").call("distill")
     assert set(by_ref(clone)) == ACTIVE
+
+
+def test_the_folder_is_found_as_context_keeper_finds_it(world, tmp_path):
+    project = world.project("work/billing")
+    (project / "api/src").mkdir(parents=True)
+    (tmp_path / "named").mkdir()
+
+    def place(folder, **settings):
+        return world.open(folder, **settings).call("distill")["sources"]["context_keeper"].get("place")
+
+    assert place(project) is None
+    for folder in (project.parent, project, project / "api"):
+        copy_context(folder)
+        assert place(project / "api/src") == str(folder / ".context")
+    assert place(project) == str(project / ".context")
+    assert place(project, CONTEXT_KEEPER_PROJECT=tmp_path / "named") is None
+    copy_context(tmp_path / "named")
+    assert place(project, CONTEXT_KEEPER_PROJECT=tmp_path / "named") == str(tmp_path / "named/.context")
+    assert place(tmp_path / "named", CAMBIUM_REPO=project) == str(project / ".context")
+
+
+def test_the_reply_lists_what_followed_its_source(clone, cambium):
+    copy_context(clone)
+    first = cambium.call("distill")
+    assert [report["imported"] for report in first["sources"].values()] == [0, first["new_items"]]
+    edit_entry(clone, "dec-001", status="superseded", superseded_by="dec-003")
+    row = {"id": by_ref(clone)["dec-001"]["id"], "ref": "dec-001", "source_status": "superseded"}
+    assert cambium.call("distill")["resynced_items"] == [row]

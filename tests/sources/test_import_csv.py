@@ -35,7 +35,9 @@ def sheet(rows=(HEADER, *ROWS), **dialect):
 def test_a_sheet_as_spreadsheets_save_it_reads_like_the_clean_one(tmp_path, data):
     (tmp_path / "faq.csv").write_bytes(data)
     notes = Notes()
-    records = [(record.content, record.asks, record.tags) for record in csv_file.read(tmp_path / "faq.csv", notes)]
+    records = [
+        (record.content, record.asks, record.tags) for record in csv_file.read(tmp_path / "faq.csv", "faq.csv", notes)
+    ]
     assert records == [(f"{question} — {answer}", [question], tags.split()) for question, answer, tags in ROWS]
     assert notes.skipped == 0
 

@@ -45,7 +45,6 @@ def test_every_field_of_the_contract_is_mapped(load, project):
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-le"),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
@@ -57,7 +56,7 @@ def test_every_field_of_the_contract_is_mapped(load, project):
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text, saved):
     (tmp_path / "export").write_bytes(saved(text))
-    records = [record.tidied() for record in json_file.read(tmp_path / "export", Notes())]
+    records = [record.tidied() for record in json_file.read(tmp_path / "export", "export", Notes())]
     assert [(record.ref, record.content) for record in records] == list(zip("012", TEXTS, strict=True))
 
 
@@ -101,6 +100,11 @@ def test_repeats_in_one_file_are_duplicates_and_a_reused_id_loses_nothing(load, 
         ("Just some words", "line 1, column 1"),
         ('[\n"a\0"]', "null character at line 2"),
         ("", "is empty"),
+        ('{"text": "a"}'.encode("utf-16-le"), "UTF-16 with no byte order mark"),
+        ('{"text": "a"}'.encode("utf-32"), "UTF-32"),
+        ('{"text": "a"}'.encode("utf-16")[:-1], "UTF-16, but is damaged or cut short"),
+        ("[]", "holds nothing to import"),
+        ('{"a": 1}\n{"b": 2}', r"nothing to import \(2 skipped\). Skipped line 1 of export.json: it has no text"),
         (b"PK\x03\x04\x00\x00\x81\x8d\xff", "Save it as UTF-8"),
         ('{"text": "a", "x": ' + "[" * 64 + "]" * 64 + "}", "limit of 64"),
     ],
@@ -125,7 +129,7 @@ def test_a_file_past_a_limit_is_refused_without_being_loaded(tmp_path, size, cau
     tracemalloc.start()
     try:
         with pytest.raises(CambiumError, match=cause):
-            list(json_file.read(path, Notes()))
+            list(json_file.read(path, path.name, Notes()))
         assert tracemalloc.get_traced_memory()[1] < size / 100
     finally:
         tracemalloc.stop()
@@ -151,3 +155,34 @@ def test_a_wrong_adapter_or_path_is_a_clear_error(load, project):
     ]:
         with pytest.raises(CambiumError, match=cause):
             load(source, name)
+
+
+def test_the_memory_servers_graph_gives_an_item_for_each_entity(load, project):
+    mailer = {"type": "entity", "name": "mailer", "entityType": "service", "observations": ["Sends 200 a minute"]}
+    relations = [{"from": start, "to": "queue", "relationType": "reads_from"} for start in ("mailer", "cron")]
+    reply = load("json", "memory.jsonl", "\n".join(map(json.dumps, [*relations, mailer])))
+    assert (reply["skipped"], reply["scope"], reply["items"][1]["kind"]) == (0, "local", "service")
+    assert contents(project) == ["cron reads from queue", "mailer — Sends 200 a minute\nmailer reads from queue"]
+    rewritten = mailer | {"observations": ["Was replaced by a hosted product, so ask billing for the key"]}
+    reply = load("json", "memory.jsonl", json.dumps({"entities": [rewritten], "relations": []}))
+    assert (reply["imported"], reply["updated"]) == (0, 1)
+
+
+def test_a_records_url_is_kept_and_is_a_link_only_if_it_leads_to_the_web(load):
+    records = [{"text": "a", "url": "https://example.com/a"}, {"text": "b", "URL": "wiki:b"}]
+    first, second = (item["source"] for item in load("json", "export.json", json.dumps(records))["items"])
+    assert (first["url"], second.get("url"), second["details"]) == ("https://example.com/a", None, "wiki:b")
+
+
+def test_a_file_of_little_but_faults_is_given_up(load, monkeypatch):
+    monkeypatch.setattr("cambium.sources.record._MOST_FAULTS", 10)
+    with pytest.raises(CambiumError, match="Gave up at line 11 of"):
+        load("json", "export.jsonl", "{}\n" * 50)
+
+
+def test_tags_are_read_in_each_shape_that_callers_send(world, project):
+    shapes = ["['redis', 'hot path']", "[redis, hot path]", ["redis,hot path"], ["['redis', \"hot path\"]"]]
+    cambium = world.open(project)
+    for tags in shapes:
+        assert cambium.call("capture", content="x", tags=tags)["item"]["tags"] == ["redis", "hot path"]
+    assert cambium.call("capture", content="x", tags="[wip] c++")["item"]["tags"] == ["[wip]", "c++"]

@@ -2,7 +2,7 @@ import pytest
 
 from cambium.sources import markdown_file
 from cambium.sources.record import Notes
-from tests.sources.support import contents
+from tests.sources.support import contents, write_files
 from tests.support.world import ids, local_items
 
 RUNBOOK = """\
@@ -52,7 +52,7 @@ SECTIONS = [
 )
 def test_each_section_is_a_record_under_its_headings_however_the_file_was_saved(tmp_path, data):
     (tmp_path / "runbook.md").write_bytes(data)
-    records = list(markdown_file.read(tmp_path / "runbook.md", Notes()))
+    records = list(markdown_file.read(tmp_path / "runbook.md", "runbook.md", Notes()))
     assert [record.content for record in records] == SECTIONS
     assert (records[1].ref, records[1].tags) == ("runbook.md#Runbook > Deploys > Rollback", ["ops", "café"])
 
@@ -90,21 +90,19 @@ def test_a_folder_gives_its_notes_memories_and_decisions_and_names_what_it_canno
         "node_modules/x/README.md": "# Not ours\nText",
         "picture.md": "\0\1\2",
     }
-    for name, text in files.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text, encoding="utf-8")
+    write_files(project, files)
     reply = load("markdown", ".")
     assert contents(project) == [
         "No mocks\n\nUse a real db.",
+        "Prefer const.",
         "Tests\n\nRun make test.",
         "Tests\n\nRun npm test.",
-        "globs: *.ts\n\nPrefer const.",
     ]
     assert "Use FTP > Decision\n\nWe use FTP." in contents(project, "deprecated")
     memory = next(item for item in reply["items"] if item["kind"] == "feedback")
     assert memory["why"] == "A mock hid a fault"
     assert (reply["skipped"], reply["duplicates"]) == (1, 1)
-    assert "picture.md" in reply["warnings"][0] and "rule.mdc" in reply["warnings"][1]
+    assert ["picture.md" in line for line in reply["warnings"]] == [True]
     assert load("markdown", "web/AGENTS.md")["imported"] == 0
 
 
