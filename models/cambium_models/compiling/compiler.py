@@ -81,7 +81,8 @@ def prepare(model: Model, cache: Path, report: Callable[[str], None], *, again: 
         except OSError:
             raise  # a full disk says nothing about the model
         except Exception as error:  # each reader raises its own, and the library may know better
-            reference.require(model.name, str(error) if isinstance(error, Unusual) else f"of {_named(error)}")
+            reason = str(error) if isinstance(error, Unusual) else f"building it failed ({_named(error)})"
+            reference.require(model.name, reason)
             outcome = _exported(source, folder)
         manifest.write(folder, _described(outcome, source, folder))
 

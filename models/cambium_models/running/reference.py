@@ -17,9 +17,8 @@ _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack"
 def require(name: str, reason: str) -> None:
     if find_spec("sentence_transformers") is None:
         raise ModelError(
-            f"{name} needs sentence-transformers, which is not installed. Install Cambium again as "
-            f"`cambium-recall[sentence-transformers]`, or set CAMBIUM_MODEL to a profile ({', '.join(PROFILES)}). "
-            f"It cannot run without it because {reason}."
+            f"{name} needs sentence-transformers, because {reason}. Install Cambium again with the extra of that "
+            f"name, `cambium-recall[sentence-transformers]`, or set CAMBIUM_MODEL to one of {', '.join(PROFILES)}."
         )
 
 
@@ -28,6 +27,7 @@ def download(model: Model) -> Path:
     if model.is_folder:
         return Path(model.name)
     from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils.tqdm import disable_progress_bars
 
     name = model.name if "/" in model.name else f"sentence-transformers/{model.name}"
     revision = model.revision or None
@@ -35,6 +35,7 @@ def download(model: Model) -> Path:
     cached = [try_to_load_from_cache(name, file, revision=revision) for file in needed]
     if all(isinstance(path, str) for path in cached):
         return Path(str(cached[0])).parent
+    disable_progress_bars()  # they would be drawn over the command's own
     try:
         folder = Path(snapshot_download(name, revision=revision, ignore_patterns=[*_OTHER_RUNTIMES, "*.bin"]))
         if not any(folder.rglob("*.safetensors")):
