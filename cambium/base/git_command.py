@@ -15,9 +15,10 @@ from pathlib import Path
 from cambium.base.errors import CambiumError
 from cambium_models.system.background import Stopped, checkpoint
 
+OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
+
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
-    "GIT_ASKPASS": "",
     "SSH_ASKPASS_REQUIRE": "never",
     "GCM_INTERACTIVE": "never",
     "GH_PROMPT_DISABLED": "1",
@@ -108,7 +109,8 @@ class Git:
                 [*(["env", *unset] if unset else []), program, *arguments],
                 istream=None if stdin is None else subprocess.PIPE,
                 as_process=True,
-                env={**_NO_PROMPTS, **(env or {})},
+                # A helper that the user set is kept. An empty one stops git from falling back on a dialog.
+                env={"GIT_ASKPASS": os.environ.get("GIT_ASKPASS", ""), **_NO_PROMPTS, **(env or {})},
                 start_new_session=True,  # ssh gets no terminal to ask on, and the whole group can be stopped
             )
         except git.GitCommandNotFound:
@@ -137,9 +139,9 @@ class Git:
     def contains(self, tip: str, commit: str) -> bool:
         return bool(tip) and self._ask("merge-base", "--is-ancestor", commit, tip).ok
 
-    def fork_point(self, first: str, second: str) -> str:
-        """The newest commit that both have, or "" if this clone knows of none."""
-        return self._ask("merge-base", first, second).text if first and second else ""
+    def fork_point(self, first: str, *others: str) -> str:
+        """The newest commit that `first` shares with any of the others, or "" if this clone knows of none."""
+        return self._ask("merge-base", first, *filter(None, others)).text if first and any(others) else ""
 
     def _ask(self, *arguments: str) -> Outcome:
         """For a question that git denies by failing: no answer must not pass for a no."""

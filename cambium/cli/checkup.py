@@ -21,18 +21,23 @@ _INDENT = " " * 9
 @commands.command()
 def doctor(
     restore: Annotated[
-        bool, typer.Option("--restore", help="Bring a broken team or org store back from its last good commit.")
+        bool, typer.Option("--restore", help="Bring back a team or org store that is damaged, deleted or rewound.")
+    ] = False,
+    accept_rewrite: Annotated[
+        bool, typer.Option("--accept-rewrite", help="Let go of what a deleted or rewritten branch has lost.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Check the configuration, stores, remotes, model and index, and name each remedy. Exits 1 if any is broken."""
     from cambium.doctor import examine
 
-    reply = reply_of(lambda call: examine(call, restore=restore), needs_setup=False)
+    if restore and accept_rewrite:
+        raise typer.BadParameter("Give --restore or --accept-rewrite, not both.")
+    reply = reply_of(lambda call: examine(call, restore=restore, accept_rewrite=accept_rewrite), needs_setup=False)
     code = DONE if reply.get("status") in ("healthy", "degraded") else FAILED
     if as_json or "error" in reply:
         finish(reply, as_json, code)
-    for line in _lines(reply, restore):
+    for line in _lines(reply, restore, accept_rewrite):
         console().print(line, soft_wrap=True)
     raise typer.Exit(code)
 
@@ -58,7 +63,7 @@ def _discarded(call: Call, *, confirmed: bool) -> dict[str, object]:
     return {"status": "discarded", "local_items": count}
 
 
-def _lines(report: Mapping[str, Any], asked_to_restore: bool) -> Iterator[Text]:
+def _lines(report: Mapping[str, Any], asked_to_restore: bool, asked_to_accept: bool) -> Iterator[Text]:
     for finding in report["checks"]:
         state = plain(finding["state"].ljust(len(_INDENT)), _STYLES[finding["state"]])
         yield Text.assemble(state, plain(f"{finding['check']}: ", "bold"), plain(finding["detail"]))
@@ -70,11 +75,17 @@ def _lines(report: Mapping[str, Any], asked_to_restore: bool) -> Iterator[Text]:
             yield plain(f"\nRestored {what}.", "bold")
         else:
             yield plain(f"\nMerge {done['pr_url'] or 'the branch ' + done['branch']} to restore {what}.", "bold")
-        yield plain("The changes of these commits are set aside, and stay in the history:")
+        if done["set_aside"]:
+            yield plain("The changes of these commits are set aside, and stay in the history:")
         for commit in done["set_aside"]:
             described = f"{commit['date']}  {commit['author']}  {one_line(commit['subject'], 80)}"
             yield plain(f"  {commit['commit'][:10]}  {described}")
     if asked_to_restore and not report["restored"]:
         yield plain("\nNothing was restored.")
+    for done in report["accepted"]:
+        given_up = f"{one_line(', '.join(done['item_ids']), 200)} (commit {', '.join(done['commits'])})"
+        yield plain(f"\nAccepted the rewrite of the {done['scope']} branch, and gave up {given_up}.", "bold")
+    if asked_to_accept and not report["accepted"]:
+        yield plain("\nNo rewrite was accepted.")
     for line in report["warnings"]:
         yield plain(f"Warning: {line}", "yellow")

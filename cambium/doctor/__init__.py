@@ -1,4 +1,4 @@
-"""`cambium doctor`: looks at everything that a clone depends on, and changes nothing unless it is asked to restore."""
+"""`cambium doctor`: looks at everything that a clone depends on, and changes nothing unless it is asked to."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Literal, TypedDict
 from cambium.base.errors import CambiumError
 from cambium.doctor import configuration, index, restoring, stores
 from cambium.doctor.finding import Finding, broken
-from cambium.doctor.restoring import Restored
+from cambium.doctor.restoring import Accepted, Restored
 from cambium.runtime.call import Call
 from cambium.runtime.workspace import Workspace
 
@@ -16,25 +16,33 @@ class Report(TypedDict):
     status: Literal["healthy", "degraded", "broken"]
     checks: list[Finding]
     restored: list[Restored]
+    accepted: list[Accepted]
 
 
-def examine(call: Call, *, restore: bool = False) -> Report:
+def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False) -> Report:
     state = call.session.state()
-    findings = list(configuration.check_settings(state))
+    findings = [*stores.check_git(), *configuration.check_settings(state)]
     restored: list[Restored] = []
+    accepted: list[Accepted] = []
     if space := state.space:
-        for store in space.shared.values() if restore else ():
+        for store in space.shared.values() if restore or accept_rewrite else ():
             try:
-                restored += filter(None, [restoring.restore(store, call.warn)])
+                restored += restoring.restore(store, call.warn) if restore else []
+                accepted += restoring.accept_rewrite(store) if accept_rewrite else []
             except CambiumError as error:
-                remedy = "Mend that, then run `cambium doctor --restore` again."
+                remedy = "Mend that, then run this command again."
                 findings.append(broken(f"{store.scope} restore", str(error), remedy))
+        if accepted:
+            space.home.delete_index()
+        if restored or accepted:
+            stores.retry_counts(space)
         findings += _check_workspace(space)
     states = {finding["state"] for finding in findings}
     return Report(
         status="broken" if "broken" in states else "degraded" if "warning" in states else "healthy",
         checks=findings,
         restored=restored,
+        accepted=accepted,
     )
 
 

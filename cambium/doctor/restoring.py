@@ -1,19 +1,14 @@
-"""Bringing a shared store back from its last good commit, as a new commit. No history is rewritten."""
+"""Bringing a shared store back from damage or from a rewrite, as a new commit; or accepting the rewrite."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
 from cambium.base.errors import CambiumError
 from cambium.notes.items import Scope
-from cambium.notes.snapshot import Draft, Snapshot
-from cambium.stores import codec, git_plumbing, github
-from cambium.stores.git_push import Race
+from cambium.notes.snapshot import Draft, Proposal, Snapshot, Warn
+from cambium.stores import codec, git_plumbing, rewrites
 from cambium.stores.git_store import GitStore
-from cambium.stores.proposal_branch import ProposalBranch
-from cambium.stores.tracked_branch import Sighting
-
-RESTORE_BRANCH = "cambium/restore"
+from cambium.stores.sighting import Sighting
 
 
 class Commit(TypedDict):
@@ -31,6 +26,12 @@ class Restored(TypedDict):
     set_aside: list[Commit]
     branch: NotRequired[str]
     pr_url: NotRequired[str | None]
+
+
+class Accepted(TypedDict):
+    scope: Scope
+    commits: list[str]
+    item_ids: list[str]
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,7 @@ def diagnose(store: GitStore, tip: str) -> Breakage | None:
     exists = bool(git_plumbing.blob_id(store.git, tip, codec.FILE_NAME))
     if not tip or (exists and not store.read_at(tip).damage):
         return None
-    versions = store.git("rev-list", "--first-parent", tip, "--", f":(top){codec.FILE_NAME}").split()
-    last_good = next((commit for commit in versions if _is_good(store, commit)), "")
+    last_good = next(rewrites.good_versions(store.git, store.read_at, tip), "")
     if not exists and not (last_good and store.read_at(last_good).entries):
         return None
     return Breakage(
@@ -77,68 +77,76 @@ def diagnose(store: GitStore, tip: str) -> Breakage | None:
     )
 
 
-def restore(store: GitStore, warn: Callable[[str], None]) -> Restored | None:
-    """None if there is nothing to restore, or nothing to restore it from."""
-    seen = store.refresh()
-    breakage = diagnose(store, seen.tip)
+def restore(store: GitStore, warn: Warn) -> list[Restored]:
+    """Empty if there is nothing to restore, or nothing to restore it from."""
+    mended = _restore_file(store, warn)
+    waits_for_review = mended and mended["status"] != "restored"
+    return [done for done in (mended, None if waits_for_review else _restore_loss(store, warn)) if done]
+
+
+def accept_rewrite(store: GitStore) -> list[Accepted]:
+    """Stop serving what the branch has lost, and drop each ref of ours that holds it."""
+    if store.branch.unpublished_tip():
+        store.rebase_unpublished()
+    with store.writing():
+        seen = store.refresh()
+        if not (seen.dropped and seen.has_remote):
+            return []
+        loss = store.loss(seen)
+        # Our pushes move git's own record of the branch, from which a lost sighting would be rebuilt.
+        tracking = f"refs/remotes/{store.branch.remote}/{seen.branch}"
+        if store.git.resolve(tracking):
+            store.git("update-ref", *([tracking, seen.tip] if seen.tip else ["-d", tracking]))
+        store.branch.forget(seen.dropped)
+    return [Accepted(scope=store.scope, commits=list(loss.commits), item_ids=sorted(loss.items))] if loss else []
+
+
+def _restore_file(store: GitStore, warn: Warn) -> Restored | None:
+    breakage = diagnose(store, store.refresh().tip)
     if not (breakage and breakage.last_good):
         return None
+
+    def plan(seen: Sighting) -> tuple[Draft, list[str]]:
+        if diagnose(store, seen.tip) != breakage:
+            raise CambiumError(f"Someone changed {codec.FILE_NAME} meanwhile, so nothing was restored.")
+        return Draft(store.read_at(breakage.last_good)), [seen.tip]
+
     title = f"Restore {codec.FILE_NAME} from {breakage.last_good[:10]}"
     body = f"The file was broken or deleted. This sets aside the changes to it in {breakage.commits}."
-
-    def build(current: Sighting) -> tuple[None, Mapping[str, bytes]]:
-        if diagnose(store, current.tip) != breakage:
-            raise CambiumError(f"Someone changed {codec.FILE_NAME} meanwhile, so nothing was restored.")
-        draft = Draft(store.read_at(breakage.last_good))
-        if current.has_remote and store.publishes:  # the commit will stand for them
-            store.replay_unpublished(draft, current.tip)
-        data = codec.encode(draft, store.name)[0]
-        return None, {codec.FILE_NAME: data} | store.contents(draft, current.tip, rewrite=True)
-
-    done = Restored(
-        scope=store.scope,
-        status="restored",
-        restored_from=breakage.last_good,
-        items=len(store.read_at(breakage.last_good).items),
-        set_aside=breakage.set_aside,
-    )
-    if store.publishes or not seen.has_remote:
-        store.commit(build, f"{title}\n\n{body}")
-        return done
-    _push_for_review(store, build, f"{title}\n\n{body}")
-    try:
-        url = github.find(store, RESTORE_BRANCH).open_url or github.create(
-            store, seen.branch, RESTORE_BRANCH, title, body
-        )
-    except CambiumError as error:
-        warn(str(error))
-        return {**done, "status": "branch_pushed", "branch": RESTORE_BRANCH, "pr_url": None}
-    return {**done, "status": "pr_opened", "branch": RESTORE_BRANCH, "pr_url": url}
+    proposal = store.repair(plan, title, body, warn)
+    items = len(store.read_at(breakage.last_good).items)
+    return _outcome(store, proposal, breakage.last_good, items, breakage.set_aside)
 
 
-def _push_for_review(
-    store: GitStore, build: Callable[[Sighting], tuple[None, Mapping[str, bytes]]], message: str
-) -> None:
-    git, find_head = store.git, ProposalBranch(store, RESTORE_BRANCH).head
-    race = Race(git, store.branch.remote, store.scope)
-    with store.writing():
-        while True:
-            base, head = store.refresh(), find_head()
-            _, contents = build(base)
-            if git.contains(head, base.tip) and git_plumbing.holds(git, head, contents):
-                return  # pushing it again would cost it its approvals
-            commit = git_plumbing.commit_files(git, base.tip, contents, message, store.agent)
-            if race.push(RESTORE_BRANCH, commit, head, find_head):
-                return
+def _restore_loss(store: GitStore, warn: Warn) -> Restored | None:
+    """The dropped commits become parents, by which every other clone sees that its own loss is over."""
+    if not (loss := store.loss(store.refresh())):
+        return None
+
+    def plan(seen: Sighting) -> tuple[Draft, list[str]]:
+        draft = Draft(store.read_at(seen.tip))
+        for commit in loss.commits:
+            rewrites.repeat(store.git, store.read_at, draft, seen.tip, commit)
+        wanted = [commit for commit in (seen.tip, *reversed(loss.commits)) if commit]
+        needed = store.git("merge-base", "--independent", *wanted).split()
+        return draft, [commit for commit in dict.fromkeys(wanted) if commit in needed]
+
+    body = "The branch was deleted or rewritten. This brings back what that took, and keeps what was written since."
+    proposal = store.repair(plan, f"Restore the knowledge of {loss.names}", body, warn)
+    return _outcome(store, proposal, loss.commits[-1], len(loss.items), [])
 
 
-def _is_good(store: GitStore, commit: str) -> bool:
-    return bool(git_plumbing.blob_id(store.git, commit, codec.FILE_NAME)) and not store.read_at(commit).damage
+def _outcome(store: GitStore, proposal: Proposal | None, source: str, items: int, set_aside: list[Commit]) -> Restored:
+    done = Restored(scope=store.scope, status="restored", restored_from=source, items=items, set_aside=set_aside)
+    if proposal:
+        done["status"] = "pr_opened" if proposal["pr_url"] else "branch_pushed"
+        done["branch"], done["pr_url"] = proposal["branch"], proposal["pr_url"]
+    return done
 
 
 def _changes_since(store: GitStore, good: str, tip: str) -> list[Commit]:
     """With the commits that a bad merge brought in, newest first."""
-    options = ("--full-history", "--topo-order", "--no-commit-header", "--format=%H%x00%an%x00%as%x00%s")
+    options = ("--full-history", "--topo-order", "--format=%H%x00%an%x00%as%x00%s")
     lines = store.git("rev-list", *options, f"{good}..{tip}", "--", f":(top){codec.FILE_NAME}").split("\n")
-    rows = (line.split("\0") for line in lines if line)
+    rows = (line.split("\0") for line in lines if "\0" in line)
     return [Commit(commit=commit, author=author, date=date, subject=subject) for commit, author, date, subject in rows]

@@ -1,19 +1,43 @@
 """Checks of the stores, their remotes, and the writes that are still on their way to them."""
 
+import re
 import shlex
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from cambium.base import limits
-from cambium.base.git_command import GitError
+from cambium.base.errors import CambiumError
+from cambium.base.git_command import OLDEST_GIT, Git, GitError
 from cambium.base.text import counted, one_line
 from cambium.doctor import restoring
 from cambium.doctor.finding import Finding, broken, ok, warning
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing
+from cambium.stores.git_push import clash_remedy
 from cambium.stores.git_store import GitStore
+from cambium.stores.rewrites import Loss
+from cambium.stores.sighting import Sighting
 
 _NEARLY_FULL = 0.8
+_VERSION_SECONDS = 25
+
+
+def check_git() -> Iterator[Finding]:
+    """It needs no clone, since a git that is too old finds none."""
+    oldest = ".".join(map(str, OLDEST_GIT))
+    try:
+        said = Git(Path("/"), _VERSION_SECONDS).attempt("version")
+    except GitError as error:
+        yield broken("git", str(error), f"Cambium needs git {oldest} or later.")
+        return
+    version = re.search(r"(\d+)\.(\d+)\S*", said.text)
+    if version and (int(version[1]), int(version[2])) >= OLDEST_GIT:
+        yield ok("git", f"This is git {version[0]}; the oldest that Cambium supports is {oldest}.")
+    else:
+        found = f"This is git {version[0]}" if version else f"git gave no version ({said.reason})"
+        yield broken("git", f"{found}, and Cambium needs {oldest} or later.", "Put a newer git on PATH.")
 
 
 def check_local(space: Workspace) -> Iterator[Finding]:
@@ -23,12 +47,20 @@ def check_local(space: Workspace) -> Iterator[Finding]:
         yield broken("local store", restoring.cause(snapshot), remedy)
     else:
         yield from _contents("local store", snapshot, "in the file")
+    if not space.local.file.is_settled and not _settles(space):
+        detail = f"No copy can be kept in {space.home.copies}, so `git clean -x` would delete the local items."
+        yield warning("local store", detail, "Make that folder writable.")
+
+
+def _settles(space: Workspace) -> bool:
+    """A write that is under way makes its copy before it gives up the lock."""
+    with space.local.file.locked():
+        return space.local.file.is_settled
 
 
 def check_shared(store: GitStore) -> Iterator[Finding]:
     """The remote's own tip is read, without making it the copy that the clone serves."""
     check, seen, remote = f"{store.scope} remote", store.branch.sighting(), store.branch.remote
-    tip = seen.tip
     if not git_plumbing.has_remote(store.git, remote):
         detail = f"{store.git.folder} has no remote named {remote}, so {store.scope} scope is in this clone alone."
         yield warning(check, detail, f"Run `git remote add {remote} URL` there, then `cambium sync`.")
@@ -39,9 +71,24 @@ def check_shared(store: GitStore) -> Iterator[Finding]:
             remedy = f"Check the network and your access, with `git ls-remote {remote}` in {store.git.folder}."
             yield broken(check, f"It cannot be reached, so writes fail and the last copy is served: {error}", remedy)
         else:
-            tip = found.tip
-            yield from _check_remote(check, store, found)
-    yield from _check_file(f"{store.scope} store", store, tip)
+            dropped = store.branch.dropped_by(found.tip, seen)
+            seen = seen.model_copy(update={"branch": found.name, "tip": found.tip, "dropped": dropped})
+            if not store.loss(seen):
+                yield from _check_remote(check, store, found)
+    if loss := store.loss(seen):
+        yield broken(check, loss.describe(store.scope, seen.branch, remote), _loss_remedy(store, seen, loss))
+    yield from _check_file(f"{store.scope} store", store, seen.tip)
+
+
+def _loss_remedy(store: GitStore, seen: Sighting, loss: Loss) -> str:
+    ways = "`cambium doctor --restore`"
+    if loss.deleted and len(loss.commits) == 1:
+        command = shlex.join(["git", "push", store.branch.remote, f"{loss.commits[0]}:refs/heads/{seen.branch}"])
+        ways = f"`{command}` in {store.git.folder}, or {ways}"
+    return (
+        f"If that was a mistake, run {ways}. If it was meant, as when a secret was purged, run "
+        "`cambium doctor --accept-rewrite` in each clone."
+    )
 
 
 def check_promotions(space: Workspace) -> Iterator[Finding]:
@@ -64,19 +111,24 @@ def check_counts(space: Workspace) -> Iterator[Finding]:
         yield ok("recall counts", waiting if space.upkeep.owed("team") else "None is waiting to be pushed.")
 
 
+def retry_counts(space: Workspace) -> None:
+    """Or the report would still give the fault that was just mended as their reason for waiting."""
+    if space.upkeep.count_fault:
+        with suppress(CambiumError):  # check_counts gives the new reason
+            space.upkeep.fold("team")
+
+
 def _check_remote(check: str, store: GitStore, found: git_plumbing.RemoteBranch) -> Iterator[Finding]:
     seen, remote = store.branch.sighting(), store.branch.remote
     if seen.unpublished:
         yield warning(
             check, "Writes that were made while there was no remote are not on it yet.", "Run `cambium sync`."
         )
-    elif seen.tip and seen.has_remote and not found.tip:
-        command = shlex.join(["git", "push", remote, f"{seen.tip}:refs/heads/{seen.branch}"])
-        remedy = f"If that was a mistake, run `{command}` in {store.git.folder}. If not, run `cambium sync`."
-        yield broken(check, f"The branch {seen.branch} has been deleted from {remote}.", remedy)
-        return
     if not found.tip:
-        yield ok(check, f"{remote} answers. The first promotion creates the branch {found.name}.")
+        if clash := git_plumbing.name_clash(store.git, remote, found.name):
+            yield broken(check, f"Nothing can be promoted: {clash}.", clash_remedy(store.scope))
+        else:
+            yield ok(check, f"{remote} answers. The first promotion creates the branch {found.name}.")
         return
     # A dry run signs in for writing, and sends nothing.
     refspec = f"{found.tip}:refs/heads/cambium-doctor"

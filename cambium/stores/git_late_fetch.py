@@ -32,7 +32,7 @@ def start_put_off() -> None:
 
 
 def _fetch(folder: str, timeout: str, git_dir: str, remote: str, name: str) -> None:
-    branch = TrackedBranch(Git(Path(folder), float(timeout)), Path(git_dir), remote, name or None)
+    branch = TrackedBranch(Git(Path(folder), float(timeout)), Path(git_dir), remote, name or None, guarded=True)
     # One at a time is enough, and the branch keeps the reason for a failure.
     with suppress(CambiumError), files.locked(branch.folder / "late-fetch.lock", timeout=0):
         branch.refresh()

@@ -2,12 +2,20 @@
 
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from cambium.base.git_command import Git, GitError
 
 _FETCH_ATTEMPTS = 4
+_OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
+_NO_PASSPHRASE_PROMPT = {"GPG_TTY": "", "DISPLAY": "", "WAYLAND_DISPLAY": ""}
+
+
+class Patch(NamedTuple):
+    contents: Mapping[str, bytes]  # by file name; empty if no commit is needed
+    parents: Sequence[str]  # "" stands for none
 
 
 class RemoteBranch(NamedTuple):
@@ -27,21 +35,38 @@ def holds(git: Git, commit: str, contents: Mapping[str, bytes]) -> bool:
 
 def blob_id(git: Git, commit: str, name: str) -> str:
     # ls-tree tells an absent file from an unreadable commit, which must never pass for an empty store.
-    listing = git("ls-tree", "--full-tree", commit, "--", name) if commit else ""
-    return listing.split()[2] if listing else ""
+    if "/" in name or not _OBJECT_ID.fullmatch(commit):
+        row = git.checked("ls-tree", "--full-tree", commit, "--", name).stdout if commit else b""
+    else:
+        row = _top_rows(git, commit).get(name.encode(), b"")
+    return row.split()[2].decode() if row else ""
 
 
-def commit_files(git: Git, parent: str, contents: Mapping[str, bytes], message: str, agent: str) -> str:
-    """A commit that replaces these files at the root of `parent` ("" starts a history) and keeps all others."""
-    listing = git.checked("ls-tree", "--full-tree", "-z", parent).stdout if parent else b""
-    rows = {row.partition(b"\t")[2]: row for row in listing.split(b"\0") if row}
-    for name, data in contents.items():
+@lru_cache(maxsize=8)  # a commit never changes, and each write reads its parent's top more than once
+def _top_rows(git: Git, commit: str) -> Mapping[bytes, bytes]:
+    listing = git.checked("ls-tree", "--full-tree", "-z", commit).stdout if commit else b""
+    return {row.partition(b"\t")[2]: row for row in listing.split(b"\0") if row}
+
+
+def commit_files(git: Git, patch: Patch, message: str, agent: str) -> str:
+    """A commit that replaces some files at the root of its first parent, and keeps all others."""
+    parents = [parent for parent in patch.parents if parent]
+    rows = dict(_top_rows(git, parents[0] if parents else ""))
+    for name, data in patch.contents.items():
         blob = git("hash-object", "-w", "--stdin", stdin=data)
         rows[name.encode()] = f"100644 blob {blob}\t{name}".encode()
     tree = git("mktree", "-z", "--missing", stdin=b"".join(row + b"\0" for row in rows.values()))
     # Without the nonce, equal writes in one second would be one commit, and each writer would take it for its own.
-    text = f"{message}\n\nWrite-Id: {secrets.token_hex(8)}\n".replace("\0", "").encode(errors="replace")
-    return git("commit-tree", tree, *(["-p", parent] if parent else []), stdin=text, env=_identity(git, agent))
+    text = f"{message}\n\n[skip ci]\n\nWrite-Id: {secrets.token_hex(8)}\n".replace("\0", "").encode(errors="replace")
+    signs = git.attempt("config", "--type=bool", "commit.gpgSign").text == "true"  # commit-tree itself ignores it
+    command = ["commit-tree", tree, *(word for parent in parents for word in ("-p", parent)), *["-S"] * signs]
+    made = git.attempt(*command, stdin=text, env=_NO_PASSPHRASE_PROMPT)
+    if not (made.ok or made.timed_out) and (identity := _identity(git, agent)):
+        made = git.attempt(*command, stdin=text, env=_NO_PASSPHRASE_PROMPT | identity)
+    if not made.ok:
+        advice = " commit.gpgSign is on, and Cambium never asks for a passphrase: unlock the key in its agent."
+        raise GitError(f"git commit-tree failed in {git.folder}: {made.reason}.{advice if signs else ''}")
+    return made.text
 
 
 def _identity(git: Git, agent: str) -> dict[str, str]:
@@ -87,3 +112,13 @@ def _advertised(git: Git, remote: str, branch: str | None) -> RemoteBranch:
 
 def current_branch(git: Git) -> str:
     return git.attempt("symbolic-ref", "--quiet", "HEAD").text.removeprefix("refs/heads/") or "main"
+
+
+def name_clash(git: Git, remote: str, branch: str) -> str:
+    """Why the remote cannot have this branch, if it has one that is a folder of it or lies within it."""
+    listing = git.attempt("ls-remote", "--heads", "--", remote).text
+    names = re.findall(r"^\w+\trefs/heads/(.+)$", listing, re.MULTILINE)
+    clashing = [name for name in names if name.startswith(f"{branch}/") or branch.startswith(f"{name}/")]
+    if not clashing:
+        return ""
+    return f"{remote} has the branch {', '.join(clashing[:3])}, beside which git allows no branch named {branch}"

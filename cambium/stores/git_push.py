@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from cambium.base.git_command import Git, GitError, Outcome
+from cambium.stores import git_plumbing
 
 RACE_SECONDS = 90  # how long a write keeps trying while other writers keep winning
 _UNEXPLAINED_REJECTIONS = 5  # a winner's update can be invisible for a moment; a stuck lock on the remote stays so
@@ -14,6 +15,11 @@ _CONTENDED = re.compile(
     r"stale info|fetch first|non-fast-forward|failed to (update ref|lock)|incorrect old value|cannot lock ref"
     r"|reference already exists"
 )
+
+
+def clash_remedy(scope: str) -> str:
+    other_name = ", or have the whole team set CAMBIUM_TEAM_BRANCH to another name" if scope == "team" else ""
+    return f"Rename or delete that branch{other_name}."
 
 
 class Race:
@@ -56,6 +62,8 @@ class Race:
                     f"not be reached again: {error}. Check the network, then try again."
                 ) from None
             raise self._failure(pushed, reason, rejected) from None
+        if rejected and not (tip or expected) and (clash := git_plumbing.name_clash(self._git, self._remote, branch)):
+            raise GitError(f"Nothing was written to {self._scope} scope: {clash}. {clash_remedy(self._scope)}")
         if declined or pushed.timed_out or not (contended or tip != expected):
             raise self._failure(pushed, reason, rejected)
         self._lose(branch, reason, explained=tip != expected)

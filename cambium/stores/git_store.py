@@ -1,8 +1,7 @@
 """The team and org scopes: a knowledge file on a remote branch, whose push is the lock."""
 
-import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from cambium.base import files, limits
@@ -13,64 +12,38 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.merging import merged, replay
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
+from cambium.stores.git_packing import pack_when_due
+from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import RACE_SECONDS, Race
-from cambium.stores.tracked_branch import Sighting, TrackedBranch
-
-_REMEDY = "fix it in a commit, or run `cambium doctor --restore` to bring back the last good version."
+from cambium.stores.git_reader import GitReader
+from cambium.stores.sighting import Sighting
+from cambium.stores.tracked_branch import TrackedBranch
 
 Companions = Callable[[Snapshot], Mapping[str, bytes]]
+Repair = Callable[[Sighting], tuple[Draft, Sequence[str]]]  # the file as it should be, and the parents of its commit
 
 
-class GitStore:
-    publishes = True  # whether it may push to its branch
-
+class GitStore(GitReader):
     def __init__(self, scope: Scope, branch: TrackedBranch, agent: str, companions: Companions | None = None) -> None:
         """`companions` gives the files that are derived from the knowledge file and committed with it."""
-        self.scope = scope
-        self.branch = branch
-        self.git = branch.git
-        self.name = f"The {scope} store's {codec.FILE_NAME} (in {branch.git.folder})"
+        super().__init__(scope, branch)
         self.agent = agent
         self._companions = companions
-        self._reading = threading.Lock()
-        self._tip = ""
-        self._blob = ""
-        self._snapshot = Snapshot()
-
-    def snapshot(self) -> Snapshot:
-        try:
-            return self.snapshot_at(self.branch.sighting().tip)
-        except GitError as error:
-            return Snapshot(damage=f"{self.name} could not be read: {error}. Run `cambium sync`.")
-
-    def snapshot_at(self, commit: str) -> Snapshot:
-        with self._reading:
-            if commit != self._tip:
-                blob = git_plumbing.blob_id(self.git, commit, codec.FILE_NAME)
-                if not blob:
-                    self._snapshot = Snapshot()
-                elif blob != self._blob:
-                    data = self.git.checked("cat-file", "blob", blob).stdout
-                    self._snapshot = codec.decode(data, self._snapshot, self.name, _REMEDY)
-                self._tip, self._blob = commit, blob
-            return self._snapshot
-
-    def read_at(self, commit: str) -> Snapshot:
-        """The snapshot of a commit that is not to be served."""
-        data = git_plumbing.read_file(self.git, commit, codec.FILE_NAME)
-        return Snapshot() if data is None else codec.decode(data, self._snapshot, self.name, _REMEDY)
 
     def sync(self) -> None:
         """Fetch, and publish what was written while there was no remote."""
-        started = time.time()
-        if not (self.branch.refresh().has_remote and self.branch.unpublished_tip()):
+        started, before = time.time(), self.branch.sighting()
+        seen = self._fetch()
+        if seen.tip != before.tip:
+            pack_when_due(self.git, self.branch.git_dir, seen.tip)
+        if not (seen.has_remote and self.branch.unpublished_tip()):
             return
         try:
             self._publish()
         except CambiumError as error:
             if not isinstance(error, GitTimeoutError):
                 with suppress(CambiumError):
-                    self._rebase_unpublished()
+                    self.rebase_unpublished()
             self.branch.record_failure(error, started)
             raise
 
@@ -98,6 +71,21 @@ class GitStore:
         """Of the items that wait for review, those that were turned down; and what failed. None waits here."""
         return [], []
 
+    def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
+        """Replace a file that is damaged or has lost items."""
+
+        def build(seen: Sighting) -> tuple[None, Patch]:
+            draft, parents = plan(seen)
+            self.replay_unpublished(draft, seen)  # the commit will stand for them
+            return None, self.whole_file(draft, parents)
+
+        self._commit(build, f"{title}\n\n{body}")
+        return None
+
+    def whole_file(self, draft: Draft, parents: Sequence[str]) -> Patch:
+        data, snapshot = codec.encode(draft, self.name)
+        return Patch({codec.FILE_NAME: data, **(self._companions(snapshot) if self._companions else {})}, parents)
+
     @property
     def no_remote_warning(self) -> str:
         return (
@@ -105,32 +93,32 @@ class GitStore:
             f"{self.git.folder} alone. It is published once that remote exists."
         )
 
-    def replay_unpublished(self, draft: Draft, tip: str) -> None:
-        """Repeat, on a draft of the remote's `tip`, what was written while there was no remote."""
-        if unpublished := self.branch.unpublished_tip():
-            fork = self.read_at(self.git.fork_point(tip, unpublished))
+    def replay_unpublished(self, draft: Draft, seen: Sighting) -> None:
+        """Repeat, on a draft of the remote's tip, what was written while there was no remote."""
+        if seen.has_remote and (unpublished := self.branch.unpublished_tip()):
+            # They may build on a dropped commit, whose items must not come back as if they were this clone's.
+            fork = self.read_at(self.git.fork_point(unpublished, seen.tip, *seen.dropped))
             replay(draft, fork, self.read_at(unpublished), keep_edits=True)
 
-    def _rebase_unpublished(self) -> None:
+    def rebase_unpublished(self) -> None:
         """While they cannot be published, serve them together with what the remote has."""
         with self.writing():
-            tip, unpublished = self.refresh().tip, self.branch.unpublished_tip()
-            if tip and unpublished and not self.git.contains(unpublished, tip):
-                draft = Draft(self.read_at(tip))
-                self.replay_unpublished(draft, tip)
-                contents, message = self.contents(draft, tip), "Keep unpublished knowledge"
-                self.branch.keep_unpublished(git_plumbing.commit_files(self.git, tip, contents, message, self.agent))
+            seen, unpublished = self.refresh(), self.branch.unpublished_tip()
+            if unpublished and (seen.dropped or (seen.tip and not self.git.contains(unpublished, seen.tip))):
+                self.replay_unpublished(draft := Draft(self.read_at(seen.tip)), seen)
+                patch, message = Patch(self.contents(draft, seen.tip), [seen.tip]), "Keep unpublished knowledge"
+                self.branch.keep_unpublished(git_plumbing.commit_files(self.git, patch, message, self.agent))
 
     def apply(self, change: Change[T], message: str, *, rewrite: bool = False) -> T:
         """With `rewrite`, companion files that are out of date are committed even if no item changes."""
 
-        def build(seen: Sighting) -> tuple[T, Mapping[str, bytes]]:
-            draft = Draft(self.snapshot_at(seen.tip))
-            if seen.has_remote:
-                self.replay_unpublished(draft, seen.tip)
-            return change(draft), self.contents(draft, seen.tip, rewrite=rewrite)
+        def build(seen: Sighting) -> tuple[T, Patch]:
+            if not seen.tip and self.loss(seen):  # a new branch would hide the deletion from everyone else
+                raise CambiumError(f"Nothing was written. {self.loss_warning(seen)}")
+            self.replay_unpublished(draft := self.draft_at(seen), seen)
+            return change(draft), Patch(self.contents(draft, seen.tip, rewrite=rewrite), [seen.tip])
 
-        return self.commit(build, message)
+        return self._commit(build, message)
 
     def contents(self, draft: Draft, parent: str, *, rewrite: bool = False) -> dict[str, bytes]:
         """The files of the commit that a draft describes; none if it needs no commit."""
@@ -149,14 +137,10 @@ class GitStore:
             )
         return contents
 
-    def commit(self, build: Callable[[Sighting], tuple[T, Mapping[str, bytes]]], message: str) -> T:
-        """Commit the files that `build` gives for the remote's tip, building again after each lost race."""
-        with self.writing():
-            return self._commit(build, message)
-
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Writers of one clone take turns here, which leaves only other clones to race with."""
+        self.branch.anchor.check()
         queued = time.time()
         try:
             with files.locked(self.branch.folder / "write.lock", timeout=RACE_SECONDS + 2 * self.git.timeout):
@@ -178,36 +162,57 @@ class GitStore:
         if seen.timed_out and since <= seen.tried_at <= time.time():
             raise self.unreachable(GitTimeoutError(seen.error))
 
-    def _commit(self, build: Callable[[Sighting], tuple[T, Mapping[str, bytes]]], message: str) -> T:
+    def _commit(self, build: Callable[[Sighting], tuple[T, Patch]], message: str) -> T:
+        """Commit what `build` gives for the remote's tip, building again after each lost race."""
         advice = "Check your push rights."
         if self.scope == "org":
             advice += " If the branch is protected, set CAMBIUM_ORG_PR=1."
         race = Race(self.git, self.branch.remote, self.scope, advice)
-        while True:
-            seen = self.refresh()
-            result, contents = build(seen)
-            self._check_pushable(seen, contents)
-            tip = git_plumbing.commit_files(self.git, seen.tip, contents, message, self.agent) if contents else seen.tip
-            if not seen.has_remote:
-                if contents:
+        made: list[str] = []
+        with self.writing():
+            while True:
+                seen = self.refresh()
+                result, patch = build(seen)
+                if not patch.contents:
+                    self._settle(seen, seen.tip)
+                    break
+                self._check_pushable(seen)
+                made.append(tip := git_plumbing.commit_files(self.git, patch, message, self.agent))
+                if not seen.has_remote:
                     self.branch.keep_unpublished(tip)
-                return result
-            if contents and not race.push(seen.branch, tip, seen.tip, lambda: self.branch.refresh().tip):
-                continue
-            if unpublished := self.branch.unpublished_tip():
-                self.branch.forget_unpublished()
-            if contents or unpublished:
-                self.branch.record_push(seen.branch, tip)
-            return result
+                    break
+                if race.push(seen.branch, tip, seen.tip, lambda: self.branch.refresh().tip):
+                    self._settle(seen, tip)
+                    break
+        if made:
+            pack_when_due(self.git, self.branch.git_dir, *made)
+        return result
 
-    def _check_pushable(self, seen: Sighting, contents: Mapping[str, bytes]) -> None:
+    def _settle(self, seen: Sighting, tip: str) -> None:
+        """The remote is at `tip`, which has all that was unpublished."""
+        if unpublished := seen.has_remote and self.branch.unpublished_tip():
+            self.branch.forget_unpublished()
+        if unpublished or tip != seen.tip:
+            self.branch.record_push(seen.branch, tip, seen.tip)
+
+    def _check_pushable(self, seen: Sighting) -> None:
         """A store that must not push to its branch raises here."""
 
     def refresh(self) -> Sighting:
         try:
-            return self.branch.refresh()
+            return self._fetch()
         except GitError as error:
             raise self.unreachable(error) from error
+
+    def _fetch(self) -> Sighting:
+        seen = self.branch.refresh()
+        if seen.dropped and seen.has_remote and not self.snapshot_at(seen.tip).damage:
+            # At once, or a later removal on the new history would look like part of the rewrite.
+            harmless = set(seen.dropped) - set(loss.commits if (loss := self.loss(seen)) else ())
+            if harmless and not self.branch.unpublished_tip():
+                with suppress(OSError, CambiumError):
+                    self.branch.forget(harmless)
+        return seen
 
     def unreachable(self, error: GitError) -> GitError:
         return type(error)(

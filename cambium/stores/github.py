@@ -13,6 +13,8 @@ from cambium.stores.git_store import GitStore
 _HOSTED = re.compile(r"(?:\w+://)?(?:[^@/]+@)?(\w[\w-]*\.[\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
 _GITHUB = re.compile(r"(ssh\.|www\.)?github\.com(-[\w-]+)?")  # people name ssh aliases so, one for each account
 _URL = re.compile(r"https?://\S+")
+_LISTED = 1_000  # gh stops at 30 by itself, and newer pull requests from forks can fill those
+_LISTED_FIELDS = "url,state,headRefOid,isCrossRepository"
 _FIELD_CHARACTERS = 2_500  # GitHub takes 65,536 for a whole body, and each fence can be as long as its text
 
 
@@ -25,7 +27,7 @@ class Found(NamedTuple):
 
 def find(org: GitStore, branch: str) -> Found:
     """What is known of the branch's pull requests; nothing if gh cannot say."""
-    query = ("--head", branch, "--state", "all", "--json", "url,state,headRefOid,isCrossRepository")
+    query = ("--head", branch, "--state", "all", "--limit", str(_LISTED), "--json", _LISTED_FIELDS)
     listed = org.git.attempt("pr", "list", *_repository(org), *query, program="gh")
     with suppress(ValueError, TypeError, KeyError, AttributeError):
         # A fork can have a branch of the same name.

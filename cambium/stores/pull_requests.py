@@ -9,10 +9,11 @@ from cambium.notes.items import Item
 from cambium.notes.merging import merged
 from cambium.notes.snapshot import Change, Draft, Proposal, T, Warn
 from cambium.stores import github
-from cambium.stores.git_store import GitStore
+from cambium.stores.git_store import GitStore, Repair
 from cambium.stores.proposal_branch import ProposalBranch, Updated
 
 EDITS_BRANCH = "cambium/generalize"
+RESTORE_BRANCH = "cambium/restore"
 _EDITS_BODY = "Edits to org knowledge. Further edits join this pull request while it is open."
 
 
@@ -44,10 +45,15 @@ def propose_edit(
     return updated.result, _request(org, EDITS_BRANCH, updated, "Update org knowledge", _EDITS_BODY, warn)
 
 
+def propose_repair(org: GitStore, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
+    updated = ProposalBranch(org, RESTORE_BRANCH).replace(plan, f"{title}\n\n{body}")
+    return _request(org, RESTORE_BRANCH, updated, title, body, warn)
+
+
 def propose_unpublished(org: GitStore, warn: Warn) -> None:
     """Send what was written to the org clone while it had no remote, and before this mode was on, for review."""
     if org.branch.unpublished_tip() and (base := org.refresh()).has_remote:
-        propose_edit(org, lambda draft: org.replay_unpublished(draft, base.tip), "Publish one clone's knowledge", warn)
+        propose_edit(org, lambda draft: org.replay_unpublished(draft, base), "Publish one clone's knowledge", warn)
         with org.writing():
             org.branch.forget_unpublished()
         org.refresh()

@@ -1,19 +1,15 @@
 """The org scope in pull-request mode: read like any shared store, but changed only by proposal."""
 
-from collections.abc import Mapping
-
 from cambium.base.errors import CambiumError
 from cambium.notes.items import Item
 from cambium.notes.merging import substance
 from cambium.notes.snapshot import Change, Proposal, T, Warn
 from cambium.stores import pull_requests
-from cambium.stores.git_store import GitStore
-from cambium.stores.tracked_branch import Sighting
+from cambium.stores.git_store import GitStore, Repair
+from cambium.stores.sighting import Sighting
 
 
 class ReviewedStore(GitStore):
-    publishes = False
-
     def write(self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False) -> tuple[T, Proposal | None]:
         return pull_requests.propose_edit(self, change, message, warn, rewrite=rewrite)
 
@@ -29,9 +25,14 @@ class ReviewedStore(GitStore):
     def follow_up(self, pending: list[Item]) -> tuple[list[Item], list[str]]:
         return pull_requests.follow_up(self, pending)
 
-    def _publish(self) -> None:
-        self._rebase_unpublished()
+    def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
+        if not self.branch.sighting().has_remote:
+            return super().repair(plan, title, body, warn)
+        return pull_requests.propose_repair(self, plan, title, body, warn)
 
-    def _check_pushable(self, seen: Sighting, contents: Mapping[str, bytes]) -> None:
-        if contents and seen.has_remote:
+    def _publish(self) -> None:
+        self.rebase_unpublished()
+
+    def _check_pushable(self, seen: Sighting) -> None:
+        if seen.has_remote:
             raise CambiumError(f"CAMBIUM_ORG_PR is on, so {seen.branch} can only be changed by a pull request.")

@@ -52,4 +52,4 @@ class Scopes:
         return Catalog({scope: store.snapshot() for scope, store in self.stores.items()}, self.journal)
 
     def _track(self, clone: Clone, remote: str, branch: str | None) -> TrackedBranch:
-        return TrackedBranch(Git(clone.root, self.settings.git_timeout), clone.git_dir, remote, branch)
+        return TrackedBranch(Git(clone.root, self.settings.git_timeout), clone.git_dir, remote, branch, guarded=True)

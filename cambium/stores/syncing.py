@@ -62,7 +62,7 @@ class Syncer:
         self._has_waited = True
 
     def warnings(self) -> list[str]:
-        return [line for store in self._stores if (line := self._warning(store))]
+        return [line for store in self._stores for line in (_loss_warning(store), self._warning(store)) if line]
 
     def put_off_slow_fetches(self) -> None:
         for store in filter(self._is_overdue, self._stores):
@@ -102,6 +102,12 @@ class Syncer:
         else:
             served = f"the last copy, {clock.describe_age(time.time() - seen.synced_at)} old"
         return f"The {store.scope} remote {trouble}; serving {served}."
+
+
+def _loss_warning(store: GitStore) -> str:
+    with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
+        return store.loss_warning(store.branch.sighting())
+    return ""
 
 
 def _is_silent(store: GitStore) -> bool:

@@ -1,83 +1,57 @@
-"""What this clone last saw of one remote branch, shared by all of its processes."""
+"""Follows one remote branch for all the processes of a clone."""
 
 import hashlib
-import threading
 import time
+from collections.abc import Collection
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cambium.base import files
 from cambium.base.errors import CambiumError
-from cambium.base.git_command import Git, GitTimeoutError
+from cambium.base.git_command import Git, GitError, GitTimeoutError
+from cambium.config.anchor import Anchor
 from cambium.stores import git_plumbing
-
-
-class Sighting(BaseModel):
-    model_config = ConfigDict(frozen=True)
-
-    branch: str
-    tip: str = ""
-    unpublished: bool = False  # the tip has commits that were made while there was no remote
-    has_remote: bool = True
-    synced_at: float | None = None
-    tried_at: float = 0
-    error: str = ""
-    timed_out: bool = False
+from cambium.stores.branch_refs import LAST, SEEN, UNPUBLISHED, BranchRefs, dropped_in
+from cambium.stores.sighting import Sighting, SightingFile
 
 
 class TrackedBranch:
-    """The sighting is kept in a small file, so that a read checks it with one stat and starts no git process.
-
-    Private refs under refs/cambium/ keep its commits from garbage collection, and rebuild the file if it is lost.
-    """
-
-    def __init__(self, git: Git, git_dir: Path, remote: str, branch: str | None) -> None:
-        """With no branch, it follows the remote's default branch."""
+    def __init__(self, git: Git, git_dir: Path, remote: str, branch: str | None, *, guarded: bool = False) -> None:
+        """With no branch, it follows the remote's default branch. If `guarded`, it keeps the tips that are dropped."""
         self.git = git
         self.remote = remote
         self.git_dir = git_dir
         self.name = branch
         key = hashlib.sha256(f"{remote}\0{branch or ''}".encode(errors="replace")).hexdigest()[:12]
-        self.seen_ref = f"refs/cambium/{key}/seen"
-        self._unpublished_ref = f"refs/cambium/{key}/unpublished"
         self.folder = git_dir / "cambium" / key
-        self._file = self.folder / "sighting.json"
-        self._cached: tuple[files.FileIdentity | None, Sighting] | None = None
-        self._reading = threading.Lock()
+        self.anchor = Anchor(git_dir)
+        self._guarded = guarded
+        self._refs = BranchRefs(git, git_dir, key)
+        self._file = SightingFile(self.folder / "sighting.json", self._rebuilt)
+        self._fetched = ""  # a commit that this process knows the clone to have
+        self._all_published = False
 
     def sighting(self) -> Sighting:
-        with self._reading:
-            identity = files.identity(self._file)
-            if self._cached is None or self._cached[0] != identity:
-                try:
-                    self._cached = identity, Sighting.model_validate_json(self._file.read_bytes())
-                except (OSError, ValidationError):
-                    self._cached = identity, self._from_refs()
-            return self._cached[1]
+        return self._file.read()
 
     def refresh(self) -> Sighting:
-        """Ask the remote. The answer is returned whether or not it replaces the shared sighting."""
-        before = self.sighting()
+        """Ask the remote. The answer has the remote's tip, even while unpublished commits are served."""
         started = time.time()
         try:
-            if not git_plumbing.has_remote(self.git, self.remote):
-                return self._record(self._from_refs().model_copy(update={"tried_at": started}), started)
-            if not before.has_remote:
-                self._adopt_local_branch()
-            have = "" if before.unpublished or not self.git.resolve(f"{before.tip}^{{commit}}") else before.tip
-            found = git_plumbing.fetch_branch(self.git, self.remote, self.name, have)
+            self.anchor.check()
+            before = self.sighting()
+            found = self._fetch(before)
         except CambiumError as error:
             self.record_failure(error, started)
             raise
-        seen = Sighting(branch=found.name, tip=found.tip, synced_at=started, tried_at=started)
-        # Unpublished commits are served until they are on the remote.
-        self._record(self._from_refs() if self.unpublished_tip() else seen, started)
-        return seen
+        if found is None:
+            return self._record_refs(started)
+        self._fetched = found.tip
+        return self._record(found.name, found.tip, started, before.last)
 
-    def record_push(self, branch: str, commit: str) -> None:
-        pushed = time.time()
-        self._record(Sighting(branch=branch, tip=commit, synced_at=pushed, tried_at=pushed), pushed)
+    def record_push(self, branch: str, commit: str, parent: str) -> None:
+        self._fetched = commit
+        self._record(branch, commit, time.time(), parent, pushed=True)
 
     def record_failure(self, error: CambiumError, started: float) -> None:
         def failed() -> Sighting:
@@ -85,72 +59,137 @@ class TrackedBranch:
             return self.sighting().model_copy(update={**fault, "tried_at": time.time(), "has_remote": True})
 
         try:
-            with files.locked(self.folder / "sighting.lock"):
+            with self._locked():
                 if not self._has_seen_since(started):
-                    self._save(failed())
+                    self._file.save(failed())
         except (OSError, CambiumError):
-            self._hold(failed())
+            with suppress(GitError):  # the snapshot reports a repository that cannot be read
+                self._file.hold(failed())
+
+    def dropped_by(self, tip: str, current: Sighting) -> tuple[str, ...]:
+        """The former tips that a branch at `tip` lacks."""
+        former = dict.fromkeys((*current.dropped, current.last) if self._guarded else ())
+        lacking = (commit for commit in former if commit not in ("", tip) and not self.git.contains(tip, commit))
+        return tuple(commit for commit in lacking if self.git.resolve(f"{commit}^{{commit}}"))
+
+    def forget(self, dropped: Collection[str]) -> None:
+        with self._locked():
+            current = self.sighting()
+            rest = tuple(commit for commit in current.dropped if commit not in dropped)
+            self._refs.hold(current.last, rest, guarded=self._guarded)
+            self._refs.let_go(current.last, rest)
+            self._file.save(current.model_copy(update={"dropped": rest}))
 
     def unpublished_tip(self) -> str:
-        return self.git.resolve(self._unpublished_ref)
+        # Only a clone with no remote gains such commits, and its sighting says so first.
+        seen = self.sighting()
+        if self._all_published and seen.has_remote and not seen.unpublished:
+            return ""
+        tip = self.git.resolve(self._refs.prefix + UNPUBLISHED)
+        self._all_published = seen.has_remote and not tip
+        return tip
 
     def keep_unpublished(self, commit: str) -> None:
         """Make a commit durable in the clone itself. The caller holds the store's write lock."""
-        self._update_ref(self._unpublished_ref, commit)
-        self._record(self._from_refs(), time.time())
+        self._refs.update({UNPUBLISHED: commit})
+        self._record_refs(time.time())
 
     def forget_unpublished(self) -> None:
-        self._update_ref(self._unpublished_ref, "")
+        self._refs.update({UNPUBLISHED: ""})
+
+    def _fetch(self, before: Sighting) -> git_plumbing.RemoteBranch | None:
+        """None if there is no such remote. One that answered last time is looked for only if it fails."""
+        answered = before.synced_at is not None and not before.error
+        if not (answered or git_plumbing.has_remote(self.git, self.remote)):
+            return None
+        if not before.has_remote:
+            self._adopt_local_branch()
+        has_it = before.last in ("", self._fetched) or self.git.resolve(f"{before.last}^{{commit}}")
+        try:
+            return git_plumbing.fetch_branch(self.git, self.remote, self.name, before.last if has_it else "")
+        except GitError:
+            if answered and not git_plumbing.has_remote(self.git, self.remote):
+                return None
+            raise
 
     def _adopt_local_branch(self) -> None:
         """What a local team branch served while there was no remote has to be published too, or it would vanish."""
-        if self.name and not self.git.resolve(self.seen_ref) and (tip := self.git.resolve(f"refs/heads/{self.name}")):
+        if self.name and SEEN not in self._refs.read() and (tip := self.git.resolve(f"refs/heads/{self.name}")):
             # The empty old value makes git refuse if there are unpublished commits, which build on that branch.
-            self.git.attempt("update-ref", self._unpublished_ref, tip, "")
+            self.git.attempt("update-ref", self._refs.prefix + UNPUBLISHED, tip, "")
+            self._record_refs(time.time())
+
+    def _locked(self) -> AbstractContextManager[None]:
+        self.anchor.check()
+        return files.locked(self.folder / "sighting.lock")
 
     def _has_seen_since(self, started: float) -> bool:
         """A slow fetch must not undo what a later push or fetch saw."""
         return started < (self.sighting().synced_at or 0) <= time.time()
 
-    def _record(self, seen: Sighting, started: float) -> Sighting:
-        # This is a cache: on a full disk the process goes on with what it holds in memory.
+    def _record(self, branch: str, tip: str, started: float, known: str, *, pushed: bool = False) -> Sighting:
+        """`known` is where the branch was before it was asked about, or pushed to."""
+
+        def following(current: Sighting) -> tuple[Sighting, bool]:
+            """What to go on with, and whether it is news."""
+            simply_advanced = pushed and current.last == known and not current.dropped
+            dropped = () if simply_advanced else self.dropped_by(tip, current)
+            if pushed:  # an acknowledged commit is always kept, unless a later one has it
+                overtaken = current.last in dropped and self.git.contains(current.last, tip)
+            else:  # an answer that crossed with a newer one looks like a rewind
+                overtaken = self._has_seen_since(started) or (current.last != known and current.last in dropped)
+            last, dropped = (current.last, current.dropped) if overtaken else (tip, dropped)
+            seen = Sighting(branch=branch, tip=last, last=last, dropped=dropped, synced_at=started, tried_at=started)
+            return seen, not overtaken
+
         try:
-            with files.locked(self.folder / "sighting.lock"):
-                current = self.sighting()
-                if self._has_seen_since(started):
-                    return seen
-                if seen.unpublished or not seen.has_remote:
-                    seen = self._from_refs().model_copy(update={"tried_at": started})
-                elif seen.tip != current.tip or current.synced_at is None:
-                    self._update_ref(self.seen_ref, seen.tip)
-                self._save(seen)
-        except (OSError, CambiumError):
-            self._hold(seen)
+            with self._locked():
+                seen, is_news = following(current := self.sighting())
+                if is_news:
+                    self._hold_commits(seen, current)
+                    # Unpublished commits are served until they are on the remote.
+                    served = self._from_refs() if self.unpublished_tip() else seen.model_copy(update={"in_refs": True})
+                    self._file.save(served.model_copy(update={"tried_at": started}))
+        except (OSError, CambiumError):  # on a full disk the process goes on with what it holds in memory
+            seen, is_news = following(current := self.sighting())
+            if is_news and not current.unpublished:
+                self._file.hold(seen)
         return seen
 
-    def _save(self, seen: Sighting) -> None:
-        files.replace(self._file, seen.model_dump_json().encode())
-        self._hold(seen)
+    def _hold_commits(self, seen: Sighting, current: Sighting) -> None:
+        if current.in_refs and (seen.last, seen.dropped) == (current.last, current.dropped):
+            return
+        self._refs.hold(seen.last, seen.dropped, guarded=self._guarded)
+        if current.dropped or (current.last and not seen.last):
+            with suppress(GitError):  # a ref too many does no harm
+                self._refs.let_go(seen.last, seen.dropped)
 
-    def _hold(self, seen: Sighting) -> None:
-        with self._reading:
-            self._cached = files.identity(self._file), seen
+    def _record_refs(self, started: float) -> Sighting:
+        try:
+            with self._locked():
+                self._file.save(seen := self._from_refs().model_copy(update={"tried_at": started}))
+        except (OSError, CambiumError):
+            self._file.hold(seen := self._from_refs().model_copy(update={"tried_at": started}))
+        return seen
 
-    def _update_ref(self, ref: str, commit: str) -> None:
-        # Our own lock is held, so git's lock on our ref can only be a killed process's.
-        (self.git_dir / f"{ref}.lock").unlink(missing_ok=True)
-        self.git("update-ref", *([ref, commit] if commit else ["-d", ref]))
+    def _rebuilt(self, earlier: Sighting | None) -> Sighting:
+        ours = self._from_refs()
+        if earlier is None or earlier.unpublished or not earlier.has_remote:
+            return ours
+        return earlier.model_copy(update={"last": earlier.tip, "dropped": self.dropped_by(earlier.tip, ours)})
 
     def _from_refs(self) -> Sighting:
-        has_remote = git_plumbing.has_remote(self.git, self.remote)
-        remote_head = self.git.attempt("symbolic-ref", "--quiet", f"refs/remotes/{self.remote}/HEAD").text
+        has_remote, refs = git_plumbing.has_remote(self.git, self.remote), self._refs.read()
+        tracking = f"refs/remotes/{self.remote}/"
         branch = (
             self.name
-            or remote_head.removeprefix(f"refs/remotes/{self.remote}/")
+            or self.git.attempt("symbolic-ref", "--quiet", f"{tracking}HEAD").text.removeprefix(tracking)
             or git_plumbing.current_branch(self.git)
         )
-        if tip := self.unpublished_tip():
-            return Sighting(branch=branch, tip=tip, unpublished=True, has_remote=has_remote)
-        cloned = f"refs/remotes/{self.remote}/{branch}" if has_remote else f"refs/heads/{branch}"
-        tip = self.git.resolve(self.seen_ref) or self.git.resolve(cloned)
-        return Sighting(branch=branch, tip=tip, has_remote=has_remote)
+        dropped = dropped_in(refs)
+        tip = last = refs.get(LAST) or refs.get(SEEN, "")
+        if not (tip or dropped):
+            tip = self.git.resolve(tracking + branch if has_remote else f"refs/heads/{branch}")
+            last = tip if has_remote else ""
+        seen = Sighting(branch=branch, tip=tip, last=last, dropped=dropped, has_remote=has_remote)
+        return seen.model_copy(update={"tip": refs[UNPUBLISHED], "unpublished": True}) if UNPUBLISHED in refs else seen

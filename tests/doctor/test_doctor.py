@@ -1,33 +1,18 @@
 import json
 import os
 import shutil
-from contextlib import closing
 
 import pytest
 
-from cambium.doctor import examine
-from cambium.runtime.call import Call
-from cambium.runtime.session import Session
 from cambium_models import manifest
 from tests.conftest import MODEL_CACHE
+from tests.doctor.support import doctor, trouble
 from tests.support.counting import NOTE, hook, recall, share
 from tests.support.world import git, local_file, remote_items, write_local
 
 OTHER = {"id": "k-0000bbbb", "content": "Warm the cache after a restart."}
 CONFLICT = {"knowledge.json": '{"items": [\n<<<<<<< HEAD\n=======\n>>>>>>> theirs\n]}\n'}
 CUT_SHORT = {"knowledge.json": '{"items": [{"id": "k-'}
-
-
-def doctor(clone, restore=False, **settings):
-    with closing(Session(clone, overrides={name: str(value) for name, value in settings.items()})) as session:
-        return examine(Call(session), restore=restore)
-
-
-def trouble(report):
-    """By check, each finding that is not ok, as one line."""
-    found = [finding for finding in report["checks"] if finding["state"] != "ok"]
-    assert all(finding["remedy"] for finding in found)
-    return {finding["check"]: f"{finding['state']}: {finding['detail']} {finding['remedy']}" for finding in found}
 
 
 def files_in(folder):

@@ -125,7 +125,7 @@ class Rig:
 
     def call(self, tool, **arguments):
         """One call with no background work, which could otherwise get ahead of the test."""
-        with self._session() as session:
+        with self.session() as session:
             reply = tools.run(session, tool, arguments)
         if "error" in reply:
             raise CambiumError(reply["error"])
@@ -133,13 +133,13 @@ class Rig:
 
     def sync(self, **settings):
         """What `cambium sync` does about promotions, without the cost of a process."""
-        with self._session(**settings) as session:
+        with self.session(**settings) as session:
             space = session.state().space
             space.syncer.fetch_now()
             return space.upkeep.reconcile()
 
     @contextmanager
-    def _session(self, **settings):
+    def session(self, **settings):
         overrides = {name: str(value) for name, value in settings.items()}
         with closing(Session(self.clone, overrides=overrides)) as session:
             space = session.state().space

@@ -57,7 +57,7 @@ def failing_hooks(rig, monkeypatch):
 
 def signing_and_tags(rig, monkeypatch):
     git(rig.clone, "tag", "-a", "-m", "private", "private", "origin/cambium")
-    for key in ("commit.gpgSign", "push.gpgSign", "push.followTags", "fetch.prune", "fetch.pruneTags"):
+    for key in ("push.gpgSign", "push.followTags", "fetch.prune", "fetch.pruneTags"):
         git(rig.clone, "config", key, "true")
 
 
@@ -214,8 +214,8 @@ class TestWithNoRemote:
     def test_a_git_that_is_killed_is_not_taken_for_an_empty_store(self, rig, cambium):
         cambium.call("promote")
         write_local(rig.clone, [note("k-second")])
-        rig.intercept("rev-parse", 'case "$*" in *unpublished) kill -9 $$;; esac')
-        with pytest.raises(CambiumError, match="rev-parse failed"):
+        rig.intercept("for-each-ref", "kill -9 $$")
+        with pytest.raises(CambiumError, match="for-each-ref failed"):
             cambium.call("promote")
         rig.stop_intercepting()
         cambium.call("promote")

@@ -17,9 +17,9 @@ def promote(cambium, arguments):
 
 def killed_at(rig, step, arguments, **settings):
     """Promote, and die just before (odd steps) or after (even) a git command. False if there are fewer steps."""
-    counter = rig.programs / "steps"
-    counter.write_text("", encoding="utf-8")
-    tick = f'echo >> "{counter}"; if [ $(wc -l < "{counter}") -eq {step} ]; then kill -9 $PPID; exit 1; fi'
+    # Commands run side by side, so each claims its number by making a file that only one can make.
+    claim = f'n=1; until (set -C; : > "{rig.programs}/step-{step}-$n") 2>/dev/null; do n=$((n + 1)); done'
+    tick = f"{claim}; if [ $n -eq {step} ]; then kill -9 $PPID; exit 1; fi"
     rig.intercept(STEPS, f'if [ -n "$DOOMED" ]; then {tick}; "$GIT" "$@"; status=$?; {tick}; exit $status; fi')
     process = in_process(promote, rig.clone, arguments, DOOMED=1, **settings)
     process.join()
