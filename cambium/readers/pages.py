@@ -27,7 +27,7 @@ _PLACEHOLDER = re.compile(
     r"[\W_]*+(?:to.?do|tbd|tba|tbc|wip|fixme|coming soon|work in progress|to be (?:written|done|determined))[\W_]*+",
     re.IGNORECASE,
 )
-_WORD = re.compile(r"[\u3040-\u9fff]{2}|[^\s\d\W]\S*")
+_WORD = re.compile(r"`[^`]*`|\[[^\[\]]*\]\S*|[\u3040-\u9fff]{2}|[^\s\d\W][^\s(]*(?:\([^()]*\))?")  # a signature is one
 _STATEMENT_WORDS = 3
 
 

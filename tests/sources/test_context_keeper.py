@@ -171,7 +171,7 @@ def test_a_linked_worktree_reads_its_own_entries_into_the_shared_store(world, cl
     assert set(by_ref(clone)) == ACTIVE
 
 
-def test_the_folder_is_found_as_context_keeper_finds_it(world, tmp_path):
+def test_the_folder_is_found_as_context_keeper_finds_it(world, tmp_path, monkeypatch):
     project = world.project("work/billing")
     (project / "api/src").mkdir(parents=True)
     (tmp_path / "named").mkdir()
@@ -187,7 +187,9 @@ def test_the_folder_is_found_as_context_keeper_finds_it(world, tmp_path):
     assert place(project, CONTEXT_KEEPER_PROJECT=tmp_path / "named") is None
     copy_context(tmp_path / "named")
     assert place(project, CONTEXT_KEEPER_PROJECT=tmp_path / "named") == str(tmp_path / "named/.context")
-    assert place(tmp_path / "named", CAMBIUM_REPO=project) == str(project / ".context")
+    for working, found in ((tmp_path / "named", project), (project / "api/src", project / "api")):
+        monkeypatch.chdir(working)
+        assert place(project) == str(found / ".context")
 
 
 def test_the_reply_lists_what_followed_its_source(clone, cambium):
