@@ -21,15 +21,16 @@ _NAMES = (
     r"|reviewers?|approvers?|tags|super[sc]edes|super[sc]eded.by|technical story"
 )
 _FACT = re.compile(rf"[-+>:|\s]*+({_NAMES})\s*+[:|：]\s*+(.*)", re.IGNORECASE)
-_FACT_HEADING = re.compile(rf"[\W\d]*+({_NAMES})(?:\s*+[:：–—-]\s*+(.*))?", re.IGNORECASE)
+_FACT_HEADING = re.compile(rf"[\W\d]*+({_NAMES})(?:(?:\s*+[:：]|\s++[–—-])\s*+(.*))?", re.IGNORECASE)
 _TABLE_RULE = re.compile(r"\s*\|[-:|\s]*")
+_EXAMPLE = re.compile(r"```|~~~|\n\n(?: {4}|\t)")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _CLAUSE = re.compile(r"[,;(\n→]|\. |~~| [-–—>]+ |\b(?:and|but|then|now|later)\b")
 _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")
 _GONE = r"[\W\d]*+(?:deprecated|super[sc]eded|obsoleted?|rejected|withdrawn|replaced(?= by))\b(?!\W*(?:in part|part))"
 _FIRST_CLAUSE = re.compile(_GONE)
 _LATER_CLAUSE = re.compile(_GONE + r"(?:\W*$|\W*(?:by|on|in|as of|since|\d))")  # not "rejected options are below"
-_FACT_CHARACTERS = 300
+_FACT_CHARACTERS = 80  # without links; more than that says something worth finding
 
 
 def says_retired(status: str) -> bool:
@@ -84,11 +85,11 @@ class _Records:
         owner, last = section.headings, _plain(section.headings[-1]) if section.headings else ""
         if named := _FACT_HEADING.fullmatch(last):
             owner, value = owner[:-1], "\n".join(filter(None, (named[2], *map(_plain, lines))))
-            found, is_all = [(named[1], value)], len(_LINK.sub(r"\1", section.text)) <= _FACT_CHARACTERS
+            found, is_all = [(named[1], value)], True
         else:
             read = list(_facts(lines))
             found = [fact for fact in read if fact]
-            is_all = bool(found) and all(read) and not re.search(r"```|~~~", section.text)
+            is_all = bool(found) and all(read)
             if _PART_OF_RECORD.fullmatch(_name(last)):
                 owner = owner[:-1]
         is_beside = owner not in self._deciding and len(self._decisions) == 1  # a title on the level of its sections
@@ -98,7 +99,8 @@ class _Records:
             (self._is_log and len(owner) <= 2) or (len(owner) > 1 and bool(_LOG.fullmatch(_name(owner[-2]))))
         )
         if owner in self._deciding or is_logged or (self._is_filed and not owner):
-            return owner, found, is_all
+            is_brief = all(len(_LINK.sub("", value)) <= _FACT_CHARACTERS for _, value in found)
+            return owner, found, is_all and is_brief and not _EXAMPLE.search(section.text)
         return (), [], False
 
 

@@ -22,7 +22,8 @@ _MYST_LABEL = re.compile(r"\([\w:.-]+\)=")
 
 def outline(lines: list[str], *, is_mdx: bool) -> Outline:
     found = Outline()
-    tokens = _parser().parse("\n".join(lines), {"is_mdx": is_mdx})
+    # Some keyboards give a no-break space after a #, since both take the same modifier key.
+    tokens = _parser().parse("\n".join(lines).replace("#\xa0", "# "), {"is_mdx": is_mdx})
     for index, token in enumerate(tokens):
         if token.map is None:
             continue

@@ -55,7 +55,7 @@ class Walk:
         for visited, folders, names in walk:
             parent = Path(visited)
             if parent == top or ".git" in (*folders, *names):  # a submodule or a clone has rules of its own
-                ignored |= self._ignored_in(parent)
+                ignored |= self._ignored_in(parent, notes)
             below = (parent / folder for folder in sorted(set(folders) - _NOT_NOTES))
             folders[:] = [folder.name for folder in below if self._enters(folder, ignored, notes)]
             for file in (parent / name for name in sorted(names)):
@@ -99,14 +99,14 @@ class Walk:
         self.excluded += matches
         return matches
 
-    def _ignored_in(self, folder: Path) -> set[Path]:
+    def _ignored_in(self, folder: Path, notes: Notes) -> set[Path]:
         """Nothing outside a repository, or in an ignored folder that was asked for by name."""
         if self._is_ignored(folder):
             return set()
         options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
         listed = Git(folder, self._timeout).attempt("ls-files", *options)
         if not listed.ok and "not a git repository" not in listed.stderr:
-            raise listed.error(f"git could not say what it ignores in {folder}: {listed.reason}")
+            notes.warn(f"Ignored files in {folder} were not left out, since git could not list them: {listed.reason}")
         return {folder / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name}
 
     def _is_ignored(self, folder: Path) -> bool:

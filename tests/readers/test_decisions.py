@@ -76,6 +76,10 @@ def test_each_record_of_a_log_has_its_own_status(record):
     assert [(part.headings[1], part.retired) for part in sections(log)] == [("Use FTP", "Superseded"), ("Use S3", "")]
 
 
+def test_a_section_that_is_only_named_like_a_fact_is_kept():
+    assert len(sections(f"{TITLE}## Owner-only access\n\nMode 600.\n\n## Status\n\n```\ndf -h\n```{DECISION}")) == 3
+
+
 def test_the_date_and_status_are_kept_beside_the_sections_but_a_reasoned_status_is_one_itself():
     [decision] = sections(TITLE + "Date: 2024-03-01\n\n## Status\n\nAccepted" + DECISION)
     assert decision.details == "Date: 2024-03-01; Status: Accepted"

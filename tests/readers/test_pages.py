@@ -73,8 +73,8 @@ def test_a_directive_never_reads_a_file(tmp_path, directive):
 
 
 def test_a_rule_written_as_a_heading_is_kept_and_an_empty_topic_is_counted():
-    text = "# Rules\n## Never force-push to main\n## `get(a, b, c)`\n## Can I skip it?\n## Style\nTabs.\n## Later\n_TODO_\n"
-    contents, page = read(text)
+    text = "# Rules\n## Never force-push to main\n## `get(a, b, c)`\n## Can I skip it?\n"
+    contents, page = read(text + "##\xa0Style\nTabs.\n## Later\n_TODO_\n")
     assert contents == ["Rules > Never force-push to main", "Rules > Style\n\nTabs."]
     assert [skipped.line for skipped in page.skipped] == [3, 4, 7]
 

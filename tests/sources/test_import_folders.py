@@ -26,6 +26,13 @@ def test_what_git_ignores_and_other_worktrees_are_left_out_unless_named(load, pr
         assert load("markdown", named)["imported"] == 1
 
 
+@pytest.mark.parametrize("folder", [".", "new", "new/docs"])
+def test_ignored_files_are_left_out_of_a_folder_that_was_never_committed(load, project, folder):
+    hidden = {"new/docs/x.local.md": "Local.", "new/docs/build/b.md": "Built.", "new/docs/only/y.local.md": "Too."}
+    write_files(project, hidden | {".gitignore": "*.local.md\nbuild/", "new/docs/a.md": HELM})
+    assert (load("markdown", folder)["skipped"], contents(project)) == (3, [HELM])
+
+
 def test_a_linked_folder_is_followed_inside_the_project_and_named_otherwise(load, project, tmp_path):
     write_files(project, {"docs/a.md": "A.", "pkg/docs/b.rst": "B.", "mine/c.md": "C.", ".gitignore": "mine/"})
     write_files(tmp_path, {"elsewhere/d.md": "D."})
