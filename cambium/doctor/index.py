@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from cambium.base.text import counted
 from cambium.doctor.finding import Finding, broken, ok, warning
 from cambium.runtime.documents import document
@@ -14,9 +12,9 @@ from cambium_index.serving.model_loader import Ready
 from cambium_index.tuning import preparation
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models import manifest, profiles
-from cambium_models.profiles import NO_MODEL, Model, ModelError, Profile
-from cambium_models.running.encoder import Encoder, is_prepared
+from cambium_models import profiles
+from cambium_models.profiles import NO_MODEL, ModelError, Profile
+from cambium_models.running.encoder import Encoder, is_damaged, is_prepared
 
 _REINDEX = "Run `cambium reindex`."
 
@@ -39,7 +37,7 @@ def check(space: Workspace) -> Iterator[Finding]:
 def _check_model(name: str, cache: Path) -> tuple[Finding, Ready | None]:
     try:
         profile = profiles.resolve(name)
-        if damaged := [model.name for model in profile.models if _is_damaged(model, cache)]:
+        if damaged := [model.name for model in profile.models if is_damaged(model, cache)]:
             return broken("model", f"The compiled files of {' and '.join(damaged)} are damaged.", _REINDEX), None
         calibration = preparation.base_calibration(profile, cache)
         if not (calibration and is_prepared(profile, cache)):
@@ -53,22 +51,6 @@ def _check_model(name: str, cache: Path) -> tuple[Finding, Ready | None]:
     else:
         finding = ok("model", f"{name} is compiled and calibrated, and gives the vectors that it should.")
     return finding, Ready(encoder, calibration)
-
-
-def _is_damaged(model: Model, cache: Path) -> bool:
-    """Tried apart from the encoder, which would throw a damaged model away."""
-    folder = model.folder_in(cache)
-    found = manifest.read(folder)
-    if found is None:
-        return (folder / manifest.FILE_NAME).exists()
-    from cambium_models.running.runtime import CompiledModel
-
-    try:
-        return (
-            found.runtime == "onnx" and not CompiledModel(folder).embed(manifest.PROBE) @ np.array(found.probe) > 0.995
-        )
-    except Exception:  # the runtime's errors share no base class
-        return True
 
 
 def _unprepared(profile: Profile, cache: Path) -> Finding:
