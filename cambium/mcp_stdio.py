@@ -6,13 +6,17 @@ import os
 import signal
 import sys
 import threading
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import anyio.to_thread
 from mcp.server.stdio import stdio_server
 
 from cambium.base import process
-from cambium.servers.mcp_server import LazySession, build_server, without_lone_surrogates
+from cambium.servers.mcp_server import LazySession, Work, build_server, without_lone_surrogates
+
+if TYPE_CHECKING:
+    from cambium.servers.lending.lender import Lender
 
 _HANDSHAKE_SECONDS = 0.5  # the longest that warming up waits for a client's second message
 
@@ -31,13 +35,40 @@ class _Requests(io.TextIOWrapper):
         return without_lone_surrogates(line.encode()).decode()
 
 
-async def _serve(session: LazySession) -> None:
-    server = build_server(session)
+class _Lending:
+    """The socket for commands and hooks, opened off the handshake's path."""
+
+    def __init__(self, session: LazySession) -> None:
+        self._session = session
+        self._lender: Lender | None = None
+
+    def start(self) -> None:
+        session = self._session()
+        from cambium.cli.lent import do
+        from cambium.servers.lending.lender import Lender
+
+        self._lender = Lender(session, do)
+        self._lender.follow()
+
+    def around_call(self, name: str, agent: str, work: Work) -> dict[str, Any]:
+        reply = work()
+        if self._lender:
+            self._lender.follow()
+        return reply
+
+    def close(self) -> None:
+        if self._lender:
+            self._lender.close()
+
+
+async def _serve(session: LazySession, lending: _Lending) -> None:
+    server = build_server(session, observe=lending.around_call)
     requests = _Requests()
 
     def warm_up() -> None:
         requests.handshake_over.wait(_HANDSHAKE_SECONDS)
         session.warm_up()
+        lending.start()
 
     async with (
         stdio_server(stdin=anyio.wrap_file(requests)) as (incoming, outgoing),
@@ -58,11 +89,13 @@ def main() -> None:
         print("Waiting for an MCP client on standard input. For commands, run `cambium --help`.", file=sys.stderr)
     process.tune()
     session = LazySession()
+    lending = _Lending(session)
     try:
-        anyio.run(_serve, session)
+        anyio.run(_serve, session, lending)
     except* BrokenPipeError:
         pass  # the client has gone
     os.dup2(2, 1)  # the SDK has pointed standard output at the client again
+    lending.close()
     session.close()
     from cambium.stores.syncing import before_exit  # late, to keep it off the handshake's path
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, NotRequired, Union, get_args, get_origin, get_t
 import typer.main
 from pydantic import BaseModel
 
-from cambium.cli.app import app
+from cambium.cli.commands import app
 from cambium.config.settings import Settings
 from cambium.servers.http.settings import HttpSettings
 from cambium.tools import TOOLS

@@ -1,46 +1,27 @@
-"""The `cambium` command."""
+"""The `cambium` command. Hooks and recalls that a server can answer never load the tools, so keep this file light."""
 
 import io
 import sys
-from typing import Annotated
-
-import typer
 
 from cambium.base import process
-from cambium.cli import agents, checkup, maintenance, preparing, quality, review, serving
-from cambium.cli.tool_commands import add_tool_commands
-from cambium.version import __version__
-
-app = typer.Typer(
-    name="cambium",
-    help="Knowledge recall for coding agents and KB bots.",
-    epilog="Exit codes: 0 done, 1 failed or refused, 2 bad usage, 3 no confident match.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-add_tool_commands(app)
-for module in (agents, serving, review, preparing, maintenance, checkup, quality):
-    app.add_typer(module.commands)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"cambium {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Holds the options that come before a subcommand."""
 
 
 def main() -> None:
     process.tune()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # in an ASCII locale, escape rather than crash
+    if sys.argv[1:2] in (["recall"], ["hook"]):
+        from cambium.cli.shortcuts import exit_if_done
+
+        exit_if_done(sys.argv[1], sys.argv[2:])
+    from cambium.cli.commands import app
+
     app(prog_name="cambium")
+
+
+def __getattr__(name: str) -> object:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cambium.cli.commands import app
+
+    return app

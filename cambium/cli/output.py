@@ -28,15 +28,19 @@ _NARROWEST_TEXT = 20
 
 def finish(reply: Mapping[str, Any], as_json: bool, code: int | None = None) -> NoReturn:
     """Print a reply and exit."""
-    if as_json:
-        _write(json.dumps(reply, indent=2) + "\n")
-    elif "error" in reply:
-        _notify(f"Error: {reply['error']}", "red")
-    else:
-        _print_readable(reply)
-        for line in reply.get("warnings", ()):
-            _notify(f"Warning: {line}", "yellow")
+    show(reply, as_json, console(), console(stderr=True))
     raise typer.Exit(exit_code(reply) if code is None else code)
+
+
+def show(reply: Mapping[str, Any], as_json: bool, out: Console, err: Console) -> None:
+    if as_json:
+        _write(out, json.dumps(reply, indent=2) + "\n")
+    elif "error" in reply:
+        _notify(err, f"Error: {reply['error']}", "red")
+    else:
+        _print_readable(reply, out, err)
+        for line in reply.get("warnings", ()):
+            _notify(err, f"Warning: {line}", "yellow")
 
 
 def exit_code(reply: Mapping[str, Any]) -> int:
@@ -73,17 +77,16 @@ def progress_bar() -> Iterator[Progress]:
             bar.stop()
 
 
-def _print_readable(reply: Mapping[str, Any]) -> None:
+def _print_readable(reply: Mapping[str, Any], out: Console, err: Console) -> None:
     if "markdown" in reply:  # alone on standard output, so that it can be sent to a file
-        _write(printable(reply["markdown"]))
+        _write(out, printable(reply["markdown"]))
         if reply["published"] or reply.get("pr_url"):
-            _notify("Published." if reply["published"] else f"Proposed in {reply['pr_url']}")
+            _notify(err, "Published." if reply["published"] else f"Proposed in {reply['pr_url']}")
         return
-    out = console()
-    width = out.width if sys.stdout.isatty() else None
+    width = out.width if out.file.isatty() else None
     with out.capture() as captured:
         out.print(Text("\n").join(_wrapped(reply_lines(reply, width), out, width)), soft_wrap=True)
-    _write(captured.get())
+    _write(out, captured.get())
 
 
 def _wrapped(lines: Iterable[Line], out: Console, width: int | None) -> Iterator[Text]:
@@ -96,13 +99,13 @@ def _wrapped(lines: Iterable[Line], out: Console, width: int | None) -> Iterator
             yield line
 
 
-def _write(text: str) -> None:
+def _write(out: Console, text: str) -> None:
     try:
-        print(text, end="", flush=True)
+        print(text, end="", file=out.file, flush=True)
     except BrokenPipeError:
         # The reader has seen enough, which is no failure. Python flushes once more at exit, so that must succeed.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _notify(message: str, style: str = "") -> None:
-    console(stderr=True).print(plain(message, style), soft_wrap=True)
+def _notify(err: Console, message: str, style: str = "") -> None:
+    err.print(plain(message, style), soft_wrap=True)

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -32,6 +33,24 @@ def add_tool_commands(app: typer.Typer) -> None:
     for tool in TOOLS.values():
         name = tool.name.replace("_", "-")
         app.command(name, cls=_ToolCommand, help=tool.description, rich_help_panel="Tools")(_command(tool))
+
+
+def parsed(name: str, words: list[str]) -> tuple[dict[str, Any], bool]:
+    """The tool's arguments, and whether --json was given. Bad usage raises, and so does a request for help."""
+    given = dict(_parser(name).make_context(name, words, help_option_names=[]).params)
+    as_json = given.pop("as_json")
+    # Typer gives a command None for a list that was left out; its context holds an empty tuple.
+    given = {key: list(value) or None if isinstance(value, tuple | list) else value for key, value in given.items()}
+    arguments = _arguments(TOOLS[name], given)
+    validated(TOOLS[name], arguments)
+    return arguments, as_json
+
+
+@cache
+def _parser(name: str) -> Any:
+    alone = typer.Typer(add_completion=False)
+    alone.command(cls=_ToolCommand)(_command(TOOLS[name]))
+    return typer.main.get_command(alone)
 
 
 def _command(tool: Tool) -> Callable[..., None]:

@@ -23,18 +23,20 @@ class Configuration:
     clone: Clone | None
     sources: dict[str, str]  # for each setting that was given: "env" or "config_file"
     ignored: list[str] = field(default_factory=list)  # keys in the file that are no setting
+    as_given: dict[str, Any] = field(default_factory=dict)  # before paths were made absolute
 
 
-def load(environment: Mapping[str, str], folder: Path | None = None) -> Configuration:
-    """The settings in force. `folder` names the project, unless the environment does."""
+def load(environment: Mapping[str, str], folder: Path | None = None, cwd: Path | None = None) -> Configuration:
+    """The settings in force. `folder` names the project, unless the environment does. `cwd` is another process's."""
     from_environment = settings_from(environment)
     saved = _read(from_environment.config_file)
-    clone, named_by_file = _project_clone(from_environment, saved, folder)
+    clone, named_by_file = _project_clone(from_environment, saved, folder, cwd)
     written = _by_name(saved) | _by_name(_section(saved, clone) if clone else {})
     ignored = [name for name in written if name not in NAMES or name == _CONFIG_FILE]
     from_file = given(written | {_CONFIG_FILE: None, _REPO: named_by_file})
     sources = dict.fromkeys(from_file, "config_file") | dict.fromkeys(given(environment), "env")
-    return Configuration(settings_from(from_file | given(environment)), clone, sources, ignored)
+    values = from_file | given(environment)
+    return Configuration(settings_from(values), clone, sources, ignored, values)
 
 
 def save(path: Path, clone: Clone, values: dict[str, str]) -> None:
@@ -60,13 +62,13 @@ def save(path: Path, clone: Clone, values: dict[str, str]) -> None:
 
 
 def _project_clone(
-    environment: Settings, saved: dict[str, Any], folder: Path | None
+    environment: Settings, saved: dict[str, Any], folder: Path | None, cwd: Path | None
 ) -> tuple[Clone | None, Path | None]:
     """The project, and the file's CAMBIUM_REPO if that is what chose it."""
     timeout = environment.git_timeout
     if named := environment.repo or folder:
         return find_clone(named, timeout), None
-    around = find_clone(Path.cwd(), timeout)
+    around = find_clone(cwd or Path.cwd(), timeout)
     fallback = settings_from({_REPO: _by_name(saved).get(_REPO)}).repo
     # A project that `setup` wrote down must not draw other projects' notes to it.
     written_by_setup = any(section.get(_REPO) == str(fallback) for section in saved.get(_SECTIONS, {}).values())

@@ -1,0 +1,47 @@
+"""What a server does for a command or a hook that borrows it."""
+
+import io
+import time
+from typing import Any
+
+from cambium.runtime.call import Call
+from cambium.tools import run
+
+_USUAL_COLUMNS = 80
+_FETCH_SECONDS = 2.0
+
+
+class _Stream(io.StringIO):
+    """Stands for one of the borrower's."""
+
+    def __init__(self, is_terminal: bool) -> None:
+        super().__init__()
+        self._is_terminal = is_terminal
+
+    def isatty(self) -> bool:
+        return self._is_terminal
+
+
+def do(call: Call, job: dict[str, Any], environment: dict[str, str]) -> object:
+    """None leaves the job to the borrower."""
+    return _recall(call, job, environment)
+
+
+def _recall(call: Call, job: dict[str, Any], environment: dict[str, str]) -> dict[str, object] | None:
+    # Late: most servers never print for a terminal.
+    from rich.console import Console
+
+    from cambium.cli import output, tool_commands
+
+    try:
+        arguments, as_json = tool_commands.parsed("recall", job["words"])
+    except Exception:
+        return None  # the command itself gives help, and says what is wrong with its usage
+    if call.space.settings.sync_seconds:  # a command, unlike a server, waits a little for a fetch that is due
+        for fetch in call.space.syncer.start_due():
+            fetch.join(max(0.0, fetch.began + _FETCH_SECONDS - time.monotonic()))
+    reply = run(call.session, "recall", arguments, agent=call.agent)
+    streams = [_Stream(is_terminal) for is_terminal in job["terminals"]]
+    environment = environment | {"COLUMNS": str(job["columns"] or _USUAL_COLUMNS)}
+    output.show(reply, as_json, *(Console(file=stream, highlight=False, _environ=environment) for stream in streams))
+    return {"out": streams[0].getvalue(), "err": streams[1].getvalue(), "code": output.exit_code(reply)}

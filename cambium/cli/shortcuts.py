@@ -1,0 +1,39 @@
+"""`cambium recall` and `cambium hook`, without loading the tools. What is not done here takes the usual way."""
+
+import os
+import sys
+from contextlib import suppress
+
+from cambium.servers.lending.borrowing import borrow
+
+_RECALL_SECONDS = 30.0
+
+
+def exit_if_done(command: str, words: list[str]) -> None:
+    if command == "recall":
+        _recall(words)
+
+
+def _recall(words: list[str]) -> None:
+    if sys.stdout is None or sys.stderr is None:
+        return
+    terminals = [sys.stdout.isatty(), sys.stderr.isatty()]
+    printed = borrow({"job": "recall", "words": words, "terminals": terminals, "columns": _columns()}, _RECALL_SECONDS)
+    if printed is None:
+        return
+    for stream, text in ((sys.stdout, printed["out"]), (sys.stderr, printed["err"])):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except BrokenPipeError:  # the reader has seen enough, and Python flushes once more at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(printed["code"])
+
+
+def _columns() -> int:
+    """The width that rich would find in this process."""
+    if (columns := os.environ.get("COLUMNS", "")).isdigit():
+        return int(columns)
+    for stream in (0, 1, 2):
+        with suppress(OSError):
+            return os.get_terminal_size(stream).columns
+    return 0
