@@ -1,0 +1,1 @@
+"""The repository as a source: its docs and history at HEAD, and the files that notes are anchored to."""

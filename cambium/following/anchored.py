@@ -1,0 +1,161 @@
+"""Anchored notes, as one worktree sees them."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cambium.base.errors import CambiumError
+from cambium.following import anchors, drift
+from cambium.following.anchors import Anchor
+from cambium.following.checkout import Checkout
+from cambium.following.drift import Fate
+from cambium.following.places import digest
+from cambium.following.selecting import Selection
+from cambium.notes.items import Held, Item
+from cambium.notes.snapshot import Warn
+from cambium.stores.catalog import Catalog
+
+_log = logging.getLogger(__name__)
+
+
+class Anchored:
+    def __init__(self, checkout: Checkout | None, project: str) -> None:
+        self._checkout = checkout
+        self._root = checkout.clone.worktree if checkout else None
+        self._project = project
+        self._notes = Selection("files")
+        self._anchors: tuple[object, list[Anchor], str] = None, [], ""
+
+    def path(self, given: str) -> str:
+        return anchors.in_repository(given, self._root)
+
+    def fields(self, given: Iterable[str], warn: Warn) -> dict[str, Any]:
+        """What anchors an item to these paths, as they are now."""
+        paths = list(dict.fromkeys(self.path(path) for path in given if path.strip()))
+        if len(paths) > anchors.MOST_FILES:
+            raise CambiumError(f"There are {len(paths):,} files; the limit is {anchors.MOST_FILES}. Name their folder.")
+        if "" in paths:
+            raise CambiumError("The whole repository cannot be one of a note's files. Name a file or a folder in it.")
+        taken = self._taken(paths)
+        for anchor in taken if self._checkout else ():
+            if not anchor.existed:
+                warn(f"{anchor.path} is missing or ignored by git, so a change to it will not be noticed.")
+        return anchors.fields(taken)
+
+    def renewed(self, catalog: Catalog, held: Held) -> dict[str, Any]:
+        """The fields that anchor a note afresh, once it has been checked against its files."""
+        if not (anchors.files_of(held.item) and self._is_ours(held)):
+            return {}
+        return anchors.fields(self._taken(self.files_now(catalog, held)))
+
+    def notes_at(self, catalog: Catalog, path: str) -> list[Held]:
+        """The active notes on a path, under a present or former name, then those on folders above it or files in it."""
+        found = []
+        fates = self._fates(catalog)
+        for held in self._active(catalog):
+            names = {name for one in anchors.anchors_of(held.item) for name in (one.path, _fate(fates, one).path)}
+            if any(anchors.overlap(name, path) for name in names):
+                found.append((path not in names, -held.item.trust.recalls, held.item.id, held))
+        return [entry[-1] for entry in sorted(found)]
+
+    def paths(self, catalog: Catalog) -> set[str]:
+        """All that notes are anchored to, under present and former names."""
+        fates = self._fates(catalog)
+        return {name for one in self._all(catalog)[0] for name in (one.path, _fate(fates, one).path)}
+
+    def files_now(self, catalog: Catalog, held: Held) -> list[str]:
+        return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
+
+    def why_stale(self, catalog: Catalog, held: Held) -> str:
+        """Empty unless one of the note's files was deleted or largely rewritten."""
+        fates = self._fates_of(catalog, held)
+        return " ".join(fate.reason for one, fate in fates if fate.reason and not self._holds_uncommitted(one, fate))
+
+    def stale(self, catalog: Catalog) -> dict[str, str]:
+        """The reasons, by id."""
+        return {held.item.id: reason for held in self._active(catalog) if (reason := self.why_stale(catalog, held))}
+
+    def _fates_of(self, catalog: Catalog, held: Held) -> list[tuple[Anchor, Fate]]:
+        own = anchors.anchors_of(held.item)
+        fates = self._fates(catalog) if own and self._is_ours(held) else {}
+        return [(anchor, _fate(fates, anchor)) for anchor in own]
+
+    def _is_ours(self, held: Held) -> bool:
+        """The paths of another project's note mean nothing here."""
+        return self._checkout is not None and (held.scope != "org" or held.item.project == self._project)
+
+    def _active(self, catalog: Catalog) -> list[Held]:
+        served = (catalog.get(item_id) for item_id in {item.id for _, item in self._notes.of(catalog)})
+        return [held for held in served if held and held.item.active and self._is_ours(held)]
+
+    def _all(self, catalog: Catalog) -> tuple[list[Anchor], str]:
+        """Every anchor, and a digest of them."""
+        known = self._anchors
+        if (notes := self._notes.of(catalog)) is not known[0]:
+            items: list[Item] = [held.item for held in notes if held.item.active and self._is_ours(held)]
+            found = {drift.key(anchor): anchor for item in items for anchor in anchors.anchors_of(item)}
+            known = self._anchors = notes, list(found.values()), digest(*sorted(found))
+        return known[1:]
+
+    def _fates(self, catalog: Catalog) -> Mapping[str, list[str]]:
+        found, version = self._all(catalog)
+        checkout = self._checkout
+        try:
+            if not (checkout and found and (head := checkout.head.commit())):
+                return {}
+            snapshot = checkout.derived(
+                "anchors",
+                "",
+                head + version,
+                lambda draft: drift.update(draft.other_keys, checkout.repository(), head, found),
+            )
+        except (CambiumError, OSError) as error:  # the notes are still worth serving
+            _log.warning("Anchored files could not be checked: %s", error)
+            return {}
+        fates: Mapping[str, list[str]] = snapshot.other_keys["fates"]
+        return fates
+
+    def _holds_uncommitted(self, anchor: Anchor, fate: Fate) -> bool:
+        """A note is often written before the work that it describes is committed."""
+        data = self._on_disk(fate.path)
+        return data is not None and not anchors.is_rewritten(anchor.lines, data)
+
+    def _taken(self, paths: list[str]) -> list[Anchor]:
+        if not (self._checkout and paths):
+            return [Anchor(path, existed=False) for path in paths]
+        repository = self._checkout.repository()
+        committed = repository.files(self._checkout.head.commit(), *paths)
+        blobs = {path: committed[path] for path in paths if path in committed}
+        # Even hashes of an ignored file's lines must not be shared.
+        visible = repository.unignored(paths)
+        on_disk = {path: self._on_disk(path) for path in paths if any(anchors.overlap(path, one) for one in visible)}
+        data = dict(repository.read(repository.sizes(blob for path, blob in blobs.items() if not on_disk.get(path))))
+        return [
+            Anchor(
+                path,
+                blobs.get(path, "")[:12],
+                anchors.sample(on_disk.get(path) or data.get(blobs.get(path, ""), b"")),
+                path in blobs or on_disk.get(path) is not None,
+            )
+            for path in paths
+        ]
+
+    def _on_disk(self, path: str) -> bytes | None:
+        """Empty for a folder or a link, and None if there is nothing of that name in the worktree."""
+        if self._root is None:
+            return None
+        file = self._root / path
+        try:
+            if not (os.path.lexists(file) and file.parent.resolve().is_relative_to(self._root)):
+                return None
+            if file.is_symlink() or not file.is_file():
+                return b""
+            with file.open("rb") as opened:
+                return opened.read(anchors.SAMPLED_BYTES)
+        except (OSError, ValueError):
+            return None
+
+
+def _fate(fates: Mapping[str, list[str]], anchor: Anchor) -> Fate:
+    return Fate(*fates.get(drift.key(anchor), [anchor.path]))

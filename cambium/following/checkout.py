@@ -1,0 +1,50 @@
+"""One worktree, and the disposable caches of what is worked out from it."""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from cambium.base.git_command import Git
+from cambium.config.home import Clone, Home
+from cambium.following.head import Head
+from cambium.following.places import digest
+from cambium.following.repository import Repository
+from cambium.notes.snapshot import Draft, Snapshot
+from cambium.stores.derived import DerivedStore
+
+
+class Checkout:
+    def __init__(self, clone: Clone, home: Home, git_timeout: float) -> None:
+        self.clone = clone
+        self.git = Git(clone.worktree, git_timeout)
+        self.head = Head(clone, self.git)
+        self._home = home
+        self._stores: dict[str, DerivedStore] = {}
+
+    def repository(self) -> Repository:
+        return Repository(self.clone, self.git)
+
+    def derived(self, name: str, basis: str, state: str, derive: Callable[[Draft], object]) -> Snapshot:
+        """`derive` runs when `state` changes. It builds on its last result, unless `basis` has changed too."""
+        basis = digest(_code(), basis)
+
+        def run(draft: Draft) -> None:
+            if draft.other_keys.get("basis") != basis:
+                for item_id in draft.base.items:
+                    draft.remove(item_id)
+                draft.other_keys.clear()
+                draft.other_keys["basis"] = basis
+            derive(draft)
+
+        if name not in self._stores:  # worktrees share one .cambium/
+            self._stores.setdefault(name, DerivedStore(self._home, f"{name}-{digest(str(self.clone.worktree))}"))
+        return self._stores[name].at(digest(basis, state), run)
+
+
+@cache
+def _code() -> str:
+    """What another version of these modules has cached may not be what this one would find."""
+    package = Path(__file__).parent.parent
+    modules = sorted([*package.glob("following/*.py"), *package.glob("readers/*.py")])
+    return str(zlib.crc32(b"".join(module.read_bytes() for module in modules)))

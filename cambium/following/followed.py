@@ -1,0 +1,188 @@
+"""The docs and history that cambium.toml names, kept at the worktree's HEAD."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cambium.base.errors import CambiumError
+from cambium.base.text import counted
+from cambium.config.settings import Settings
+from cambium.following import history, lineage, overlay, sections, sources_file
+from cambium.following.checkout import Checkout
+from cambium.following.forges import Forge, forge_of
+from cambium.following.head import contents
+from cambium.following.overlay import Finder
+from cambium.following.places import digest
+from cambium.following.selecting import Selection
+from cambium.following.sources_file import FILE_NAME, Sources
+from cambium.notes.items import Held, Item
+from cambium.notes.snapshot import Draft, Snapshot
+from cambium.stores.catalog import Catalog
+
+_ID = re.compile(r"[cd]-[0-9a-f]{12}")
+_MOST_FAULTS = 3
+_SHALLOW = "This clone is shallow, so older commits are not searched. `git fetch --unshallow` brings them."
+
+
+def has_followed_form(item_id: str) -> bool:
+    return _ID.fullmatch(item_id) is not None
+
+
+def is_followed(item: Item) -> bool:
+    """Whether it is a section or a commit, which no store holds."""
+    return has_followed_form(item.id) and item.source.get("system") in (sections.SYSTEM, history.SYSTEM)
+
+
+@dataclass(frozen=True)
+class View:
+    """What is followed at one moment."""
+
+    version: str = ""  # empty if there is no cambium.toml
+    commit: str = ""
+    sources: Sources = field(default_factory=Sources)
+    remote_url: str = ""
+    is_shallow: bool = False
+    warnings: tuple[str, ...] = ()
+    docs: Snapshot = field(default_factory=Snapshot)
+    history: Snapshot = field(default_factory=Snapshot)
+    overlay: Snapshot = field(default_factory=Snapshot)
+
+    @cached_property
+    def finder(self) -> Finder:
+        return Finder(self.docs)
+
+    def original(self, item_id: str) -> Item | None:
+        """As git has it, with nothing attached."""
+        return self.history.items.get(item_id) if item_id.startswith("c-") else self.finder.by_id(item_id)
+
+    def get(self, item_id: str) -> Item | None:
+        """With its citation, which is added last because it changes at every commit."""
+        if (item := self.original(item_id)) is None:
+            return None
+        item = self.overlay.items.get(item.id, item)
+        source = {**item.source, "commit": item.source.get("commit", self.commit)}
+        if self._forge:
+            source["url"] = self._forge.link(source["commit"], source.get("path", ""), source.get("line", 1))
+        return item.changed(source=source)
+
+    @cached_property
+    def _forge(self) -> Forge | None:
+        return forge_of(self.remote_url)
+
+
+_NOTHING = View()
+
+
+class Followed:
+    def __init__(self, checkout: Checkout | None, settings: Settings, project: str) -> None:
+        self._checkout = checkout
+        self._settings = settings
+        self._project = project
+        self._attachments = Selection("attached_to")
+        self._imports = Selection("tracking")
+        self._derived: tuple[object, View] = None, View()
+        self._overlaid: tuple[tuple[object, ...], View] = (), View()
+
+    def view(self, stored: Catalog) -> View:
+        """It never fails: whatever is wrong is among its warnings."""
+        try:
+            view = self._from_git(self._checkout) if self._checkout else _NOTHING
+            return self._with_overlay(self._checkout, view, stored) if self._checkout and view.commit else view
+        except (CambiumError, OSError) as error:
+            return replace(self._overlaid[1], warnings=(f"Followed docs and history may be out of date. {error}",))
+
+    def _from_git(self, checkout: Checkout) -> View:
+        clone = checkout.clone
+        is_bare = clone.worktree == clone.git_dir
+        written = contents(f"{clone.worktree}/{FILE_NAME}")
+        if not (written or is_bare):
+            return _NOTHING
+        state = checkout.head.commit(), written, _stamp(f"{clone.git_dir}/config"), _stamp(f"{clone.git_dir}/shallow")
+        known = self._derived
+        if state != known[0]:
+            known = self._derived = state, self._derive(checkout, state[0], written, digest(repr(state)))
+        return known[1]
+
+    def _derive(self, checkout: Checkout, head: str, written: bytes, version: str) -> View:
+        most, project, repository = self._settings.history_commits, self._project, checkout.repository()
+
+        def read_sources(draft: Draft) -> None:
+            sources, fault = _sources(written, checkout, head)
+            url = re.sub(r"(?<=://)[^/]*@", "", repository.remote_url(self._settings.remote))
+            draft.other_keys.update(sources=[sources.docs, sources.exclude, sources.history], fault=fault, url=url)
+
+        kept = checkout.derived("sources", self._settings.remote, version, read_sources).other_keys
+        docs, exclude, has_history = kept["sources"]
+        sources = Sources(tuple(docs), tuple(exclude), has_history)
+        is_shallow = bool(repository.boundary)
+        patterns, state = repr((sources.docs, sources.exclude)), repr((head, is_shallow))
+
+        def read_pages(draft: Draft) -> None:
+            steps = checkout.derived(
+                "lineage", patterns, state, lambda own: lineage.update(own.other_keys, repository, sources, head)
+            )
+            blobs = {path: blob for path, blob in repository.files(head).items() if blob and sources.follows(path)}
+            sections.derive(draft, repository, blobs, lineage.replayed(steps.other_keys), project)
+
+        def read_commits(draft: Draft) -> None:
+            history.derive(draft, repository, head, most, project)
+
+        view = View(version, head, sources, kept["url"], is_shallow)
+        if head and docs:
+            view = replace(view, docs=checkout.derived("docs", project, patterns + state, read_pages))
+        if head and has_history:
+            depth = repr((head, most, sorted(repository.boundary)))
+            view = replace(view, history=checkout.derived("history", f"{project} {is_shallow}", depth, read_commits))
+        return replace(view, warnings=tuple(filter(None, (kept["fault"], *_faults(view)))))
+
+    def _with_overlay(self, checkout: Checkout, view: View, stored: Catalog) -> View:
+        attachments, imports = self._attachments.of(stored), self._imports.of(stored)
+        parts, known = (view, attachments, imports), self._overlaid
+        if list(map(id, parts)) != list(map(id, known[0])):
+            if attachments or imports:
+                state = digest(view.version, *(_fingerprint(held) for held in (*attachments, *imports)))
+                docs, commits = view.docs, view.history
+                laid = checkout.derived(
+                    "overlay", "", state, lambda draft: overlay.derive(draft, docs, commits, attachments, imports)
+                )
+                view = replace(view, overlay=laid)
+            known = self._overlaid = parts, view
+        return known[1]
+
+
+def _sources(written: bytes, checkout: Checkout, head: str) -> tuple[Sources, str]:
+    """Those of the file in the worktree, or failing that the committed one's; and what is wrong with it."""
+    fault = ""
+    if written:
+        try:
+            return sources_file.parse(written), ""
+        except CambiumError as error:
+            fault = str(error)
+    repository = checkout.repository()
+    for _, data in repository.read(repository.sizes(repository.files(head, FILE_NAME).values())):
+        try:
+            return sources_file.parse(data), fault and f"{fault} The committed version is followed until it is mended."
+        except CambiumError as error:
+            fault = fault or str(error)
+    return Sources(), fault and f"{fault} No docs or history are followed until it is mended."
+
+
+def _faults(view: View) -> list[str]:
+    faults: list[str] = view.docs.other_keys.get("faults", [])
+    lines = [f"A page is not followed: {fault}" for fault in faults[:_MOST_FAULTS]]
+    if more := len(faults[_MOST_FAULTS:]):
+        lines.append(f"{counted(more, 'more page')} could not be read; `cambium doctor` lists them.")
+    return [*lines, _SHALLOW] if view.is_shallow and view.sources.history else lines
+
+
+def _fingerprint(held: Held) -> str:
+    return digest(held.scope, repr(held.item.model_dump(exclude={"trust"})))
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    with suppress(FileNotFoundError):
+        status = os.stat(path)  # noqa: PTH116  (a Path costs more than the call, at every recall)
+        return status.st_size, status.st_mtime_ns
+    return None

@@ -1,0 +1,125 @@
+"""What the stores add to sections and commits: attached asks and tags, and earlier imports of the same text."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from cambium.base import clock
+from cambium.base.text import distinct
+from cambium.following import places
+from cambium.following.sections import Read
+from cambium.notes.items import Held, Item
+from cambium.notes.snapshot import Draft, Snapshot
+
+COVERED = "covered"  # the status of what stands in for an imported copy, and keeps it out of the index
+_TELLING_WORDS = 5
+
+
+class Finder:
+    """Finds a section from what was once known of it. A shallow clone may know it by another id."""
+
+    def __init__(self, docs: Snapshot) -> None:
+        self._docs = docs
+
+    @cached_property
+    def pages(self) -> Mapping[str, Read]:
+        pages: Mapping[str, Read] = self._docs.other_keys.get("pages", {})
+        return pages
+
+    def by_id(self, section_id: str) -> Item | None:
+        return self._docs.items.get(section_id) or self.by_place(section_id.removeprefix("d-"))
+
+    def by_place(self, place: str) -> Item | None:
+        return self._docs.items.get(self._places.get(place, ""))
+
+    def by_text(self, digest: str) -> list[Item]:
+        return [self._docs.items[section_id] for section_id in self._texts.get(digest, ())]
+
+    def address(self, item: Item) -> dict[str, str]:
+        """All that `by_address` can use, without the text itself."""
+        rows = self.pages[path]["sections"] if (path := item.source.get("path")) else []
+        known = next(({"place": place, "text": text} for one, place, text in rows if one == item.id), {})
+        return {"id": item.id, "ref": item.source_ref, **known}
+
+    def by_address(self, address: Mapping[str, Any]) -> Item | None:
+        if found := self.by_id(str(address.get("id"))) or self.by_place(str(address.get("place"))):
+            return found
+        same = self.by_text(str(address.get("text")))
+        if len(same) == 1 and len(same[0].content.partition("\n\n")[2].split()) >= _TELLING_WORDS:
+            return same[0]
+        return None
+
+    @cached_property
+    def _places(self) -> dict[str, str]:
+        present = {place: section_id for read in self.pages.values() for section_id, place, _ in read["sections"]}
+        return {**self._docs.other_keys.get("former", {}), **present}
+
+    @cached_property
+    def _texts(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for read in self.pages.values():
+            for section_id, _, text in read["sections"]:
+                found.setdefault(text, []).append(section_id)
+        return found
+
+
+def derive(draft: Draft, docs: Snapshot, history: Snapshot, attachments: list[Held], imports: list[Held]) -> None:
+    finder = Finder(docs)
+    wanted: dict[str, Item] = {}
+    attached: dict[str, list[str]] = {}
+    for copy, section in _imported_copies(imports, finder):
+        wanted[copy.id] = Item(id=copy.id, content="", status=COVERED)
+        if section and copy.asks:
+            section = wanted.get(section.id, section)
+            wanted[section.id] = section.changed(asks=distinct([*section.asks, *copy.asks]))
+    for _, stub in sorted(attachments, key=lambda held: clock.seconds(held.item.updated_at)):
+        address = (stub.model_extra or {}).get("attached_to")
+        if isinstance(address, dict) and (
+            target := history.items.get(str(address.get("id"))) or finder.by_address(address)
+        ):
+            wanted[target.id] = with_attachment(wanted.get(target.id, target), stub)
+            attached.setdefault(target.id, []).append(stub.id)
+    for item_id in draft.base.items.keys() - wanted.keys():
+        draft.remove(item_id)
+    for item in wanted.values():
+        draft.put(item)
+    draft.other_keys["attached"] = attached
+
+
+def with_attachment(item: Item, stub: Item) -> Item:
+    added = {"asks": distinct([*item.asks, *stub.asks]), "tags": distinct([*item.tags, *stub.tags])}
+    generated = (stub.model_extra or {}).get("generated_asks")
+    return item.changed(**{name: value for name, value in (added | {"generated_asks": generated}).items() if value})
+
+
+def _imported_copies(imports: list[Held], finder: Finder) -> Iterable[tuple[Item, Item | None]]:
+    """Each with its section, if that is still there. A copy that someone has reworded is a note of its own."""
+    paths = {_import_digest(path): path for path in finder.pages} if imports else {}
+    for scope, copy in imports:
+        if not (copy.active and copy.source.get("imported")):
+            continue
+        tracking = (copy.model_extra or {}).get("tracking")
+        seen = tracking if isinstance(tracking, dict) else {}
+        path = paths.get(str(seen.get("file"))) or str(copy.source.get("path", ""))
+        headings = filter(None, copy.source_ref.partition("#")[2].split(" > "))
+        successor = finder.by_place(places.place(path, tuple(headings)))
+        is_as_read = scope != "org" and seen.get("body") == _import_digest(copy.content, copy.why, copy.valid_while)
+        if is_as_read and (successor or (path in finder.pages and not finder.pages[path]["fault"])):
+            yield copy, successor or _with_same_text(copy, finder)
+        elif section := _with_same_text(copy, finder):
+            yield copy, section
+
+
+def _with_same_text(copy: Item, finder: Finder) -> Item | None:
+    texts = copy.content.partition("\n\n")[2], copy.content, ""
+    for text in texts:
+        for section in finder.by_text(places.text_digest(text)):
+            if len(text.split()) >= _TELLING_WORDS or section.content == copy.content:
+                return section
+    return None
+
+
+def _import_digest(*parts: str) -> str:
+    """As an import stores it under `tracking`."""
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]

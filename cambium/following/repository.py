@@ -1,0 +1,158 @@
+"""What following reads from git. Nothing here uses the network, even in a partial clone."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from cambium.base.git_command import Git, GitError
+from cambium.config.home import Clone
+from cambium.following.head import contents
+
+# An older git ignores the first, and would fetch what a partial clone lacks if any transport were allowed.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none", "GIT_LITERAL_PATHSPECS": "1"}
+_AT_ONCE = 2_000  # commits, so that each process ends well within its time-out
+_BYTES_AT_ONCE = 16 * 1024 * 1024
+
+
+class Change(NamedTuple):
+    path: str
+    before: str  # a blob, or empty where there was no regular file
+    after: str
+
+
+class Commit(NamedTuple):
+    id: str
+    author: str
+    email: str
+    date: str
+    message: str
+
+
+class Repository:
+    """For one look at the clone: it remembers what kind of clone it found."""
+
+    def __init__(self, clone: Clone, git: Git) -> None:
+        self._git_dir = clone.git_dir
+        self._git = git
+
+    @cached_property
+    def boundary(self) -> set[str]:
+        """The commits whose parents a shallow clone lacks."""
+        return set(contents(f"{self._git_dir}/shallow").decode().split())
+
+    @cached_property
+    def is_partial(self) -> bool:
+        return any(self._git_dir.glob("objects/pack/*.promisor"))
+
+    def has(self, commit: str) -> bool:
+        return bool(commit) and self._git.attempt("cat-file", "-e", f"{commit}^{{tree}}", env=_OFFLINE).ok
+
+    def continues(self, head: str, earlier: str) -> bool:
+        return bool(earlier) and self._git.attempt("merge-base", "--is-ancestor", earlier, head, env=_OFFLINE).ok
+
+    def remote_url(self, remote: str) -> str:
+        return self._git.attempt("config", "--get", f"remote.{remote}.url").text
+
+    def files(self, commit: str, *paths: str) -> dict[str, str]:
+        """Blobs by path, of all files or of those named. A link, a submodule or a named folder has none."""
+        options = ("--", *paths) if paths else ("-r",)
+        rows = _text(self._run("ls-tree", "-z", "--full-tree", commit, *options)).split("\0") if commit else []
+        entries = (row.partition("\t") for row in rows if row)
+        return {path: about.split()[2] if about.startswith("100") else "" for about, _, path in entries}
+
+    def unignored(self, paths: Sequence[str]) -> list[str]:
+        """The worktree's files at or under these paths that git tracks, or would."""
+        options = "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+        return _text(self._git.attempt(*options, "--", *paths, env=_OFFLINE).stdout).split("\0")[:-1]
+
+    def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
+        """Of those that this clone has."""
+        wanted = [blob for blob in dict.fromkeys(blobs) if blob and (not self.is_partial or blob in self._present)]
+        rows = self._run("cat-file", "--batch-check", given=wanted).decode().splitlines() if wanted else []
+        return {row[0]: int(row[2]) for row in map(str.split, rows) if row[1] == "blob"}
+
+    def read(self, sizes: dict[str, int]) -> Iterator[tuple[str, bytes]]:
+        """Each blob with its bytes, in order, and a few megabytes at a time."""
+        batches: list[list[str]] = []
+        room = 0
+        for blob, size in sizes.items():
+            if room <= 0:
+                batches.append([])
+                room = _BYTES_AT_ONCE
+            batches[-1].append(blob)
+            room -= size + 1
+        for batch in batches:
+            data, end = self._run("cat-file", "--batch", given=batch), -1
+            for blob in batch:
+                start = data.index(b"\n", end + 1) + 1
+                end = start + sizes[blob]
+                yield blob, data[start:end]
+
+    def listed(self, *arguments: str) -> list[str]:
+        """What `git rev-list` gives."""
+        return self._run("rev-list", *arguments).decode().splitlines()
+
+    def commits(self, ids: Sequence[str]) -> Iterator[Commit]:
+        options = "--no-walk=unsorted", "--stdin", "-z", "--no-show-signature", "--encoding=UTF-8"
+        for batch in _batches(ids):
+            rows = _text(self._run("log", *options, "--format=%H%n%an%n%ae%n%aI%n%B", given=batch)).split("\0")
+            yield from (Commit(*row.split("\n", 4)) for row in rows if row)
+
+    def changes(self, commits: Sequence[str]) -> dict[str, list[Change]]:
+        """What each did to its parent's files. A commit is left out if the clone lacks what would tell."""
+        found: dict[str, list[Change]] = {}
+        for batch in _batches([commit for commit in commits if commit not in self.boundary]):
+            found |= _changes(self._if_present("diff-tree", "--stdin", "--root", "-r", "-z", given=batch))
+        return found
+
+    def difference(self, before: str, after: str) -> list[Change]:
+        return _changes(self._if_present("diff-tree", "-r", "-z", before, after)).get("", [])
+
+    def last_change(self, revisions: str, path: str) -> str:
+        return self._if_present("rev-list", "-1", revisions, "--", path).decode().strip()
+
+    def renames(self, commit: str) -> dict[str, str]:
+        """New paths by old. In a partial clone, perhaps only of the files that moved unchanged."""
+        options = "diff-tree", "-r", "-z", "-m", "--no-commit-id", "--name-status", "--diff-filter=R"
+        data = self._if_present(*options, "-M", commit) or self._if_present(*options, "-M100%", commit)
+        words = _text(data).split("\0")
+        return dict(zip(words[1::3], words[2::3], strict=True))
+
+    @cached_property
+    def _present(self) -> set[str]:
+        """Asking for an object that a partial clone lacks ends the whole command."""
+        options = "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"
+        return set(self._run("cat-file", *options).decode().split())
+
+    def _if_present(self, *arguments: str, given: Sequence[str] | None = None) -> bytes:
+        try:
+            return self._run(*arguments, given=given)
+        except GitError:
+            if self.is_partial:
+                return b""
+            raise
+
+    def _run(self, *arguments: str, given: Sequence[str] | None = None) -> bytes:
+        stdin = None if given is None else "".join(f"{line}\n" for line in given).encode()
+        return self._git.checked(*arguments, stdin=stdin, env=_OFFLINE).stdout
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def _batches(commits: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (commits[start : start + _AT_ONCE] for start in range(0, len(commits), _AT_ONCE))
+
+
+def _changes(data: bytes) -> dict[str, list[Change]]:
+    found: dict[str, list[Change]] = {}
+    commit, words = "", iter(_text(data).split("\0"))
+    for word in words:
+        if not word.startswith(":"):
+            commit = word
+            continue
+        old_mode, new_mode, old, new, _ = word[1:].split()
+        change = Change(next(words), old if old_mode[:3] == "100" else "", new if new_mode[:3] == "100" else "")
+        found.setdefault(commit, []).append(change)
+    return found

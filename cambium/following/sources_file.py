@@ -1,0 +1,107 @@
+"""cambium.toml, which names the sources and nothing else."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
+from cambium.readers.decoding import decoded
+from cambium.readers.pages import SUFFIXES
+
+FILE_NAME = "cambium.toml"
+_KEYS = ("docs", "exclude", "history")
+_WINDOWS_PATH = re.compile(r"\\\w|[\w*]\\\*")
+
+
+@dataclass(frozen=True)
+class Sources:
+    docs: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    history: bool = False
+
+    def follows(self, path: str) -> bool:
+        """A pattern such as `docs/` takes in pages alone. Any other kind of file must be named by its ending."""
+        return path.lower().endswith(self._endings) and self._included(path) and not self._excluded(path)
+
+    def could_be_page(self, path: str) -> bool:
+        return path.lower().endswith(self._endings)
+
+    def unused(self, pages: Iterable[str]) -> list[str]:
+        """The patterns under `docs` that take in none of these."""
+        return [line for line in self.docs if not line.startswith("!") and not any(map(_matcher([line]), pages))]
+
+    @cached_property
+    def _endings(self) -> tuple[str, ...]:
+        names = [PurePosixPath(line.lower()) for line in self.docs if not line.endswith(("/", "*"))]
+        return *SUFFIXES, *(name.suffix or name.name for name in names if name.name)
+
+    @cached_property
+    def _included(self) -> Callable[[str], bool]:
+        return _matcher(self.docs)
+
+    @cached_property
+    def _excluded(self) -> Callable[[str], bool]:
+        return _matcher(self.exclude)
+
+
+def parse(data: bytes) -> Sources:
+    """Raises CambiumError, with the key or the line."""
+    try:
+        document = tomllib.loads(decoded(data, FILE_NAME, lambda line: None))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise CambiumError(f"{FILE_NAME} is not valid TOML: {error}.") from None
+    if misplaced := [key for key in document if key in _KEYS]:
+        raise CambiumError(f"{FILE_NAME}: {misplaced[0]} must come under a line that says [sources].")
+    _refuse_unknown(document, ("sources",), "")
+    table = document.get("sources", {})
+    if not isinstance(table, dict):
+        raise CambiumError(f"{FILE_NAME}: sources must be one table, written [sources].")
+    _refuse_unknown(table, _KEYS, "sources.")
+    if not isinstance(history := table.get("history", False), bool):
+        raise CambiumError(f"{FILE_NAME}: sources.history must be true or false, without quotes.")
+    return Sources(_patterns(table, "docs"), _patterns(table, "exclude"), history)
+
+
+def _refuse_unknown(table: Mapping[str, Any], known: Sequence[str], prefix: str) -> None:
+    if unknown := [key for key in table if key not in known]:
+        near = get_close_matches(unknown[0].lower(), known, 1)
+        advice = f"Did you mean {near[0]}?" if near else f"It takes only [sources], with {', '.join(_KEYS)}."
+        raise CambiumError(f"{FILE_NAME}: {prefix}{one_line(unknown[0], 60)} is not a known key. {advice}")
+
+
+def _patterns(table: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    given = table.get(key, [])
+    lines = [given] if isinstance(given, str) else given
+    if not isinstance(lines, list) or not all(isinstance(line, str) for line in lines):
+        raise CambiumError(f'{FILE_NAME}: sources.{key} must be a list of patterns in quotes, such as ["docs/*.md"].')
+    patterns = tuple(re.sub(r"^(!?)\.(/|$)", r"\1/", line.strip()) for line in lines if line.strip())
+    for pattern in patterns:
+        if fault := _fault(pattern):
+            raise CambiumError(f"{FILE_NAME}: the pattern '{one_line(pattern, 80)}' in sources.{key} {fault}.")
+    return tuple("*" if pattern == "/" else pattern for pattern in patterns)
+
+
+def _fault(pattern: str) -> str:
+    if ".." in pattern.split("/"):
+        return "leaves the repository"
+    if _WINDOWS_PATH.search(pattern) or re.search(r"[\x00-\x1f]", pattern):
+        return "has a backslash; separate folders with /"
+    if re.search(r"\{.*,.*\}", pattern):
+        return "has braces, which git does not expand; give one pattern for each"
+    try:
+        _matcher([pattern])
+    except (ValueError, re.error):
+        return "is not one that .gitignore would take"
+    return ""
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec  # late, since an unchanged HEAD needs no patterns
+
+    return GitIgnoreSpec.from_lines(patterns).match_file
