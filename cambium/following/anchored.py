@@ -64,6 +64,12 @@ class Anchored:
         fates = self._fates(catalog)
         return {name for one in self._all(catalog)[0] for name in (one.path, _fate(fates, one).path)}
 
+    def former_names(self, catalog: Catalog, path: str) -> set[str]:
+        """The anchored paths that have since moved to this one, or to within or above it."""
+        fates = self._fates(catalog)
+        moved = ((one.path, _fate(fates, one).path) for one in self._all(catalog)[0])
+        return {then for then, now in moved if then != now and anchors.overlap(now, path)}
+
     def files_now(self, catalog: Catalog, held: Held) -> list[str]:
         return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
 

@@ -27,11 +27,11 @@ def read_only(item: Item) -> CambiumError:
     if path := item.source.get("path"):
         return CambiumError(
             f"{item.id} is a section of {path}, which is followed from git. Edit {path} at line "
-            f"{item.source['line']} and commit, or exclude the file in cambium.toml. Only its asks and tags are kept here."
+            f"{item.source['line']} and commit, or exclude the file in cambium.toml. Only asks and tags can be added."
         )
     return CambiumError(
         f"{item.id} is the message of commit {item.source_ref}, which is followed from git. "
-        "Capture a note to correct it or to build on it. Only its asks and tags are kept here."
+        "Capture a note to correct it or to build on it. Only asks and tags can be added."
     )
 
 

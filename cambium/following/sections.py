@@ -24,6 +24,7 @@ class Read(TypedDict):
     date: str
     sections: list[tuple[str, str, str]]  # id, place, and the digest of the text
     fault: str  # why it is not served
+    skipped: int
     notices: list[str]  # what was left out of it, or guessed
 
 
@@ -35,15 +36,17 @@ def derive(draft: Draft, repository: Repository, blobs: dict[str, str], lineage:
         for section_id, _, _ in before[path]["sections"]:
             draft.remove(section_id)
     for path, page in _read(repository, {path: blob for path, blob in blobs.items() if path not in pages}):
-        read = pages[path] = Read(blob=blobs[path], date=lineage.dates.get(path, ""), sections=[], fault="", notices=[])
+        date = lineage.dates.get(path, "")
+        read = pages[path] = Read(blob=blobs[path], date=date, sections=[], fault="", skipped=0, notices=[])
         if isinstance(page, str):
             read["fault"] = page
             continue
+        read["skipped"] = len(page.skipped)
         read["notices"] = page.warnings + [
             f"{path}, line {line}: {what} is left out, since {why}" for line, what, why in page.skipped
         ]
         for place, _, section in places.placed(path, page.sections):
-            item = draft.put(_item(lineage.id_at(place), path, page, section, read["date"], project))
+            item = draft.put(_item(lineage.id_at(place), path, page, section, date, project))
             read["sections"].append((item.id, place, places.text_digest(section.text)))
     pages = dict(sorted(pages.items()))
     faults = [read["fault"] for read in pages.values() if read["fault"]]

@@ -6,21 +6,31 @@ from functools import lru_cache
 
 from cambium.base import clock
 from cambium.base.text import encodable
-from cambium.notes.items import Held
+from cambium.following import anchors
+from cambium.following.followed import is_followed
+from cambium.following.generated import generated_asks
+from cambium.notes.items import Held, Item
 from cambium_index.document import Document, Filter
+
+_HISTORY, _WRITTEN = "part:history", "part:written"
+_PLAIN_FOLDERS = {"", "doc", "docs", "documentation", "src", "source", "content"}  # these say nothing of the subject
 
 
 def document(held: Held) -> Document:
     scope, item = held
-    keywords = [item.kind, *item.endorsement_notes, item.source_ref]
+    paths = _paths(item)
+    keywords = [item.kind, *item.endorsement_notes, item.source_ref, *anchors.files_of(item)]
+    labels = [*_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)]
+    labels += {f"in:{name}" for path in paths for name in (path, *anchors.folders_above(path))}
+    labels += [f"at:{path}" for path in anchors.files_of(item)]
     return Document(
         key=item.id,
         text=encodable("\n".join(part for part in (item.content, item.why, item.example, item.valid_while) if part)),
-        asks=tuple(encodable([ask for ask in item.asks if ask.strip()])),
+        asks=tuple(encodable([ask for ask in (*item.asks, *generated_asks(item)) if ask.strip()])),
         keywords=encodable(" ".join(keywords)),
-        topics=tuple(encodable(item.tags)),
-        names=(item.id, item.source_ref) if item.source_ref else (item.id,),
-        labels=tuple(_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)),
+        topics=tuple(encodable([*_folders(item), *item.tags])),
+        names=_names(item),
+        labels=tuple(encodable([*sorted(labels), _HISTORY if _is_commit(item) else _WRITTEN])),
         time=clock.seconds(item.revised_at or item.created_at),
     )
 
@@ -32,6 +42,45 @@ def wanted(tags: Iterable[str], since: float | None, **fields: str) -> Filter:
 def within(only: Filter, scopes: Iterable[str]) -> Filter:
     """The filter, narrowed to any of these scopes."""
     return replace(only, any_of=(*only.any_of, frozenset(_label("scope", scope) for scope in scopes)))
+
+
+def without_history(only: Filter) -> Filter:
+    return replace(only, labels=only.labels | {_WRITTEN})
+
+
+def path_labels(path: str, former_names: Iterable[str]) -> frozenset[str]:
+    """Of what is at or under a path, and of the notes on a folder above it."""
+    anchored = (*anchors.folders_above(path), *former_names)
+    return frozenset(encodable([f"in:{path}", *(f"at:{name}" for name in anchored)]))
+
+
+def passes(held: Held, only: Filter) -> bool:
+    found = document(held)
+    is_recent = only.since is None or found.time >= only.since
+    return is_recent and all(not choice.isdisjoint(found.labels) for choice in only.choices)
+
+
+def _is_commit(item: Item) -> bool:
+    return is_followed(item) and "path" not in item.source
+
+
+def _page(item: Item) -> str:
+    """The file that a section was read from."""
+    return path if isinstance(path := item.source.get("path"), str) else ""
+
+
+def _paths(item: Item) -> list[str]:
+    return item.source["files"] if _is_commit(item) else list(filter(None, (_page(item), *anchors.files_of(item))))
+
+
+def _folders(item: Item) -> list[str]:
+    """They tell payments/README.md from search/README.md."""
+    return [folder for folder in _page(item).split("/")[:-1] if folder.casefold() not in _PLAIN_FOLDERS]
+
+
+def _names(item: Item) -> tuple[str, ...]:
+    commit = item.source["commit"] if _is_commit(item) else ""
+    return tuple(filter(None, (item.id, item.source_ref, _page(item), commit, *(commit[:size] for size in (7, 8)))))
 
 
 def _labels(tags: Iterable[str], **fields: str) -> Iterator[str]:

@@ -1,0 +1,36 @@
+"""Commits are many and repeat the docs' words, so they are ranked apart, and get the room that is left."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cambium.following.catalog import view_of
+from cambium.stores.catalog import Catalog
+
+if TYPE_CHECKING:
+    from cambium_index.document import Filter, Hit, Ranking
+
+_MOST_COMMITS = 2  # beside docs or notes
+
+
+def ranked(catalog: Catalog, search: Callable[["Filter"], "Ranking"], only: "Filter", limit: int) -> "Ranking":
+    """Docs and notes are judged as if there were no history. A commit is judged against them too."""
+    from cambium.runtime.documents import without_history
+
+    together = search(only)
+    history = view_of(catalog).history.items
+    if not (commits := [hit for hit in together.hits if hit.key in history]):
+        return together
+    apart = search(without_history(only))
+    if not apart.hits:
+        return together
+    return replace(apart, hits=_merged(apart.hits, commits[:_MOST_COMMITS], limit))
+
+
+def _merged(written: list["Hit"], commits: list["Hit"], limit: int) -> list["Hit"]:
+    results = [hit for hit in (*written, *commits) if hit.confident]
+    leads = sorted((hit for hit in (*written, *commits) if not hit.confident), key=lambda hit: -hit.relevance)
+    hits: list[Hit] = []
+    for hit in [*results, *leads][:limit]:  # relevance never rises down the list
+        hits.append(replace(hit, relevance=min(hit.relevance, hits[-1].relevance)) if hits else hit)
+    return hits
