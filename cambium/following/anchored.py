@@ -10,6 +10,7 @@ from cambium.following import anchors, drift
 from cambium.following.anchors import Anchor
 from cambium.following.checkout import Checkout
 from cambium.following.drift import Fate
+from cambium.following.followed import is_followed
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
 from cambium.notes.items import Held, Item
@@ -74,7 +75,9 @@ class Anchored:
         return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
 
     def why_stale(self, catalog: Catalog, held: Held) -> str:
-        """Empty unless one of the note's files was deleted or largely rewritten."""
+        """Empty unless one of the note's files was deleted or largely rewritten, or it is a reverted commit."""
+        if is_followed(held.item) and (revert := held.item.source.get("reverted_by")):
+            return f"This commit was reverted in {revert[:12]}."
         fates = self._fates_of(catalog, held)
         return " ".join(fate.reason for one, fate in fates if fate.reason and not self._holds_uncommitted(one, fate))
 

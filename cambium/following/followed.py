@@ -53,6 +53,10 @@ class View:
     def finder(self) -> Finder:
         return Finder(self.docs)
 
+    @property
+    def is_on(self) -> bool:
+        return self.sources != Sources()
+
     def original(self, item_id: str) -> Item | None:
         """As git has it, with nothing attached."""
         return self.history.items.get(item_id) if item_id.startswith("c-") else self.finder.by_id(item_id)

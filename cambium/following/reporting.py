@@ -31,7 +31,7 @@ def summary(view: View) -> Summary:
 
 def advice(view: View) -> list[str]:
     """What may be a mistake, though it need not trouble every recall."""
-    if view.version and not view.commit:
+    if view.is_on and not view.commit:
         return ["Nothing is followed until the first commit."]
     return [
         f"{FILE_NAME}: the pattern '{pattern}' in sources.docs takes in no committed page."
