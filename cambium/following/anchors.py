@@ -83,7 +83,11 @@ def in_repository(given: str, root: Path | None) -> str:
         with suppress(OSError, ValueError):
             here = Path(path).absolute()
             if path.startswith(("/", "../")) or os.path.lexists(here):
-                path = (here.resolve() if here.is_dir() else here.parent.resolve() / here.name).relative_to(root).as_posix()
+                path = (
+                    (here.resolve() if here.is_dir() else here.parent.resolve() / here.name)
+                    .relative_to(root)
+                    .as_posix()
+                )
         if path.startswith("/") and not os.path.lexists(path) and os.path.lexists(root / path.lstrip("/")):
             path = path.lstrip("/")  # from the top, as in .gitignore
     path = posixpath.normpath(path)

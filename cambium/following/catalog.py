@@ -1,39 +1,53 @@
 """The stores and what is followed, seen as one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from cambium.following.followed import View, has_followed_form
 from cambium.notes.items import Held
+from cambium.notes.snapshot import Snapshot
 from cambium.stores.catalog import Catalog
 
 
-@dataclass(frozen=True)
-class FollowingCatalog(Catalog):
-    """Sections and commits are found by id, and never listed. Git is not looked at until one is asked for."""
+class _OnDemand(Sequence[Snapshot]):
+    """A call that neither searches nor names a section does not look at git."""
 
-    look: Callable[[], View] = View
-    is_searched: bool = False
+    def __init__(self, look: Callable[[], View]) -> None:
+        self._look = look
+        self.seen: View | None = None
 
-    @cached_property
+    @property
     def view(self) -> View:
-        return self.look()
+        self.seen = self.seen or self._look()
+        return self.seen
+
+    def __len__(self) -> int:
+        return 3
+
+    def __getitem__(self, index: Any) -> Any:
+        return (self.view.overlay, self.view.docs, self.view.history)[index]
+
+
+@dataclass(frozen=True)
+class _Following(Catalog):
+    followed: _OnDemand
 
     def get(self, item_id: str) -> Held | None:
-        if has_followed_form(item_id) and (item := self.view.get(item_id)):
+        """A section or a commit comes with its citation. An imported copy that is not searched is still there."""
+        if has_followed_form(item_id) and (item := self.followed.view.get(item_id)):
             return Held("team", item)
         return next(self.copies(item_id), None)
 
-    def searched(self) -> "FollowingCatalog":
-        """With all that the index should hold."""
-        view = self.view
-        return replace(self, followed=(view.overlay, view.docs, view.history), look=lambda: view, is_searched=True)
-
     @property
     def warnings(self) -> list[str]:
-        return [*super().warnings, *(self.view.warnings if self.is_searched else ())]
+        view = self.followed.seen
+        return [*Catalog(self.snapshots, self.journal).warnings, *(view.warnings if view else ())]
+
+
+def following(stored: Catalog, look: Callable[[Catalog], View]) -> Catalog:
+    return _Following(stored.snapshots, stored.journal, _OnDemand(lambda: look(stored)))
 
 
 def view_of(catalog: Catalog) -> View:
-    return catalog.view if isinstance(catalog, FollowingCatalog) else View()
+    return catalog.followed.view if isinstance(catalog, _Following) else View()

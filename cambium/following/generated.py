@@ -27,7 +27,11 @@ def text_hash(item: Item) -> str:
 
 def generated_asks(item: Item) -> list[str]:
     stored = (item.model_extra or {}).get("generated_asks")
-    if not isinstance(stored, dict) or stored.get("text") != text_hash(item) or not isinstance(stored.get("asks"), list):
+    if (
+        not isinstance(stored, dict)
+        or stored.get("text") != text_hash(item)
+        or not isinstance(stored.get("asks"), list)
+    ):
         return []
     return [ask for ask in stored["asks"] if isinstance(ask, str)]
 

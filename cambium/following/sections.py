@@ -54,9 +54,9 @@ def derive(draft: Draft, repository: Repository, blobs: dict[str, str], lineage:
 
 
 def _is_current(read: Read, path: str, blobs: dict[str, str], lineage: Lineage) -> bool:
-    return (
-        (read["blob"], read["date"], read["fault"]) == (blobs.get(path), lineage.dates.get(path, ""), "")
-    ) and all(section_id == lineage.id_at(place) for section_id, place, _ in read["sections"])
+    return ((read["blob"], read["date"], read["fault"]) == (blobs.get(path), lineage.dates.get(path, ""), "")) and all(
+        section_id == lineage.id_at(place) for section_id, place, _ in read["sections"]
+    )
 
 
 def _read(repository: Repository, blobs: dict[str, str]) -> Iterator[tuple[str, Page | str]]:
