@@ -12,12 +12,13 @@ from rich.text import Text
 
 from cambium.base import clock
 from cambium.base.text import one_line
+from cambium.following.citing import citation
 from cambium.notes.items import SCOPES
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
 _STAMP_KEY = re.compile(r"at|.*_at|last_verified|last_asked")
 _ITEM_COLUMNS = ("id", "scope", "kind", "content")
-_HIT_DETAILS = ("why", "example", "valid_while", "endorsed_as", "explanation")
+_HIT_DETAILS = ("may_be_stale", "files", "why", "example", "valid_while", "endorsed_as", "explanation")
 _SHORT_CELL = 20
 _TEXT_COLUMN = 30  # the least that a table leaves for its text
 _ROW_CHARACTERS = 300
@@ -59,6 +60,7 @@ def _recall(reply: Row, width: int | None) -> Iterator[Line]:
     for hit in reply["results"]:
         heading = _GAP.join((f"{hit['relevance']:.2f}", hit["id"], hit["scope"], hit["kind"], hit["project"]))
         yield _line(0, plain(heading, "bold green"))
+        yield from _citation(hit["source"])
         yield _line(6, plain(hit["content"]), plain(" [an excerpt]" if hit.get("truncated") else "", "dim"))
         yield from _fields({key: hit[key] for key in _HIT_DETAILS if hit.get(key)}, width, 6)
     if reply["weak_matches"]:
@@ -66,9 +68,15 @@ def _recall(reply: Row, width: int | None) -> Iterator[Line]:
     for hit in reply["weak_matches"]:
         lead = plain(f"{hit['relevance']:.2f}  {hit['id']}  ", "dim")
         yield Line(lead, plain(one_line(hit["content"], _ROW_CHARACTERS), "dim"))
-        yield from _fields({"explanation": hit.get("explanation", "")}, width, 6)
+        yield from _citation(hit.get("source", {}))
+        yield from _fields({key: hit.get(key, "") for key in ("may_be_stale", "explanation")}, width, 6)
     if "threshold" in reply:
         yield _line(0, plain(f"Threshold {reply['threshold']:.2f}, {reply['retrieval']} retrieval.", "dim"))
+
+
+def _citation(source: Row) -> Iterator[Line]:
+    """Never broken, so that a terminal can link it."""
+    return (Line(Text(" " * 6), plain(text, "cyan"), wraps=False) for text in citation(source))
 
 
 def _fields(fields: Row, width: int | None, indent: int) -> Iterator[Line]:

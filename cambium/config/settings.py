@@ -65,6 +65,9 @@ class Settings(BaseModel):
         "CAMBIUM_FALSE_ANSWER_RATE", 0.10, "Share of unanswerable queries that may get an answer", gt=0, lt=1
     )
     gap_log: bool = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
+    history_commits: int = _setting(
+        "CAMBIUM_HISTORY_COMMITS", 5_000, "How many of the newest commits are read, with `history = true`", ge=0
+    )
     cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
     config_file: UserPath = _setting(
         "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"

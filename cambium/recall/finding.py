@@ -1,12 +1,14 @@
 """One ranking across the scopes, and an honest answer when nothing fits."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import split_tags
+from cambium.following.followed import is_followed
 from cambium.notes.items import Held, Scope
-from cambium.recall import gap_log
+from cambium.recall import beside_history, by_path, gap_log
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 
@@ -39,6 +41,8 @@ class Result(TypedDict):
     valid_while: NotRequired[str]
     last_verified: NotRequired[str]
     endorsed_as: NotRequired[list[str]]
+    files: NotRequired[list[str]]
+    may_be_stale: NotRequired[str]
     truncated: NotRequired[bool]
     explanation: NotRequired[dict[str, object]]
 
@@ -48,6 +52,7 @@ class WeakMatch(TypedDict):
     scope: Scope
     relevance: float
     content: str
+    may_be_stale: NotRequired[str]
     explanation: NotRequired[dict[str, object]]
 
 
@@ -91,12 +96,13 @@ def find(
     catalog = call.read(searchable=True)
     space = call.space
     rate = false_answer_rate or space.settings.false_answer_rate
-    ranking = space.search.engine.search(
-        query, max(1, min(limit, MOST_RESULTS)), only, rate, guess=guess, explain=explain
-    )
+    limit = max(1, min(limit, MOST_RESULTS))
+    search = partial(space.search.engine.search, query, limit, false_answer_rate=rate, guess=guess, explain=explain)
+    ranking = beside_history.ranked(catalog, search, only, limit)
     call.warn(*ranking.warnings)
+    hits = by_path.named_first(space, catalog, query, only, ranking.hits)[:limit]
     # Another thread may have moved the index on since the catalog was read.
-    found = [(hit, held) for hit in ranking.hits if (held := catalog.get(hit.key)) and held.item.active]
+    found = [(hit, held) for hit in hits if (held := catalog.get(hit.key)) and held.item.active]
     if count:
         _count(call, [held for hit, held in found if hit.confident])
     results = [_result(call, catalog, hit, query) for hit, _ in found if hit.confident]
@@ -106,7 +112,7 @@ def find(
         top_relevance=_rounded(found[0][0]) if found else 0.0,
         retrieval=ranking.mode,
         results=results,
-        weak_matches=[_weak_match(hit, held) for hit, held in found if not hit.confident],
+        weak_matches=[_weak_match(call, catalog, hit, held) for hit, held in found if not hit.confident],
     )
     if not results:
         reply["guidance"] = _GUIDANCE
@@ -120,7 +126,7 @@ def find(
 def _count(call: Call, recalled: list[Held]) -> None:
     space = call.space
     mark = f"{call.agent}|{clock.today()}" if space.settings.recall_credit == "daily" else ""
-    if ids := [item.id for scope, item in recalled if scope != "org"]:
+    if ids := [item.id for scope, item in recalled if scope != "org" and not is_followed(item)]:
         try:
             space.journal.record(ids, space.project, mark)
         except (OSError, CambiumError) as error:
@@ -129,7 +135,9 @@ def _count(call: Call, recalled: list[Held]) -> None:
 
 
 def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
-    scope, item = next(catalog.copies(hit.key))  # read again, to show the recall that it just gained
+    held = catalog.get(hit.key)  # read again, to show the recall that it just gained
+    assert held is not None
+    scope, item = held
     texts = {"content": item.content, "why": item.why, "example": item.example, "valid_while": item.valid_while}
     cut = {
         name: call.space.search.engine.best_passage(text, query, item.id)
@@ -160,6 +168,10 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
         result["last_verified"] = item.last_verified
     if notes := item.endorsement_notes:
         result["endorsed_as"] = [note[:_RESULT_CHARACTERS] for note in notes]
+    if files := call.space.anchored.files_now(catalog, held):
+        result["files"] = files
+    if reason := call.space.anchored.why_stale(catalog, held):
+        result["may_be_stale"] = reason
     if cut:
         result["truncated"] = True
     if hit.explanation:
@@ -167,10 +179,12 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
     return result
 
 
-def _weak_match(hit: "Hit", held: Held) -> WeakMatch:
+def _weak_match(call: Call, catalog: Catalog, hit: "Hit", held: Held) -> WeakMatch:
     match = WeakMatch(
         id=hit.key, scope=held.scope, relevance=_rounded(hit), content=held.item.content[:_WEAK_CHARACTERS]
     )
+    if reason := call.space.anchored.why_stale(catalog, held):
+        match["may_be_stale"] = reason
     if hit.explanation:
         match["explanation"] = hit.explanation
     return match

@@ -5,6 +5,11 @@ from typing import TYPE_CHECKING
 
 from cambium.config.config_file import Configuration
 from cambium.config.home import Clone
+from cambium.following.anchored import Anchored
+from cambium.following.catalog import following
+from cambium.following.checkout import Checkout
+from cambium.following.followed import Followed
+from cambium.stores.catalog import Catalog
 from cambium.stores.scopes import Scopes
 from cambium.writing.upkeep import Upkeep
 from cambium_models.system.background import Background
@@ -18,10 +23,16 @@ class Workspace(Scopes):
         """`patience` is how many seconds a recall may wait for a model that is loading, or for a few vectors."""
         super().__init__(configuration.settings, configuration.clone, org, agent, Background())
         self.patience = patience
+        self.checkout = Checkout(self.clone, self.home, self.settings.git_timeout) if self.clone else None
+        self.followed = Followed(self.checkout, self.settings, self.project)
+        self.anchored = Anchored(self.checkout, self.project)
         self.upkeep = Upkeep(self)
         self.syncer.after_fetch = self.upkeep.after_fetch
         self._search: Search | None = None
         self._opening = threading.Lock()
+
+    def catalog(self) -> Catalog:
+        return following(super().catalog(), self.followed.view)
 
     @property
     def search(self) -> "Search":

@@ -12,7 +12,7 @@ from cambium.notes.snapshot import Draft
 from cambium.recall.similar import stored_like
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
-from cambium.tools.shapes import AskList, Proposed, TagList, proposed, shown
+from cambium.tools.shapes import AskList, PathList, Proposed, TagList, proposed, shown
 from cambium.writing import editing
 
 _MOST_SIMILAR = 3
@@ -53,6 +53,7 @@ def capture(
     valid_while: Annotated[str, Field(description="The premise that it depends on")] = "",
     asks: Asks = (),
     supersedes: Annotated[str, AfterValidator(str.strip), Field(description="The id of an item to retire")] = "",
+    files: Annotated[PathList, Field(description="The files or folders that it is about")] = (),
 ) -> CaptureReply:
     """Save something you learned that would spare the next agent time. Always give two or three `asks`, in the
     everyday words of someone who has the problem and does not know the cause: they are how it is found. Adds a local
@@ -67,6 +68,7 @@ def capture(
         tags=split_tags(tags),
         valid_while=valid_while,
         asks=distinct(list(asks)),
+        **call.space.anchored.fields(files, call.warn),
         supersedes=supersedes,
     )
     if supersedes:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from cambium.recall import by_path
 from cambium.recall.finding import RecallReply, filters, find
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
@@ -23,10 +24,12 @@ def recall(
     since: Annotated[str, Field(description="Only items written or revised from this ISO date on")] = "",
     explain: Annotated[bool, Field(description="Add why each hit scored as it did")] = False,
     guess: Annotated[str, Field(description="Always give one: the likely cause or answer, in a sentence")] = "",
+    path: Annotated[str, Field(description="Only docs, commits and notes about this file or folder")] = "",
 ) -> RecallReply:
     """Search local, team and org knowledge before you debug, decide or build something. Give a `guess` on every call:
     it finds far more, and a wrong guess does little harm. `results` are confident answers; `relevance` is the
     probability that one answers you. If `no_confident_match` is true, read `weak_matches`: the answer is often one of
     these leads. Each result gains a recall, which earns it promotion."""
     only = filters(call, scope, tags=tags, since=since, type=type, kind=kind, project=project)
+    only = by_path.narrowed(call.space, only, path)
     return find(call, query, limit, only, explain=explain, count=True, guess=guess)

@@ -65,6 +65,7 @@ class StaleEntry(TypedDict):
     never_verified: bool
     days_since_verified: int | None
     valid_while: str
+    may_be_stale: NotRequired[str]
 
 
 class StaleReply(TypedDict):
@@ -139,12 +140,22 @@ def stale_report(
     project: Annotated[str, Field(description="Only items from this project")] = "",
     older_than_days: Annotated[int, Field(ge=0, description="Leave out items verified more recently")] = 0,
 ) -> StaleReply:
-    """List team and org items that are due for a check: never verified first, then the oldest. Follow up with
-    verify_entry or deprecate. Changes nothing."""
-    held = sorted(call.read().active("team", "org"), key=lambda entry: lifecycle.staleness(entry.item))
+    """List items that are due for a check: any whose files were deleted or rewritten, then team and org items, never
+    verified first. Follow up with verify_entry or deprecate. Changes nothing."""
+    catalog = call.read()
+    reasons = call.space.anchored.stale(catalog)
+    held = [entry for entry in catalog.active() if entry.scope != "local" or entry.item.id in reasons]
+    held.sort(key=lambda entry: (entry.item.id not in reasons, lifecycle.staleness(entry.item)))
     wanted = project.strip().casefold()
     entries = [stale_entry(entry) for entry in held if wanted in ("", entry.item.project.casefold())]
-    entries = [entry for entry in entries if (days := entry["days_since_verified"]) is None or days >= older_than_days]
+    for entry in entries:
+        if entry["id"] in reasons:
+            entry["may_be_stale"] = reasons[entry["id"]]
+    entries = [
+        entry
+        for entry in entries
+        if entry["id"] in reasons or (days := entry["days_since_verified"]) is None or days >= older_than_days
+    ]
     never = sum(entry["never_verified"] for entry in entries)
     return {"count": len(entries), "never_verified": never, "entries": entries}
 

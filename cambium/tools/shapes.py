@@ -30,6 +30,7 @@ ItemId = Annotated[str, Field(description="The item's id, such as k-1a2b3c4d")]
 Version = Annotated[str, AfterValidator(str.strip), Field(description="The item's version, as you read it")]
 TagList = Annotated[str | list[str], BeforeValidator(_sent_as_json)]
 AskList = Annotated[Sequence[str], BeforeValidator(_one_or_many)]
+PathList = AskList
 
 
 class Proposed(TypedDict):

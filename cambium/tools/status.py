@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from typing import Any, NotRequired, TypedDict
 
+from cambium.following import attachments, reporting
+from cambium.following.catalog import view_of
 from cambium.notes.items import SCOPES, Scope
 from cambium.runtime.call import Call
 from cambium.runtime.session import Gap
@@ -41,6 +43,7 @@ class StatusReply(TypedDict):
     next_step: NotRequired[str]
     scopes: NotRequired[dict[Scope, ScopeCounts]]
     imported: NotRequired[dict[str, int]]
+    following: NotRequired[reporting.Summary]
     substrates: NotRequired[dict[str, Any]]
     index: NotRequired[dict[str, object]]
     sync: NotRequired[dict[Scope, SyncState]]
@@ -70,6 +73,9 @@ def status(call: Call) -> StatusReply:
         catalog = call.read(searchable=True)
         reply["scopes"] = {scope: _counts(catalog, scope) for scope in SCOPES}
         reply["imported"] = imported_counts(catalog, state.space.project)
+        if (view := view_of(catalog)).is_on:
+            reply["following"] = reporting.summary(view)
+            call.warn(*reporting.advice(view))
         reply["sync"] = sync_states(state.space)
         reply["index"], advice = state.space.search.engine.status()
         call.warn(*advice)
@@ -96,7 +102,7 @@ def sync_states(space: Workspace) -> dict[Scope, SyncState]:
 
 
 def _counts(catalog: Catalog, scope: Scope) -> ScopeCounts:
-    items = list(catalog.stored_in(scope))
+    items = [item for item in catalog.stored_in(scope) if item.status != attachments.STATUS]
     return ScopeCounts(
         total=len(items),
         by_type=dict(Counter(item.type for item in items)),
