@@ -46,7 +46,7 @@ class Anchored:
 
     def renewed(self, catalog: Catalog, held: Held) -> dict[str, Any]:
         """The fields that anchor a note afresh, once it has been checked against its files."""
-        if not (anchors.files_of(held.item) and self._is_ours(held)):
+        if not (anchors.is_anchored(held.item) and self._is_ours(held)):
             return {}
         return anchors.fields(self._taken(self.files_now(catalog, held)))
 

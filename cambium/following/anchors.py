@@ -37,7 +37,17 @@ class Anchor(NamedTuple):
 def files_of(item: Item) -> list[str]:
     """Earlier releases kept any field of this name, whatever it held."""
     given = (item.model_extra or {}).get("files")
-    return [path for path in (given if isinstance(given, list) else [given]) if isinstance(path, str) and path]
+    named = given if isinstance(given, list) else [given]
+    paths = (posixpath.normpath(path) for path in named if isinstance(path, str) and "\0" not in path)
+    return [path for path in paths if path.partition("/")[0] not in ("", ".", "..")]
+
+
+def is_anchored(item: Item) -> bool:
+    """Whether the fields are ours to write again, and not a user's own of the same names."""
+    extra = item.model_extra or {}
+    anchor = extra.get("anchor") or {}
+    is_ours = isinstance(anchor, dict) and anchor.keys() <= {"at", "files"}
+    return is_ours and bool(extra.get("files")) and extra["files"] == files_of(item)
 
 
 def anchors_of(item: Item) -> list[Anchor]:

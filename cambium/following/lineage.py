@@ -1,9 +1,10 @@
 """Section ids. An id comes from the place where history first shows a section, so every clone finds the same one."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any, NamedTuple
 
 from cambium.base.errors import CambiumError
@@ -111,25 +112,30 @@ class _Reader:
         }
         blobs = (blob for found in pages.values() for change in found for blob in change[1:])
         sizes = {blob: size for blob, size in self._repository.sizes(blobs).items() if size <= PAGE_BYTES}
-        commits = list(pages)
         steps: list[Step] = []
-        for start in range(0, len(commits), _AT_ONCE):
-            steps += self._steps({commit: pages[commit] for commit in commits[start : start + _AT_ONCE]}, times, sizes)
+        while pages:
+            steps += self._next_steps(pages, times, sizes)
         return steps[::-1]
 
-    def _steps(self, pages: dict[str, list[Change]], times: dict[str, int], sizes: dict[str, int]) -> Iterator[Step]:
+    def _next_steps(self, pages: dict[str, list[Change]], times: dict[str, int], sizes: dict[str, int]) -> list[Step]:
+        """Takes some commits off the front of `pages`, whose blobs are read together."""
+        commits = list(islice(pages, _AT_ONCE))
         wanted: dict[str, int] = {}
-        for changes in pages.values():
-            for change in self._worth_reading(changes):
-                new = {blob: sizes[blob] for blob in change[1:] if blob in sizes and blob not in wanted}
-                self._to_compare -= sum(new.values())
-                wanted |= new
+        for change in (change for commit in commits for change in self._worth_reading(pages[commit])):
+            new = {blob: sizes[blob] for blob in change[1:] if blob in sizes and blob not in wanted}
+            self._to_compare -= sum(new.values())
+            wanted |= new
         data = dict(self._repository.read(wanted))
         self._parsed.clear()
-        for commit, changes in pages.items():
+        steps, adopted = [], len(self.adopted)
+        for commit in commits:
+            changes = pages.pop(commit)
             if paths := [change.path for change in changes if change.after and self._matters(change.path)]:
                 readable = [change for change in changes if all(blob in data for blob in change[1:] if blob)]
-                yield Step(commit, times[commit], paths, self._moves(readable, data))
+                steps.append(Step(commit, times[commit], paths, self._moves(readable, data)))
+            if len(self.adopted) > adopted:  # more of the older blobs matter than were read
+                break
+        return steps
 
     def _worth_reading(self, changes: list[Change]) -> list[Change]:
         """An edit to a page, and the files that came and went with it. Deleted ones may be a page's former self."""
