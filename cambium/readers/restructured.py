@@ -61,12 +61,6 @@ class _Shallow:
     def inline_text(self, text: str, lineno: int) -> Any:
         return [nodes.Text(text)], []
 
-    def nested_parse(self, block: object, input_offset: int, *others: object, **options: object) -> int:
-        return input_offset - 1
-
-    def nested_list_parse(self, block: object, input_offset: int, *others: object, **options: object) -> Any:
-        return input_offset - 1, True
-
     def skip_block(self, match: re.Match[str], context: object, next_state: str) -> Any:
         self.state_machine.get_first_known_indented(match.end())
         return [], next_state, []
@@ -75,8 +69,8 @@ class _Shallow:
 class Body(_Shallow, states.Body):
     """docutils finds a state by the name of its class."""
 
-    # Without their rules, tables and the rarer lists are paragraphs, and no title can start inside one.
-    initial_transitions = ("bullet", "enumerator", "field_marker", "explicit_markup", "anonymous", "line", "text")
+    # Without their rules, tables and the other lists are paragraphs, and no title can start inside one.
+    initial_transitions = ("bullet", "field_marker", "explicit_markup", "anonymous", "line", "text")
     bullet = field_marker = anonymous = _Shallow.skip_block
 
     def indent(self, match: re.Match[str], context: object, next_state: str) -> Any:
@@ -105,7 +99,13 @@ class Body(_Shallow, states.Body):
 
 
 class Text(_Shallow, states.Text):
-    pass
+    def indent(self, match: re.Match[str], context: object, next_state: str) -> Any:
+        """A definition, or the rest of a numbered item."""
+        self.state_machine.get_indented()
+        return [], "Body", []
+
+    def literal_block(self) -> Any:
+        return []  # it is left for Body, as an indented block
 
 
 class Line(_Shallow, states.Line):

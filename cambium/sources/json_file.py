@@ -57,7 +57,7 @@ def _lines(text: str, name: str, notes: Notes) -> Iterator[tuple[str, object]]:
     for found in _FILLED_LINE.finditer(text):  # splitlines would also cut at U+2028
         number, counted = number + text.count("\n", counted, found.start()), found.start()
         where = f"line {number} of {name}"
-        if line := found[0].lstrip("\ufeff").rstrip():
+        if line := found[0].lstrip("\ufeff").rstrip().removesuffix(","):
             try:
                 yield from ((where, value) for value in _unwrapped(parse_json(line, where)))
             except json.JSONDecodeError as error:

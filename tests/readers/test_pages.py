@@ -65,10 +65,11 @@ def test_restructured_text_keeps_the_words_of_directives_and_roles():
     assert [(skipped.line, skipped.what) for skipped in page.skipped] == [(36, "the section 'API'")]
 
 
-@pytest.mark.parametrize("directive", ["include:: {}", "raw:: html\n   :file: {}", "csv-table::\n   :file: {}"])
-def test_a_directive_never_reads_a_file(tmp_path, directive):
+@pytest.mark.parametrize("above", ["Here.\n\n", "Term\n   ", "1. Step\n\n   ", "* ", ":Field: ", "Code::\n\n"])
+def test_no_directive_is_run_wherever_it_stands(tmp_path, monkeypatch, above):
+    monkeypatch.delattr("docutils.parsers.rst.directives.directive")  # the only way to one
     (tmp_path / "other.rst").write_text("Other\n=====\n\nElsewhere.\n", encoding="utf-8")
-    body = "Here.\n\n.. " + directive.format(tmp_path / "other.rst")
+    body = f"{above}.. include:: {tmp_path / 'other.rst'}"
     assert read(f"Title\n=====\n\n{body}\n", "a.rst")[0] == [f"Title\n\n{body}"]
 
 

@@ -168,6 +168,10 @@ def test_the_memory_servers_graph_gives_an_item_for_each_entity(load, project):
     assert (reply["imported"], reply["updated"]) == (0, 1)
 
 
+def test_a_comma_after_a_line_loses_no_record(load):
+    assert load("json", "export.jsonl", '{"text": "a"}\n{"text": "b"},\n')["imported"] == 2
+
+
 def test_a_records_url_is_kept_and_is_a_link_only_if_it_leads_to_the_web(load):
     records = [{"text": "a", "url": "https://example.com/a"}, {"text": "b", "URL": "wiki:b"}]
     first, second = (item["source"] for item in load("json", "export.json", json.dumps(records))["items"])
