@@ -4,13 +4,18 @@ import json
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Literal, TypedDict
 
 from cambium.base import files
+from cambium.following import reporting
+from cambium.following.catalog import view_of
 from cambium.following.checkout import Checkout
 from cambium.following.sources_file import FILE_NAME
+from cambium.notes.snapshot import Warn
 from cambium.readers.pages import SUFFIXES
+from cambium.stores.catalog import Catalog
 
 # Others' text, samples, and lists that repeat the history or say the same in every project.
 _OTHERS_FOLDERS = {"node_modules", "vendor", "vendored", "third_party", "third-party", "site-packages"}
@@ -27,18 +32,38 @@ _MOST_NAMED = 3  # files of one name; past that, the name alone is the pattern
 class Proposed(TypedDict):
     file: str
     status: Literal["written", "kept"]
+    docs: list[str]
+    exclude: list[str]
+    history: bool
+    summary: str
 
 
-def propose(checkout: Checkout) -> Proposed | None:
-    """Write the file, unless there is one. None if there is no worktree to write it in, or no commit to follow."""
-    path = checkout.clone.worktree / FILE_NAME
-    if os.path.lexists(path):
-        return Proposed(file=str(path), status="kept")
-    if checkout.clone.worktree == checkout.clone.git_dir or not (head := checkout.head.commit()):
+def propose(checkout: Checkout | None, catalog: Callable[[], Catalog], warn: Warn) -> Proposed | None:
+    """Write the file unless there is one, and say what it takes in. None with no worktree, or no commit to follow."""
+    if checkout is None or checkout.clone.worktree == checkout.clone.git_dir:
         return None
-    tracked = [name for name, blob in checkout.repository().files(head).items() if blob]
-    files.replace(path, text_for(tracked).encode())
-    return Proposed(file=str(path), status="written")
+    path = checkout.clone.worktree / FILE_NAME
+    if is_new := not os.path.lexists(path):
+        if not (head := checkout.head.commit()):
+            return None
+        tracked = [name for name, blob in checkout.repository().files(head).items() if blob]
+        try:
+            files.replace(path, text_for(tracked).encode())
+        except OSError as error:
+            warn(f"Could not write {path}: {error.strerror}. Docs and history are not followed.")
+            return None
+    view = view_of(catalog())
+    for line in (*view.warnings, *(() if is_new else reporting.advice(view))):
+        warn(line)
+    next_step = " Commit the file so that teammates follow the same, or delete it to follow nothing." if is_new else ""
+    return Proposed(
+        file=str(path),
+        status="written" if is_new else "kept",
+        docs=list(view.sources.docs),
+        exclude=list(view.sources.exclude),
+        history=view.sources.history,
+        summary=reporting.in_words(view) + next_step,
+    )
 
 
 def text_for(tracked: list[str]) -> str:

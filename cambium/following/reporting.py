@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from cambium.base.text import counted
 from cambium.following.followed import View
 from cambium.following.sources_file import FILE_NAME
 
@@ -27,6 +28,13 @@ def summary(view: View) -> Summary:
         commits=len(view.history.items),
         older_commits=view.sources.history and (view.is_shallow or bool(view.history.other_keys.get("has_older"))),
     )
+
+
+def in_words(view: View) -> str:
+    found = summary(view)
+    pages = f"{counted(found['sections'], 'section')} of {counted(found['pages'], 'page')}"
+    commits = f", and {counted(found['commits'], 'commit')} with an explanation" if found["history"] else ""
+    return f"It follows {pages}{commits}."
 
 
 def advice(view: View) -> list[str]:
