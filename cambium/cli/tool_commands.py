@@ -112,7 +112,7 @@ def _parameter(parameter: inspect.Parameter, tool: Tool) -> inspect.Parameter:
     kind, names = list[str] if parameter.name == "tags" else _command_line_type(field.annotation), [flag]
     if kind is bool and field.default is not False:
         names = [f"{flag}/--no-{flag[2:]}"]
-    if kind == list[str]:
+    if kind == list[str] and flag.endswith("s"):
         names.append(flag.removesuffix("s"))  # given once for each: --ask A --ask B
     shown = str(field.default) if field.default and kind is not bool else False
     option = typer.Option(*names, help=described, show_default=shown)
