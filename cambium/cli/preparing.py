@@ -35,7 +35,7 @@ def _prepared(call: Call, name: str | None, to: Path | None, again: bool) -> dic
     if state.configuration is None:
         raise CambiumError(state.gaps[0]["fix"])
     settings = state.configuration.settings
-    name, cache = name or settings.model, (to or settings.cache).expanduser().absolute()
+    name, cache = name or settings.model, (to or settings.cache).expanduser().resolve()
     if name == profiles.NO_MODEL:
         raise CambiumError(f"The model is {name}, so there is nothing to prepare. Name one, such as `default`.")
     try:

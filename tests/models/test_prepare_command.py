@@ -47,7 +47,7 @@ def test_a_prepared_model_is_kept_and_a_damaged_one_is_made_again(prepared_model
         ({}, {"1_Pooling/config.json": '{"pooling_mode": "max"}'}, "its pooling is max"),
         ({}, {"sentence_bert_config.json": '{"do_lower_case": true}'}, "it has steps of its own"),
         ({}, {"modules.json": '[{"type": "a.StaticEmbedding", "path": ""}]'}, "its modules are StaticEmbedding"),
-        ({}, {"model.safetensors": "version https://git-lfs"}, "SafetensorError"),
+        ({"num_hidden_layers": 2}, {}, "encoder.layer.1"),
     ],
 )
 def test_a_model_that_needs_the_extra_names_it_and_the_cause(prepare, tmp_path, settings, spoiled, cause):
@@ -56,6 +56,14 @@ def test_a_model_that_needs_the_extra_names_it_and_the_cause(prepare, tmp_path, 
         (folder / name).write_text(text, encoding="utf-8")
     code, reply = prepare(folder, "--to", "cache")
     assert code == 1 and "cambium-recall[sentence-transformers]" in reply["error"] and cause in reply["error"]
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "tokenizer.json"])
+def test_a_damaged_file_is_named_and_not_blamed_on_the_extra(prepare, tmp_path, name):
+    folder = tiny_models.save_bert(tmp_path / "model")
+    (folder / name).write_text("version of a large file that git did not fetch", encoding="utf-8")
+    code, reply = prepare(folder, "--to", "cache")
+    assert code == 1 and f"{folder / name} cannot be read" in reply["error"] and "extra" not in reply["error"]
 
 
 @pytest.mark.parametrize(("name", "said"), [("none", "nothing to prepare"), ("two words", "is no folder, hub name")])

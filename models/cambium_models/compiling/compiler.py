@@ -16,7 +16,7 @@ from cambium_models import examples, manifest
 from cambium_models.compiling import architectures, graph, quantising
 from cambium_models.compiling.published import Published, Unusual
 from cambium_models.manifest import PROBE, Manifest
-from cambium_models.profiles import Model
+from cambium_models.profiles import Model, ModelError
 from cambium_models.running import reference
 from cambium_models.running.protocol import Encoder
 from cambium_models.running.runtime import GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, CompiledModel
@@ -78,9 +78,9 @@ def prepare(model: Model, cache: Path, report: Callable[[str], None], *, again: 
         report(f"Compiling {model.name}")
         try:
             outcome = _built(source, folder)
-        except OSError:
-            raise  # a full disk says nothing about the model
-        except Exception as error:  # each reader raises its own, and the library may know better
+        except (OSError, ModelError):
+            raise  # the library would do no better with a full disk or a damaged file
+        except Exception as error:  # a surprise in a model's files may raise anything
             reason = str(error) if isinstance(error, Unusual) else f"building it failed ({_named(error)})"
             reference.require(model.name, reason)
             outcome = _exported(source, folder)

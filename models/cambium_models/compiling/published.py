@@ -1,17 +1,21 @@
 """A sentence-transformers model's files, read without that library. Whatever is unusual is left to the library."""
 
 import json
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import ml_dtypes  # noqa: F401  (teaches numpy bfloat16, in which many weights are published)
 import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
+from cambium_models.profiles import ModelError
 from cambium_models.running.reference import MAX_TOKENS
 from cambium_models.vectors import Floats
+
+T = TypeVar("T")
 
 _USUAL_MODULES = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
 _POOLING_FLAGS = {"pooling_mode_cls_token": "cls", "pooling_mode_mean_tokens": "mean"}
@@ -40,7 +44,7 @@ class Published:
         self.max_tokens = int(min(longest, self.config["max_position_embeddings"], MAX_TOKENS))
 
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.from_file(str(self._path("tokenizer.json")))
+        return self._read("tokenizer.json", lambda path: Tokenizer.from_str(path.read_text(encoding="utf-8-sig")))
 
     def weight(self, name: str) -> Floats:
         return np.asarray(self._weights[name], dtype=np.float32)
@@ -52,16 +56,21 @@ class Published:
                 raise Unusual(f"its {name} is {self.config[name]}")
 
     @cached_property
-    def _weights(self) -> dict[str, Any]:
-        return load_file(self._path("model.safetensors"))
+    def _weights(self) -> Any:
+        return self._read("model.safetensors", load_file)
 
     def _json(self, name: str, *, needed: bool = True) -> Any:
-        return json.loads(self._path(name).read_bytes()) if needed or (self._folder / name).exists() else {}
+        present = needed or (self._folder / name).exists()
+        return self._read(name, lambda path: json.loads(path.read_bytes())) if present else {}
 
-    def _path(self, name: str) -> Path:
-        if not (self._folder / name).is_file():
+    def _read(self, name: str, reader: Callable[[Path], T]) -> T:
+        path = self._folder / name
+        if not path.is_file():
             raise Unusual(f"it has no {name}")
-        return self._folder / name
+        try:
+            return reader(path)
+        except Exception as error:  # the readers' errors share no base class
+            raise ModelError(f"{path} cannot be read: {error}") from error
 
 
 def _pooling(config: dict[str, Any]) -> str:
