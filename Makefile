@@ -7,7 +7,7 @@ TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytor
 DATA ?=
 DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: install demo test pytest lint gate browser bench fit
+.PHONY: install demo test pytest lint gate browser ssh bench fit
 # Passed on as typed, so that make does not expand a question's dollar signs.
 override Q := $(value Q)
 export Q
@@ -31,7 +31,7 @@ test:
 	$(MAKE) --jobs 3 gate lint pytest
 	$(BIN)/python -m benchmarks.speed --quick --sizes 100
 
-pytest: install browser
+pytest: install browser ssh
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal
 
 lint: install
@@ -48,6 +48,11 @@ browser:
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || \
 	if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
 		apt-get -qq update && apt-get -qq install --no-install-recommends chromium >/dev/null; fi
+
+# The tests of ssh remotes and of signed commits need the client, and are skipped likewise.
+ssh: browser
+	@command -v ssh-keygen || if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
+		apt-get -qq update && apt-get -qq install --no-install-recommends openssh-client >/dev/null; fi
 
 bench: install
 	$(PIP) --editable '.[bench]'

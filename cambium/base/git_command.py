@@ -23,6 +23,8 @@ _NO_PROMPTS = {
     "GCM_INTERACTIVE": "never",
     "GH_PROMPT_DISABLED": "1",
     "GH_NO_UPDATE_NOTIFIER": "1",
+    "GH_FORCE_TTY": "",  # these two would put colour codes into gh's JSON
+    "CLICOLOR_FORCE": "0",
 }
 # Git sets these for its hooks. Inherited, they would point our commands at another repository or index.
 _REDIRECTS = (

@@ -41,6 +41,10 @@ class Host:
         if delete:
             git(self._rig.org, "branch", "-D", branch)
 
+    def open_from_forks(self, branch, count):
+        theirs = {"head": branch, "state": "OPEN", "headRefOid": "", "isCrossRepository": True}
+        self._save([*self.requests, *({**theirs, "url": f"https://git.example/fork/{n}"} for n in range(count))])
+
     def _save(self, requests):
         draft = self._state.with_suffix(".new")
         draft.write_text(json.dumps(requests), encoding="utf-8")

@@ -1,13 +1,14 @@
 """A project remote and an org remote, with the means to make them misbehave."""
 
 import json
-import multiprocessing
 import os
 import shutil
+import subprocess
 import time
 from contextlib import closing, contextmanager
 from functools import cached_property
 
+from benchmarks.faults.forking import PRELOADED, PROCESSES
 from cambium import Cambium, tools
 from cambium.base.errors import CambiumError
 from cambium.runtime.session import Session
@@ -18,9 +19,7 @@ REAL_GIT = shutil.which("git")
 RULE = "Send an idempotency key with every refund, because payment providers repeat requests."
 ENDORSED = {"recalls": 0, "endorsements": [{"by": "agent-b", "at": "2026-01-01T00:00:00+00:00", "note": ""}]}
 
-# Real processes that skip the second of imports which each would otherwise repeat.
-PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["cambium.tools", "git", "detect_secrets.core.plugins.initialize", "mcp", "pytest"])
+PROCESSES.set_forkserver_preload(["pytest", PRELOADED])
 
 
 def note(item_id, content=RULE, **fields):
@@ -44,6 +43,12 @@ def script(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n", encoding="utf-8")
     path.chmod(0o755)
     return path
+
+
+def key_pair(path, passphrase=""):
+    """Makes an ssh key at `path`, and gives the path of its public half."""
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-a", "1", "-N", passphrase, "-f", path], check=True)
+    return path.with_suffix(".pub")
 
 
 def wait_until(condition):

@@ -96,6 +96,16 @@ def test_a_closed_promotion_stays_closed_until_it_is_promoted_again(rig, host, d
     host.merge(FIRST)
 
 
+def test_newer_pull_requests_from_forks_hide_nothing_and_are_not_taken_for_ours(rig, host):
+    rig.seed_team(note("k-1"))
+    url = promote(rig)["pr_url"]
+    host.close(FIRST)
+    host.open_from_forks(FIRST, 40)
+    rig.sync()
+    assert "promotion" not in remote_items(rig.remote)["k-1"]
+    assert url != promote(rig)["pr_url"] == host.requests[-1]["url"]
+
+
 def test_edits_batch_in_one_pull_request_and_a_finished_batch_does_not_come_back(rig, host):
     rig.seed_org(note("k-1"), note("k-2"), note("k-3"))
     first = rig.call("generalize", item_id="k-1", org_content="Another rule.")
