@@ -54,7 +54,7 @@ def bench_for(name: str) -> Bench | None:
     for model in PROFILES[name].models:
         compiler.prepare(model, MODEL_CACHE, print)
     encoder = Encoder(PROFILES[name], MODEL_CACHE)
-    return Bench(encoder, VectorCache(WORK / "index" / f"vectors-{encoder.fingerprint}.bin", encoder.width))
+    return Bench(encoder, VectorCache(WORK / "index" / f"embeddings-{encoder.fingerprint}.bin", encoder.width))
 
 
 def cases_by_source(bench: Bench | None, data: Path | None) -> dict[str, list[Case]]:

@@ -89,7 +89,7 @@ def build(folder: Path, count: int) -> Site:
 
 def _make_vectors(held: list[Item], index: Path) -> None:
     encoder = Encoder(PROFILES["default"], MODEL_CACHE)
-    name = f"vectors-{encoder.fingerprint}.bin"
+    name = f"embeddings-{encoder.fingerprint}.bin"
     kept, cache = VectorCache(WORK / "speed" / name, encoder.width), VectorCache(index / name, encoder.width)
     kept.refresh()
     by_item = [pieces(document(Held("local", item))) for item in held]

@@ -79,7 +79,7 @@ def assembled_stack(place: Site, encoder: Encoder, models: list[Any], queries: l
     """sentence-transformers with the same models, and LanceDB's hybrid search, in this process."""
     import lancedb
 
-    cache = VectorCache(next((place.clone / ".cambium" / "index").glob("vectors-*.bin")), encoder.width)
+    cache = VectorCache(next((place.clone / ".cambium" / "index").glob("embeddings-*.bin")), encoder.width)
     cache.refresh()
     documents = [document(Held("local", item)) for item in place.items]
     vectors = cache.vectors([cache.slots[pieces(found)[0].key] for found in documents])

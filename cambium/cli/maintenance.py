@@ -33,7 +33,7 @@ def reindexed(call: Call, *, full: bool = False) -> dict[str, object]:
 
     call.read(searchable=True)
     engine = call.space.search.engine
-    engine.save_keywords()
+    engine.compact()
     if call.space.settings.model == NO_MODEL:
         call.warn(f"CAMBIUM_MODEL is {NO_MODEL}, so there is nothing to embed.")
         return {"status": "indexed", "items": len(engine.corpus), "embedded": 0, "reused": 0, "removed": 0}

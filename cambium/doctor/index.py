@@ -9,6 +9,7 @@ from cambium.runtime.documents import document
 from cambium.runtime.workspace import Workspace
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.model_loader import Ready
+from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.tuning import preparation
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache
@@ -63,7 +64,7 @@ def _unprepared(profile: Profile, cache: Path) -> Finding:
 
 
 def _check_vectors(space: Workspace, encoder: Encoder) -> Finding:
-    vectors = VectorCache(space.home.path / "index" / f"vectors-{encoder.fingerprint}.bin", encoder.width)
+    vectors = VectorCache(vectors_path(space.home.path / "index", encoder), encoder.width, checked=True)
     vectors.refresh()
     active = space.catalog().active()
     lacking = sum(any(piece.key not in vectors.slots for piece in pieces(document(held))) for held in active)

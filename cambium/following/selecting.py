@@ -17,8 +17,7 @@ class Selection:
             now = [
                 Held(scope, item)
                 for scope, snapshot in catalog.snapshots.items()
-                for item in snapshot.items.values()
-                if (item.model_extra or {}).get(self._field)
+                for item in snapshot.having(self._field)
             ]
             found = found if now == found else now
             self._latest = snapshots, found

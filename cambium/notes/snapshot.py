@@ -2,32 +2,79 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypedDict, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
 from cambium.base.errors import CambiumError
+from cambium.base.text import one_line
+from cambium.notes.entries import Facet, Items
 from cambium.notes.items import Item
+from cambium_index.disk.spans import Damaged, Span
 
 T = TypeVar("T")
 
+_MOST_WARNINGS = 3
 
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One member of the file's `items`, with its text, so that what is not edited is written back as it was."""
+
+class Entry(NamedTuple):
+    """One member of the file's `items`, malformed or not."""
 
     text: bytes
-    item: Item | None  # None if it is malformed
     id: str
-    fault: str = ""
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    entries: list[Entry] = field(default_factory=list)
-    items: Mapping[str, Item] = field(default_factory=dict)
+    """Looking an id up parses one item. Going through `items.values()` parses them all."""
+
+    items: Items = field(default_factory=Items.none)
     other_keys: Mapping[str, Any] = field(default_factory=dict)  # the top level, apart from `items`
-    warnings: tuple[str, ...] = ()
+    name: str = ""  # of the file, for messages
     damage: str = ""  # why the file could not be read; such a file is never written
+    version: int = 0  # the file's checksum
+
+    @property
+    def entries(self) -> list[Entry]:
+        text, table = self.text(), self.items.table
+        spans = zip(table.starts, table.column(3), table.ids, strict=False)
+        return [Entry(text[start : start + size], item_id) for start, size, item_id in spans]
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        table = self.items.table
+        lines = [
+            f"{self.name}: skipped entry {place + 1} ({one_line(table.ids[place], 60) or 'no id'}), which stays in "
+            f"the file: {fault}."
+            for place, fault in islice(table.skipped.items(), _MOST_WARNINGS)
+        ]
+        more = len(table.skipped) - len(lines)
+        return (*lines, f"{self.name}: skipped {more} more entries.") if more else tuple(lines)
+
+    def where(self, test: Callable[[Facet], object]) -> list[Item]:
+        """The items whose facet passes. No others are parsed."""
+        return self.items.where(test)
+
+    def having(self, name: str) -> list[Item]:
+        """The items in which this field is there and not empty."""
+        return self.where(lambda facet: name in facet.fields)
+
+    def text(self) -> bytes:
+        """Of all entries, as it was."""
+        try:
+            return self.items.whole_text()
+        except Damaged:
+            raise CambiumError(f"{self.name} was edited during this call. Nothing was stored; try again.") from None
+
+    def in_memory(self) -> "Snapshot | None":
+        """A copy that no damage can reach; None if some already has."""
+        found = self.items
+        try:
+            text = Span.of(found.text.checked(found.text_sum))
+        except Damaged:
+            return None
+        return replace(self, items=Items(found.table, text, found.text_sum, found.parsed))
 
 
 class Draft:

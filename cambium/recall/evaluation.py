@@ -63,15 +63,14 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
     _refuse_too_few(judged, space.settings.false_answer_rate)
 
     engine = space.search.engine
-    with engine.settled() as (encoder, _):
-        corpus = engine.corpus
-        cover = ask_cover(corpus.with_asks, len(corpus))
-        cases = []
-        for done, entry in enumerate(judged):
-            call.progress(done, len(judged), "Asking")
-            found = evidence.gather(corpus, entry.query.text, encoder)
-            relevant, group = entry.query.relevant, entry.query.group
-            cases.append(fitting.Case(found, relevant, group, cover, sets_threshold=not entry.only, judged=entry.only))
+    corpus, encoder, _ = engine.settled()
+    cover = ask_cover(corpus.with_asks, len(corpus))
+    cases = []
+    for done, entry in enumerate(judged):
+        call.progress(done, len(judged), "Asking")
+        found = evidence.gather(corpus, entry.query.text, encoder)
+        relevant, group = entry.query.relevant, entry.query.group
+        cases.append(fitting.Case(found, relevant, group, cover, sets_threshold=not entry.only, judged=entry.only))
     ready = engine.loader.ready if encoder else None
     fitted = fitting.refit(calibrations.base_of(ready), cases, f"{len(cases)} labelled queries of this store")
     path = engine.calibrations.own_path(ready)

@@ -1,49 +1,46 @@
 """Keeps the index in step with the stores, whoever changed them."""
 
-import threading
-from collections.abc import Iterable
+import inspect
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
+
+from cambium.notes.items import SCOPES, Held, Item, Scope
 from cambium.notes.snapshot import Snapshot
-from cambium.runtime.documents import document
+from cambium.runtime import documents
+from cambium.stores import saved_snapshot
 from cambium.stores.catalog import Catalog
 from cambium.stores.scopes import Scopes
+from cambium_index.disk.parcel import edition_of
+from cambium_index.disk.spans import text_checksum
+from cambium_index.document import Document
 from cambium_index.serving.engine import Engine
+from cambium_index.serving.follower import Follower, Listing
+from cambium_index.serving.model_loader import ModelLoader
+from cambium_index.storage.folder import SegmentFolder
 
 
 class Search:
     def __init__(self, scopes: Scopes, patience: float) -> None:
-        home, settings = scopes.home, scopes.settings
-        with suppress(OSError):  # on a read-only disk the index lives in memory, and says so
+        home, settings, background = scopes.home, scopes.settings, scopes.background
+        with suppress(OSError):  # on a read-only disk, what is not saved yet lives in memory
             home.create()
-        self.engine = Engine(
-            home.path / "index",
-            home.path / "calibrations",
-            settings.cache,
-            settings.model,
-            scopes.background,
-            patience=patience,
-        )
         self._catalog = scopes.catalog
-        self._following = threading.Lock()
-        self._indexed: dict[object, Snapshot] = {}
+        view = repr((scopes.clone and scopes.clone.worktree, settings.org_repo, settings.remote, settings.team_branch))
+        folder = SegmentFolder(home.path / "index", f"{text_checksum(view):016x}", _recipe(), home.create)
+        follower = Follower(folder, lambda: _listing(scopes.catalog()), background)
+        loader = ModelLoader(settings.model, settings.cache, background)
+        self.engine = Engine(follower, loader, home.path / "calibrations", background, patience=patience)
 
     def follow(self) -> Catalog:
         """Bring the index up to the stores' present state, and return that state."""
-        with self._following:
-            catalog = self._catalog()
-            snapshots: dict[object, Snapshot] = dict([*catalog.snapshots.items(), *enumerate(catalog.followed)])
-            changed = {
-                item_id
-                for scope, snapshot in snapshots.items()
-                for item_id in _differences(self._indexed.get(scope), snapshot)
-            }
-            if changed:
-                served = {item_id: catalog.get(item_id) for item_id in changed}
-                active = {item_id: held for item_id, held in served.items() if held and held.item.active}
-                self.engine.update(map(document, active.values()), changed - active.keys())
-            self._indexed = snapshots
+        catalog = self._catalog()
+        if _version(catalog) == self.engine.follower.version:
             return catalog
+        self.engine.follower.follow()
+        return self._catalog()
 
     def warm_up(self) -> None:
         self.engine.start()
@@ -51,10 +48,50 @@ class Search:
         self.engine.embed_in_background()
 
 
-def _differences(old: Snapshot | None, new: Snapshot) -> Iterable[str]:
-    """The ids that were added, edited or removed. An entry whose bytes are unchanged is the same object."""
-    if old is new:
-        return ()
-    before = old.items if old else {}
-    edited = [item_id for item_id, item in new.items.items() if before.get(item_id) is not item]
-    return [*edited, *(before.keys() - new.items.keys())]
+def _recipe() -> int:
+    """Of the code that turns entries into documents: that module, and those that it imports from."""
+    modules = {module for value in vars(documents).values() if (module := inspect.getmodule(value))}
+    own = sorted(Path(str(module.__file__)) for module in modules if module.__name__.startswith("cambium"))
+    return edition_of(*own, saved_snapshot.edition())
+
+
+def _sources(catalog: Catalog) -> list[tuple[Scope, Snapshot]]:
+    """Of two that hold an id, the first serves it."""
+    stored = [(scope, catalog.snapshots[scope]) for scope in reversed(SCOPES) if scope in catalog.snapshots]
+    return [*(("team", snapshot) for snapshot in catalog.followed), *stored]
+
+
+def _version(catalog: Catalog) -> tuple[int, ...]:
+    return tuple(
+        snapshot.version for snapshots in (catalog.followed, catalog.snapshots.values()) for snapshot in snapshots
+    )
+
+
+def _listing(catalog: Catalog) -> Listing:
+    """The stamps of the active items that are served. It parses none of them."""
+    sources = _sources(catalog)
+    hidden = np.empty(0, dtype=np.uint64)
+    stamps, places = [], []
+    for scope, snapshot in sources:
+        table = snapshot.items.table
+        _, own, keys, _ = np.frombuffer(table.rows, np.uint64).reshape(-1, 4).T
+        served = (own != 0) & ~np.isin(keys, hidden)
+        served[list(table.skipped)] = False
+        hidden = np.concatenate([hidden, keys])
+        stamps.append(own[served] ^ np.uint64(text_checksum(scope)))
+        places.append(np.flatnonzero(served))
+    owners, all_places = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
+
+    def read(wanted: list[int]) -> Iterator[Document]:
+        for owner, place in zip(owners[wanted].tolist(), all_places[wanted].tolist(), strict=True):
+            scope, snapshot = sources[owner]
+            yield documents.document(Held(scope, _item(snapshot, place, is_stored=owner >= len(catalog.followed))))
+
+    return Listing(_version(catalog), np.concatenate(stamps), read)
+
+
+def _item(snapshot: Snapshot, place: int, *, is_stored: bool) -> Item:
+    """A store that was edited under its snapshot raises, and is listed again. What is derived cannot be."""
+    if is_stored:
+        return snapshot.items.at(place)
+    return snapshot.items.found(place) or Item(id=snapshot.items.table.ids[place], content="")

@@ -30,8 +30,8 @@ def context_keeper_place(space: Scopes, session: Session) -> Path | None:
 def imported_counts(catalog: Catalog, project: str) -> dict[str, int]:
     """The project's items that came from each source, under the names of cambium-mcp's watermarks."""
     counts = Counter(
-        "import" if item.source.get("imported") else _COUNTED_AS.get(str(item.source.get("system")))
-        for scope, item in catalog
+        "import" if item.imported else _COUNTED_AS.get(item.system)
+        for scope, item in catalog.facets()
         if scope != "org" or item.project == project
     )
     return {name: counts[name] for name in (*_COUNTED_AS.values(), "import")}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from cambium.notes.entries import Facet
 from cambium.notes.items import SCOPES, Held, Item, Scope
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.usage import Journal
@@ -38,6 +39,19 @@ class Catalog:
         for scope in reversed(SCOPES):
             yield from (Held(scope, item) for item in self.stored_in(scope) if item.id not in seen)
             seen.update(self.snapshots[scope].items if scope in self.snapshots else ())
+
+    def facets_in(self, scope: Scope) -> list[Facet]:
+        """Of every item of one store. It parses none."""
+        return [facet for _, facet in self.snapshots[scope].items.facets()] if scope in self.snapshots else []
+
+    def facets(self) -> Iterator[tuple[Scope, Facet]]:
+        """Of every item, in the scope that serves it. It parses none."""
+        seen: set[str] = set()
+        for scope in reversed(SCOPES):
+            if scope in self.snapshots:
+                items = self.snapshots[scope].items
+                yield from ((scope, facet) for item_id, facet in items.facets() if item_id not in seen)
+                seen.update(items)
 
     def active(self, *scopes: Scope) -> list[Held]:
         """The active items that these scopes serve; with none named, all."""

@@ -1,12 +1,14 @@
 """The reading half of a shared store: what its branch holds, with whatever a rewrite took from it."""
 
 import threading
+from functools import partial
 
 from cambium.base.git_command import GitError
 from cambium.notes.items import Scope
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores import codec, git_plumbing
 from cambium.stores.rewrites import Loss, WithholdingDraft, find_loss
+from cambium.stores.saved_snapshot import SavedSnapshot
 from cambium.stores.sighting import Sighting
 from cambium.stores.tracked_branch import TrackedBranch
 
@@ -22,6 +24,7 @@ class GitReader:
         self._reading = threading.Lock()
         self._tip = ""
         self._blob = ""
+        self._saved = SavedSnapshot(branch.folder / "knowledge.entries", self.name, branch.git_dir.stat)
         self._snapshot = Snapshot()
         self._weighing = threading.Lock()
         self._weighed: tuple[tuple[str, ...], Loss | None, Snapshot] | None = None
@@ -40,8 +43,7 @@ class GitReader:
                 if not blob:
                     self._snapshot = Snapshot()
                 elif blob != self._blob:
-                    data = self.git.checked("cat-file", "blob", blob).stdout
-                    self._snapshot = codec.decode(data, self._snapshot, self.name, _REMEDY)
+                    self._snapshot = self._saved.at(blob, partial(self._decode, blob))
                 self._tip, self._blob = commit, blob
             return self._snapshot
 
@@ -67,6 +69,9 @@ class GitReader:
         if loss := self.loss(seen):
             draft.withheld, draft.reason = loss.items, self.loss_warning(seen)
         return draft
+
+    def _decode(self, blob: str, earlier: Snapshot) -> Snapshot:
+        return codec.decode(self.git.checked("cat-file", "blob", blob).stdout, earlier, self.name, _REMEDY)
 
     def _weigh(self, seen: Sighting) -> tuple[Loss | None, Snapshot]:
         """What the dropped commits hold that the tip lacks, and the two together."""

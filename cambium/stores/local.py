@@ -1,6 +1,7 @@
 """The local scope: one JSON file, locked and replaced whole."""
 
 import threading
+from contextlib import suppress
 
 from cambium.base import files
 from cambium.base.errors import CambiumError
@@ -9,6 +10,8 @@ from cambium.config.home import Home
 from cambium.notes.merging import merged
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec
+from cambium.stores.saved_snapshot import SavedSnapshot
+from cambium_index.disk.spans import OpenFile, checksum_of
 
 _REMEDY = "fix the JSON by hand, or move the file away to start afresh."
 
@@ -22,7 +25,7 @@ class LocalStore:
         self._reading = threading.RLock()
         self._identity: files.FileIdentity | None = None
         self._snapshot = Snapshot()
-        self._data: bytes | None = None  # what the snapshot was made from
+        self._saved = SavedSnapshot(home.path / "index" / "local.entries", str(self.path), home.create)
 
     def snapshot(self) -> Snapshot:
         self.file.recover()
@@ -32,14 +35,12 @@ class LocalStore:
         try:
             with self.file.locked():
                 # File times are coarse and inodes are reused, so a write builds on the bytes themselves.
-                with self._reading:
-                    draft, built_on = Draft(self._read(trust_identity=False)), self._data
+                draft = Draft(self._read(trust_identity=False))
                 result = change(draft)
                 if draft.changed:
                     data, written = codec.encode(draft, str(self.path))
-                    self.file.replace(data, lambda: self._refuse_if_edited(built_on))
-                    with self._reading:  # no identity, so that the next read sees an edit made just after this
-                        self._identity, self._snapshot, self._data = None, written, data
+                    self.file.replace(data, lambda: self._refuse_if_edited(draft.base.version))
+                    self._read(trust_identity=False, written=written)
                 return result
         except CloneMoved:
             raise
@@ -52,26 +53,38 @@ class LocalStore:
     def write(self, change: Change[T], message: str, warn: Warn) -> tuple[T, Proposal | None]:
         return self.apply(change, message), None
 
-    def _refuse_if_edited(self, built_on: bytes | None) -> None:
+    def _refuse_if_edited(self, built_on: int) -> None:
         """An editor takes no lock, and recall counts are written at moments that its user cannot know."""
         self._home.anchor.check()
-        if self.file.read() != built_on:
+        if self._opened()[1] != built_on:
             raise CambiumError(f"{self.path} was edited during this write. Nothing was stored; try again.")
 
-    def _read(self, *, trust_identity: bool) -> Snapshot:
+    def _read(self, *, trust_identity: bool, written: Snapshot | None = None) -> Snapshot:
         with self._reading:
             try:
                 if (identity := self.file.identity()) is None:
                     self._home.anchor.check()
-                is_known = identity is not None and identity == self._identity and trust_identity
-                if not is_known and (data := self.file.read() if identity else None) != self._data:
-                    self._snapshot, self._data = self._decode(data, self._snapshot), data
+                if identity is None or identity != self._identity or not trust_identity:
+                    self._snapshot = self._present(written)
             except CloneMoved as error:
                 return Snapshot(damage=str(error))
             except OSError as error:
                 return Snapshot(damage=f"Could not read {self.path}: {error.strerror}. Check its permissions.")
-            self._identity = identity
+            self._identity = None if written else identity  # so that the next read sees an edit made just after this
             return self._snapshot
+
+    def _present(self, written: Snapshot | None) -> Snapshot:
+        file, version = self._opened()
+        if file is None:
+            return Snapshot() if self._snapshot.version else self._snapshot
+        made = written if written and written.version == version else None
+        return self._saved.at(version, lambda earlier: self._decode(file.read(), earlier), file=file.whole(), made=made)
+
+    def _opened(self) -> tuple[OpenFile | None, int]:
+        """The file and its checksum."""
+        with suppress(FileNotFoundError), self.file.open() as opened:
+            return OpenFile(opened), checksum_of(iter(lambda: opened.read(1 << 18), b""))
+        return None, 0
 
     def _decode(self, data: bytes | None, previous: Snapshot) -> Snapshot:
         return Snapshot() if data is None else codec.decode(data, previous, str(self.path), _REMEDY)

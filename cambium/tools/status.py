@@ -102,7 +102,7 @@ def sync_states(space: Workspace) -> dict[Scope, SyncState]:
 
 
 def _counts(catalog: Catalog, scope: Scope) -> ScopeCounts:
-    items = [item for item in catalog.stored_in(scope) if item.status != attachments.STATUS]
+    items = [item for item in catalog.facets_in(scope) if item.status != attachments.STATUS]
     return ScopeCounts(
         total=len(items),
         by_type=dict(Counter(item.type for item in items)),

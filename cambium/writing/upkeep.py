@@ -50,7 +50,7 @@ class Upkeep:
             if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or running:
                 return
             self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
-        pending = "org" in shared and any(item.promotion for item in shared["team"].snapshot().items.values())
+        pending = "org" in shared and shared["team"].snapshot().having("promotion")
         if pending or any(self._stranded_retirements()):
             self._background.start_once("reconcile", self._reconcile_quietly, grace=_CLOSING_SECONDS)
 
@@ -153,8 +153,8 @@ class Upkeep:
         """Copies that were deprecated during a promotion which then died, each with the active one that is served."""
         catalog = self._space.catalog()
         for scope, snapshot in catalog.snapshots.items():
-            for item in () if scope == "org" else snapshot.items.values():
-                served = None if item.active else catalog.get(item.id)
+            for item in () if scope == "org" else snapshot.where(lambda facet: not facet.active):
+                served = catalog.get(item.id)
                 if served and served.item.active and promotion.is_copy_of(item, served.item):
                     yield Held(scope, item), served
 

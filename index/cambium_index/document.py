@@ -23,9 +23,11 @@ class Filter:
     labels: frozenset[str] = frozenset()  # a document must have them all
     since: float | None = None
     any_of: tuple[frozenset[str], ...] = ()  # and at least one label of each of these
+    without: frozenset[str] = frozenset()  # and none of these
+    keys: frozenset[str] | None = None  # only these documents
 
     def __bool__(self) -> bool:
-        return bool(self.labels or self.any_of) or self.since is not None
+        return bool(self.labels or self.any_of or self.without) or self.since is not None or self.keys is not None
 
     @property
     def choices(self) -> list[frozenset[str]]:

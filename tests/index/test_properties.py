@@ -1,5 +1,8 @@
+import tempfile
 from dataclasses import replace
 from itertools import cycle
+from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,21 +12,28 @@ from hypothesis import strategies as st
 from benchmarks import datasets
 from cambium.notes.items import Held
 from cambium.runtime.documents import document
+from cambium_index.disk.spans import text_checksum
 from cambium_index.document import EVERYTHING, Document, Filter
 from cambium_index.keywords import analysis
 from cambium_index.scoring import ranking
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving import calibrations
+from cambium_index.serving import follower as following
+from cambium_index.serving.follower import Follower, Listing
+from cambium_index.storage.folder import SegmentFolder
 from cambium_index.tuning.training import Bench
 from cambium_index.vectors import passages
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache
+from cambium_models.system.background import Background
 from cambium_models.vectors import unit
 from tests.support.world import write_local
 
 LEDGER = datasets.project("ledger")
 DOCUMENTS = [document(Held("local", item)) for item in LEDGER.items[:45]]
 STEP = st.tuples(st.integers(0, 59), st.none() | st.integers(0, len(DOCUMENTS) - 1))
+STOPPED = Background()  # so that a test decides when segments are merged
+STOPPED.close()
 
 
 @pytest.fixture(scope="module")
@@ -43,13 +53,22 @@ def test_any_run_of_captures_edits_and_removals_ranks_as_a_rebuild_does(shelf, b
     def note(key, text):
         return replace(DOCUMENTS[text], key=f"k-{key}", labels=(f"half:{text % 2}",))
 
+    def listing():
+        documents = list(held.values())
+        stamps = np.array([text_checksum(repr(found)) for found in documents], dtype=np.uint64)
+        return Listing(stamps.tobytes(), stamps, lambda places: [documents[place] for place in places])
+
     held = {f"k-{n}": note(n, n) for n in range(start)}
-    edited = build(list(held.values()))
-    for step in map(dict, steps):
-        added = [note(key, text) for key, text in step.items() if text is not None]
-        removed = [f"k-{key}" for key, text in step.items() if text is None]
-        edited.update(added, removed)
-        held = {key: found for key, found in held.items() if key not in removed} | {new.key: new for new in added}
+    with tempfile.TemporaryDirectory() as folder, patch.object(following, "WORTH_SAVING", 1):
+        follower = Follower(SegmentFolder(Path(folder), "view", 0, lambda: None), listing, STOPPED)
+        follower.follow()
+        for number, step in enumerate(map(dict, steps)):
+            held |= {f"k-{key}": None if text is None else note(key, text) for key, text in step.items()}
+            held = {key: found for key, found in held.items() if found}
+            follower.follow()
+            if number % 4 == 1:
+                follower.tidy()
+    edited = follower.corpus.with_vectors(build([]).dense.cache) if encoder else follower.corpus
     rebuilt = build([held[key] for key in sorted(held)])
     for query, only in zip(LEDGER.queries[::16], cycle([EVERYTHING, Filter(frozenset({"half:1"}))])):
         hits = [ranking.rank(corpus, query.text, encoder, calibration, only, 0.5, 25) for corpus in (edited, rebuilt)]
@@ -85,11 +104,12 @@ def test_the_vector_file_stays_bounded_as_texts_come_and_go(hybrid):
     clone = hybrid.project()
     cambium = hybrid.open(clone)
     cambium.call("status")
-    engine = cambium._session.state().space.search.engine
+    space = cambium._session.state().space
+    engine = space.search.engine
     engine.embedder.cache.spare = 10
     for edition in range(12):
         write_local(clone, [{"id": str(n), "content": f"Edition {edition}, note {n}."} for n in range(10)])
         assert cambium.call("recall", query="note")["retrieval"] == "hybrid"
-        if engine._worker:
-            engine._worker.join()
+        if worker := space.background.running("embed"):
+            worker.join()
     assert 10 <= engine.embedder.cache.records_on_disk() <= 40

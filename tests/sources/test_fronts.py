@@ -38,7 +38,7 @@ def test_a_server_embeds_what_it_distilled_unasked_and_finds_it_by_paraphrase(hy
     server = hybrid.serve(clone)
     server.call("distill")
     deadline = time.monotonic() + 120
-    while not any(path.stat().st_size > 1_000 for path in clone.glob(".cambium/index/vectors-*.bin")):
+    while not any(path.stat().st_size > 1_000 for path in clone.glob(".cambium/index/embeddings-*.bin")):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     reply = server.call("recall", query="how long must we hold on to old bills?")

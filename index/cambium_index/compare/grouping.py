@@ -4,7 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from cambium_index.serving.engine import Engine
+from cambium_index.serving.engine import Engine, View
 from cambium_models.running.encoder import Encoder
 from cambium_models.vectors import Floats, unit
 
@@ -16,10 +16,13 @@ _REMEMBERED: WeakKeyDictionary[Encoder, dict[str, Floats]] = WeakKeyDictionary()
 
 def by_meaning(engine: Engine, queries: list[str]) -> tuple[list[list[int]], str]:
     """The queries' places, in groups, and the reason if keywords alone decided."""
-    with engine.settled() as (encoder, why_not):
-        weights = [engine.corpus.sparse.weights(query) for query in queries]
-    vectors = _embedded(encoder, queries) if encoder else _term_vectors(weights)
-    return _groups(vectors @ vectors.T, _SAME_MEANING if encoder else _SAME_WORDS), why_not
+
+    def group(view: View) -> tuple[list[list[int]], str]:
+        corpus, encoder, why_not = view
+        vectors = _embedded(encoder, queries) if encoder else _term_vectors(list(map(corpus.sparse.weights, queries)))
+        return _groups(vectors @ vectors.T, _SAME_MEANING if encoder else _SAME_WORDS), why_not
+
+    return engine.read(group)
 
 
 def _groups(cosines: Floats, least: float) -> list[list[int]]:

@@ -9,9 +9,9 @@ import numpy as np
 from cambium_index.document import EVERYTHING, Document, Mode
 from cambium_index.keywords import analysis
 from cambium_index.scoring.corpus import Corpus
-from cambium_index.serving.engine import Engine
+from cambium_index.serving.engine import Engine, View
 from cambium_index.vectors.dense import pieces
-from cambium_index.vectors.vector_cache import VectorCache
+from cambium_index.vectors.embedder import Embedder
 from cambium_models.vectors import Floats, unit
 
 Claim = Callable[[str], str]  # by key: the part of a document's text that states its point
@@ -56,36 +56,41 @@ class Outline:
 
 def neighbours(engine: Engine, document: Document, claim: Claim) -> list[Likeness]:
     """The indexed documents nearest to one that is about to be stored, most alike first. It is embedded here."""
-    engine.preload(document)  # before the corpus is held, so that no search waits for it
-    with engine.settled() as (encoder, _):
-        corpus = engine.corpus
-        if encoder and engine.embedder:  # the model may have loaded only now
-            engine.embedder.embed(pieces(document)[:_PASSAGES])
+
+    def nearest(view: View) -> list[Likeness]:
+        corpus, encoder, _ = view
         dense = corpus.dense if encoder else None
-        cache = dense.cache if dense else None
-        new = outline(corpus, document, claim, cache)
+        engine.preload(document)
+        new = outline(corpus, document, claim, _opening(engine.embedder, document) if dense else None)
         # A term that weighs 1 is in no document.
         rarest = sorted((term for term in new.weights if new.weights[term] < 1), key=lambda term: -new.weights[term])
         rows = set(corpus.sparse.candidates(rarest[:_SEARCHED_TERMS], EVERYTHING, _CANDIDATES))
         if dense and new.vector is not None and len(corpus):
             rows.update(dense.candidates(new.vector, None, _CANDIDATES))
-        others = [corpus.documents[row] for row in rows]
-        found = [Likeness(other.key, signals(new, outline(corpus, other, claim, cache))) for other in others]
-    return sorted(found, key=lambda likeness: (-likeness.probability, likeness.key))
+        return [Likeness(corpus.key_of(row), signals(new, outline_of(view, row, claim))) for row in rows]
+
+    return sorted(engine.read(nearest), key=lambda likeness: (-likeness.probability, likeness.key))
 
 
-def outline(corpus: Corpus, document: Document, claim: Claim, cache: VectorCache | None) -> Outline:
+def outline_of(view: View, row: int, claim: Claim) -> Outline:
+    corpus, encoder, _ = view
+    vector = corpus.dense.row_vectors([row], _PASSAGES)[0] if encoder and corpus.dense else None
+    return outline(corpus, corpus.documents[row], claim, vector)
+
+
+def outline(corpus: Corpus, document: Document, claim: Claim, vector: Floats | None) -> Outline:
     weights = corpus.sparse.weights(claim(document.key)[:_CLAIM_CHARACTERS])
     words = {term: weight for term, weight in weights.items() if not term[:1].isdigit()}  # numbers are what changes
-    return Outline(
-        words or weights,
-        set(analysis.terms(document.text[: 2 * _CLAIM_CHARACTERS])),
-        unit(cache.vectors(passage_slots(document, cache)).sum(axis=0)) if cache else None,
-    )
+    return Outline(words or weights, set(analysis.terms(document.text[: 2 * _CLAIM_CHARACTERS])), vector)
 
 
-def passage_slots(document: Document, cache: VectorCache) -> list[int]:
-    return [cache.slots[piece.key] for piece in pieces(document)[:_PASSAGES] if not piece.is_ask]
+def _opening(embedder: Embedder | None, document: Document) -> Floats | None:
+    """None if another thread has just compacted the vectors, and so dropped these."""
+    if embedder is None:
+        return None
+    cache = embedder.cache
+    slots = [cache.slots.get(piece.key, -1) for piece in pieces(document)[:_PASSAGES] if not piece.is_ask]
+    return None if -1 in slots else unit(cache.vectors(slots).sum(axis=0))
 
 
 def signals(first: Outline, second: Outline) -> Signals:

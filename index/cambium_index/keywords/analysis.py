@@ -57,6 +57,12 @@ def words(text: str) -> Iterator[str]:
     return chain.from_iterable(map(_WORDS.__getitem__, text.split()))
 
 
+def forget() -> None:
+    """After a large store, the memos hold tens of megabytes that no query needs."""
+    for memo in (_TERMS, _WORDS, _STEMS):
+        memo.clear()
+
+
 def _token_terms(token: str) -> tuple[str, ...]:
     word = token.strip(_EDGE_PUNCTUATION)
     if word != token:

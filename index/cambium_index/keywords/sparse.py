@@ -1,23 +1,25 @@
 """The keyword leg: tantivy finds the candidates by BM25, and they are scored again on exact statistics.
 
-Tantivy keeps deleted documents in its statistics until a merge, so its own scores depend on the order of past
-edits. Its index is in this process's memory, so there is nothing to lock; only the analysis is kept on disk.
+Tantivy knows one segment at a time, removed rows included, so its own scores depend on the order of past edits.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from itertools import compress
-from pathlib import Path
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, chain, compress
 from typing import NamedTuple
 
-import tantivy
-from tantivy import Occur, Query
+import numpy as np
+from numpy.typing import NDArray
 
-from cambium_index.document import Document, Filter
-from cambium_index.keywords import analysis, keyword_file
-from cambium_index.keywords.keyword_file import Analysed
+from cambium_index.document import Filter
+from cambium_index.keywords import analysis, postings
 from cambium_index.keywords.spelling import Speller
+from cambium_index.keywords.terms import Terms
+
+Mask = NDArray[np.bool_]
 
 _K1 = 1.2
 _B = 0.75
@@ -25,6 +27,9 @@ _UNSEEN_DOCUMENTS = 20  # added to the count, so that a word in a store of one n
 _USUAL_LENGTH = 50
 _RARITY = 1.25  # beside a vector leg, which has the gist, rare terms are worth a little more than in plain BM25
 _MOST_QUERY_TERMS = 64
+_FEW_ROWS = 1_000
+_FROM_EACH_SEGMENT = 1 / 6  # of the candidates: a small segment's idea of the usual length is off
+_REMEMBERED_TERMS = 20_000
 
 
 class Match(NamedTuple):
@@ -37,88 +42,49 @@ class Match(NamedTuple):
 
 
 class SparseLeg:
-    def __init__(self) -> None:
-        builder = tantivy.SchemaBuilder()
-        builder.add_integer_field("row", indexed=True, fast=True)
-        builder.add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
-        builder.add_text_field("labels", tokenizer_name="raw", index_option="basic")
-        builder.add_float_field("time", indexed=True, fast=True)
-        self._schema = builder.build()
-        self._index = tantivy.Index(self._schema)
-        self._index.config_reader(reload_policy="manual")
-        self._searcher = self._index.searcher()
-        # Kept open, so that segments merge in the background. Closing it would make some recall wait for a merge.
-        self._writer = self._index.writer(15_000_000, 1)
-        self._texts: dict[int, Analysed] = {}  # by row
-        self._frequencies: Counter[str] = Counter()
-        self._total_length = 0
-        self.speller = Speller()
+    def __init__(self, parts: Sequence[Terms], live: Mask, allowed: Callable[[Filter], Mask | None]) -> None:
+        """Rows are numbered through the parts. `allowed` gives the live rows that pass a filter."""
+        self._parts = parts
+        self._starts = list(accumulate((len(part.lengths) for part in parts), initial=0))
+        self._live = live
+        self._allowed = allowed
+        self._count = int(np.count_nonzero(live))
+        self._lengths = np.concatenate([np.empty(0, np.uint32), *(part.lengths for part in parts)])
+        self._usual_length = (int(self._lengths[live].sum()) + _USUAL_LENGTH) / (self._count + 1)
+        self._frequencies: dict[str, int] = {}
+        self._vocabulary = _Vocabulary(parts, [np.flatnonzero(~mask) for mask in self._split(live)])
+        self.speller = Speller(self._vocabulary.starting_with)
 
-    def update(self, added: Mapping[int, Document], removed: Mapping[int, Document]) -> None:
-        for row, document in removed.items():
-            self._uncount(_keyword_text(document), self._texts.pop(row))
-            self._writer.delete_documents_by_term("row", row)
-        for row, document in added.items():
-            if row not in self._texts:
-                self._texts[row] = self._count(_keyword_text(document))
-            terms = self._texts[row].spaced
-            fields = {"row": row, "terms": terms, "labels": list(document.labels), "time": document.time}
-            self._writer.add_document(tantivy.Document.from_dict(fields, self._schema))
-        self._writer.commit()
-        self._index.reload()
-        self._searcher = self._index.searcher()
-
-    def restore(self, path: Path, documents: Mapping[int, Document]) -> int:
-        """Ahead of an empty leg's first update, take what the file knows of its documents. Counts those it spares."""
-        rows = {document.key: row for row, document in documents.items()}
-
-        def row_of(key: str, text: str) -> int | None:
-            return rows[key] if key in rows and _keyword_text(documents[rows[key]]) == text else None
-
-        if (saved := keyword_file.read(path, row_of)) is None or len(saved.outdated) >= len(saved.current):
-            return 0
-        self._texts, self._frequencies = saved.current, Counter(saved.frequencies)
-        self.speller = Speller(saved.word_uses)
-        for text, analysed in saved.outdated:
-            self._uncount(text, analysed)
-        self._total_length = sum(analysed.length for analysed in self._texts.values())
-        return len(saved.current) - len(saved.outdated)
-
-    def save(self, path: Path, documents: Mapping[int, Document]) -> None:
-        lines = ((document.key, _keyword_text(document), self._texts[row]) for row, document in documents.items())
-        keyword_file.write(path, +self._frequencies, +self.speller.uses, lines)
+    def frequency(self, term: str) -> int:
+        """How many documents have the term."""
+        if (known := self._frequencies.get(term)) is None:
+            if len(self._frequencies) > _REMEMBERED_TERMS:
+                self._frequencies.clear()
+            ever = sum(part.postings.frequency(term) for part in self._parts)
+            known = self._frequencies[term] = ever - self._vocabulary.removed_terms[term.encode()]
+        return known
 
     def has_word(self, word: str) -> bool:
-        return all(self._frequencies[term] for term in analysis.terms(word))
+        return all(map(self.frequency, analysis.terms(word)))
 
     def weights(self, query: str) -> dict[str, float]:
         """Each term's inverse document frequency, scaled so that a term in no document has 1."""
-        count = len(self._texts) + _UNSEEN_DOCUMENTS
-        most = math.log((count + 1) / 0.5)
-        weights = {
-            term: (math.log((count + 1) / (self._frequencies[term] + 0.5)) / most) ** _RARITY
-            for term in analysis.terms(query)
-        }
+        weights = {term: self._weight(term) for term in analysis.terms(query)}
         if len(weights) > _MOST_QUERY_TERMS:  # a pasted log: keep its rarest terms that can match
-            kept = sorted(weights, key=lambda term: (not self._frequencies[term], -weights[term]))
+            kept = sorted(weights, key=lambda term: (not self.frequency(term), -weights[term]))
             return {term: weights[term] for term in kept[:_MOST_QUERY_TERMS]}
         return weights
 
     def candidates(self, terms: Iterable[str], wanted: Filter, limit: int) -> list[int]:
-        clauses = [
-            (Occur.Should, Query.term_query(self._schema, "terms", term, index_option="freq"))
-            for term in terms
-            if self._frequencies[term]
+        weights = {term: self._weight(term) for term in terms if self.frequency(term)}
+        allowed = self._allowed(wanted)
+        masks = self._split(self._live if allowed is None else allowed)
+        found = [
+            [(score, start + row) for score, row in _best_of(part, weights, wanted, mask, limit)]
+            for part, start, mask in zip(self._parts, self._starts, masks, strict=False)
         ]
-        if not clauses:
-            return []
-        query = Query.boolean_query(clauses)
-        if wanted:
-            filters = [(Occur.Must, Query.const_score_query(part, 0.0)) for part in self._filter_queries(wanted)]
-            query = Query.boolean_query([(Occur.Must, query), *filters])
-        hits = self._searcher.search(query, limit, count=False).hits
-        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
-        return [int(row) for row in rows if row is not None]
+        leaders = (hits[: int(limit * _FROM_EACH_SEGMENT)] for hits in found)
+        return list(dict.fromkeys(row for _, row in chain(sorted(chain(*found), reverse=True)[:limit], *leaders)))
 
     def best(
         self, weights: Mapping[str, float], wanted: Filter, limit: int, key_of: Callable[[int], str]
@@ -128,15 +94,16 @@ class SparseLeg:
         return dict(sorted(matches.items(), key=lambda entry: (-entry[1].bm25, key_of(entry[0])))[:limit])
 
     def match(self, rows: Iterable[int], weights: Mapping[str, float]) -> dict[int, Match]:
-        needles = [f" {term} " for term in weights]
+        needles = [f" {term} ".encode() for term in weights]
         total = sum(weights.values())
         shares = [weight / total for weight in weights.values()]
-        usual = (self._total_length + _USUAL_LENGTH) / (len(self._texts) + 1)
+        rows = list(rows)
+        texts = self._texts(rows)
         matches = {}
-        for row in rows:
-            spaced, length = self._texts[row]
+        for row, length in zip(rows, self._lengths[rows].tolist(), strict=True):
+            spaced = texts[row]
             counts = list(map(spaced.count, needles))
-            damping = _K1 * (1 - _B + _B * length / usual)
+            damping = _K1 * (1 - _B + _B * length / self._usual_length)
             bm25 = coverage = pairs = 0.0
             for place in compress(range(len(counts)), counts):
                 bm25 += shares[place] * counts[place] * (_K1 + 1) / (counts[place] + damping)
@@ -148,24 +115,67 @@ class SparseLeg:
             matches[row] = Match(bm25, coverage, pairs, counts)
         return matches
 
-    def _count(self, text: str) -> Analysed:
-        terms = analysis.terms(text)
-        self._frequencies.update(set(terms))
-        self._total_length += len(terms)
-        self.speller.add(text)
-        return Analysed(f" {'  '.join(terms)} ", len(terms))
+    def _weight(self, term: str) -> float:
+        count = self._count + _UNSEEN_DOCUMENTS + 1
+        return float((math.log(count / (self.frequency(term) + 0.5)) / math.log(count / 0.5)) ** _RARITY)
 
-    def _uncount(self, text: str, analysed: Analysed) -> None:
-        self._frequencies.subtract(set(analysed.spaced.split()))
-        self._total_length -= analysed.length
-        self.speller.remove(text)
+    def _split(self, mask: Mask) -> list[Mask]:
+        return [mask[start:end] for start, end in zip(self._starts, self._starts[1:], strict=False)]
 
-    def _filter_queries(self, wanted: Filter) -> list[Query]:
-        parts = [Query.term_set_query(self._schema, "labels", list(labels)) for labels in wanted.choices]
-        if wanted.since is not None:
-            parts.append(Query.range_query(self._schema, "time", tantivy.FieldType.Float, wanted.since, math.inf))
-        return parts
+    def _texts(self, rows: list[int]) -> dict[int, bytes]:
+        by_part: defaultdict[int, list[int]] = defaultdict(list)
+        for row in rows:
+            by_part[bisect_right(self._starts, row) - 1].append(row)
+        texts: dict[int, bytes] = {}
+        for place, own in by_part.items():
+            start = self._starts[place]
+            texts.update(zip(own, self._parts[place].texts.several([row - start for row in own]), strict=True))
+        return texts
 
 
-def _keyword_text(document: Document) -> str:
-    return " ".join((document.text, *document.asks, *document.topics, document.keywords))
+class _Vocabulary:
+    """What the parts hold, less their removed rows. Each share is worked out when a query first needs it."""
+
+    def __init__(self, parts: Sequence[Terms], removed: list[NDArray[np.intp]]) -> None:
+        self._parts = list(zip(parts, removed, strict=True))
+        self._by_initial: dict[str, dict[str, int]] = {}
+
+    @cached_property
+    def removed_terms(self) -> Counter[bytes]:
+        return Counter(
+            term for part, rows in self._parts for text in part.texts.each(rows) for term in set(text.split())
+        )
+
+    @cached_property
+    def _removed_words(self) -> Counter[str]:
+        return sum((part.words_of(rows) for part, rows in self._parts), Counter())
+
+    def starting_with(self, initial: str) -> dict[str, int]:
+        if initial not in self._by_initial:
+            uses: Counter[str] = Counter()
+            for part, _ in self._parts:
+                uses.update(part.words(initial))
+            uses.subtract({word: count for word, count in self._removed_words.items() if word[0] == initial})
+            self._by_initial[initial] = dict(+uses)
+        return self._by_initial[initial]
+
+
+def _best_of(
+    part: Terms, weights: Mapping[str, float], wanted: Filter, usable: Mask, limit: int
+) -> list[tuple[float, int]]:
+    count = int(np.count_nonzero(usable))
+    if not count or (query := part.postings.query(weights)) is None:
+        return []
+    # A filter stops tantivy from skipping, so while most rows pass it is quicker to ask for more and drop some.
+    asked = limit if count == len(usable) else 2 * limit
+    narrow = 2 * count < len(usable)
+    while True:
+        if narrow and (count <= _FEW_ROWS or wanted.keys is not None):
+            narrowed = postings.among(query, np.flatnonzero(usable).tolist())
+        else:
+            narrowed = postings.filtered(query, wanted) if narrow and wanted else query
+        hits = part.postings.best(narrowed, asked)
+        found = hits if count == len(usable) else [hit for hit in hits if usable[hit[1]]]
+        if len(found) >= min(limit, count) or len(hits) < asked:
+            return found[:limit]
+        asked, narrow = 2 * asked, True

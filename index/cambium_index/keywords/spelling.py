@@ -1,7 +1,6 @@
 """Corrects a query's misspelt words to words that the documents use."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from itertools import islice
 
@@ -16,34 +15,22 @@ _MOST_CORRECTIONS = 16
 
 
 class Speller:
-    def __init__(self, uses: Mapping[str, int] | None = None) -> None:
-        self.uses: Counter[str] = Counter(uses)  # words are never dropped, so new ones are always at the end
-        self._by_initial: defaultdict[str, list[str]] = defaultdict(list)
-        self._sorted = 0
-
-    def add(self, text: str) -> None:
-        self.uses.update(analysis.words(text))
-
-    def remove(self, text: str) -> None:
-        self.uses.subtract(analysis.words(text))
+    def __init__(self, starting_with: Callable[[str], Mapping[str, int]]) -> None:
+        """`starting_with` gives the documents' words that have a first letter, and how often each is used."""
+        self._starting_with = starting_with
 
     def corrections(self, query: str, is_word: Callable[[str], bool]) -> dict[str, str]:
         """The nearest known word for each word of the query that `is_word` rejects."""
-        if self._sorted < len(self.uses):
-            for word in islice(self.uses, self._sorted, None):
-                self._by_initial[word[0]].append(word)
-            self._sorted = len(self.uses)
         words = dict.fromkeys(word.lower() for word in _PLAIN_WORD.findall(query))
-        unknown = (word for word in words if not self.uses[word] and not any(map(is_word, _forms(word))))
+        rejected = (word for word in words if not any(map(is_word, _forms(word))))
+        unknown = (word for word in rejected if word not in self._starting_with(word[0]))
         return {word: nearest for word in islice(unknown, _MOST_CORRECTIONS) if (nearest := self._nearest(word))}
-
-    def _is_target(self, word: str) -> bool:
-        return self.uses[word] > 0 and word not in analysis.STOP_WORDS
 
     def _nearest(self, word: str) -> str:
         slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
-        near = process.extract(word, self._by_initial[word[0]], scorer=OSA.distance, score_cutoff=slips, limit=None)
-        ranked = sorted((distance, -self.uses[known], known) for known, distance, _ in near if self._is_target(known))
+        uses = self._starting_with(word[0])
+        near = process.extract(word, uses.keys(), scorer=OSA.distance, score_cutoff=slips, limit=None)
+        ranked = sorted((gap, -uses[known], known) for known, gap, _ in near if known not in analysis.STOP_WORDS)
         return ranked[0][2] if ranked else ""
 
 

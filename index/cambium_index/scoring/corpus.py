@@ -1,98 +1,66 @@
-"""The documents and both legs, kept in step. It has no threads and no locks; the engine adds those."""
+"""The documents and both legs at one moment. It never changes, so any number of searches may read it at once."""
 
+import copy
 import re
-from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cambium_index.disk.spans import text_checksum
 from cambium_index.document import Document, Filter
 from cambium_index.keywords.sparse import SparseLeg
-from cambium_index.vectors.dense import DenseLeg, Mask
+from cambium_index.storage import segment
+from cambium_index.storage.segment import Segment
+from cambium_index.vectors.dense import DenseLeg, Mask, Needs
 from cambium_index.vectors.vector_cache import VectorCache
 
-_SPARE_ROWS = 1_000
-_WORTH_SAVING = 500  # documents analysed at once
-_SHARE_WORTH_SAVING = 1 / 20
+Part = tuple[Segment, Mask]  # and which of its rows count
+
 _EDGE_PUNCTUATION = "\"'`()[]<>,.?!:;"
 _LOOKS_LIKE_AN_ID = re.compile(r"(?=.*\d)[a-z]+[-_:].{2,}")
+_REMEMBERED_FILTERS = 32
 
 
 class Corpus:
-    dense: DenseLeg | None
-    _times: NDArray[np.float64]  # by row; NaN once it is removed
-
     def __init__(
-        self, documents: Iterable[Document] = (), cache: VectorCache | None = None, keywords: Path | None = None
+        self, documents: Iterable[Document] = (), cache: VectorCache | None = None, *, parts: Sequence[Part] = ()
     ) -> None:
-        """`keywords` is where the analysis of many documents is kept for the next process."""
-        self._keywords = keywords
-        self._build(documents, cache)
+        """Documents that are given here are indexed in memory."""
+        if stamped := {found.key: (text_checksum(repr(found)), found) for found in documents}:
+            parts = [*parts, (segment.build(stamped.values()), np.ones(len(stamped), dtype=bool))]
+        self.parts = parts
+        self.documents = _Documents(parts)  # by row
+        self.rows = _Rows(self.documents)  # by key
+        self.key_of = self.documents.key_of
+        self.sparse = SparseLeg([part.terms for part, _ in parts], self.documents.live, self.documents.allowed)
+        self.with_asks = sum(int(np.count_nonzero(part.needs.asks[live])) for part, live in parts)
+        self.dense = self._dense(cache) if cache else None
 
     def __len__(self) -> int:
         return len(self.documents)
 
-    def use_vectors(self, cache: VectorCache) -> None:
-        dense = DenseLeg(cache)
-        dense.update(self.documents, {})
-        self.dense = dense
+    @cached_property
+    def version(self) -> int:
+        """Equal for equal documents, in any process."""
+        return int(self.stamps().sum())
 
-    def update(self, documents: Iterable[Document], removed_keys: Iterable[str] = ()) -> None:
-        """Add or replace documents, and remove others. One that is unchanged costs nothing."""
-        changed = [new for new in documents if new != self.documents.get(self.rows.get(new.key, -1))]
-        old_rows = [self.rows.pop(key, None) for key in (*removed_keys, *(new.key for new in changed))]
-        removed = {row: self.documents.pop(row) for row in old_rows if row is not None}
-        added = dict(enumerate(changed, self._next_row))
-        if not (added or removed):
-            return
-        self._next_row += len(added)
-        self._masks.clear()
-        for row, document in removed.items():
-            self.with_asks -= bool(document.asks)
-            for name in _names(document):
-                self._named[name].remove(row)
-        for row, document in added.items():
-            self.rows[document.key], self.documents[row] = row, document
-            self.with_asks += bool(document.asks)
-            for name in _names(document):
-                self._named[name].append(row)
-            for label in document.labels:
-                self._labelled[label].append(row)
-        if self._next_row > 2 * len(self.documents) + _SPARE_ROWS:  # rows are not reused, so start afresh at times
-            self.rebuild()
-            return
-        self._times = np.append(self._times, [document.time for document in added.values()])
-        self._times[list(removed)] = np.nan
-        self._update_keywords(added, removed)
-        if self.dense:
-            self.dense.update(added, removed)
+    def with_vectors(self, cache: VectorCache) -> "Corpus":
+        """The same documents, with the vectors that the cache has now."""
+        other = copy.copy(self)
+        other.dense = self._dense(cache)
+        return other
 
-    def rebuild(self) -> None:
-        self._build(list(self.documents.values()), self.dense.cache if self.dense else None)
-
-    def save_keywords(self) -> None:
-        if self._keywords and (len(self) >= _WORTH_SAVING or self._keywords.exists()):
-            self.sparse.save(self._keywords, self.documents)
-
-    def key_of(self, row: int) -> str:
-        return self.documents[row].key
+    def sample(self, count: int) -> list[int]:
+        """Rows picked as if at random. A few edits change few of the picks."""
+        return list(np.flatnonzero(self.documents.live)[np.argsort(self.stamps())[:count]].tolist())
 
     def allowed(self, wanted: Filter) -> Mask | None:
         """By row, whether it passes the filter; None if there is no filter."""
-        if not wanted:
-            return None
-        if wanted not in self._masks:
-            if len(self._masks) > 32:
-                self._masks.clear()
-            mask = self._times >= (-np.inf if wanted.since is None else wanted.since)
-            for labels in wanted.choices:
-                has_label = np.zeros_like(mask)
-                has_label[[row for label in labels for row in self._labelled.get(label, [])]] = True
-                mask &= has_label
-            self._masks[wanted] = mask
-        return self._masks[wanted]
+        return self.documents.allowed(wanted)
 
     def count(self, wanted: Filter) -> int:
         allowed = self.allowed(wanted)
@@ -103,30 +71,80 @@ class Corpus:
         text = query.casefold().strip()
         words = (word.strip(_EDGE_PUNCTUATION) for word in text.split())
         names = {text, text.strip(_EDGE_PUNCTUATION), *filter(_LOOKS_LIKE_AN_ID.fullmatch, words)}
-        return list({row for name in names for row in self._named.get(name, ())})
+        return sorted(set(self.documents.marked("name", names).tolist()))
 
-    def _update_keywords(self, added: dict[int, Document], removed: dict[int, Document]) -> None:
-        work = len(added) + len(removed)
-        if self._keywords and not removed and len(added) == len(self) >= _WORTH_SAVING:
-            work -= self.sparse.restore(self._keywords, added)
-        self.sparse.update(added, removed)
-        # Saving takes time in proportion to the store, so a small change must not wait for it.
-        if work >= max(_WORTH_SAVING, len(self) * _SHARE_WORTH_SAVING):
-            self.save_keywords()
+    def stamps(self) -> NDArray[np.uint64]:
+        return np.concatenate([np.empty(0, np.uint64), *(part.table["stamp"][live] for part, live in self.parts)])
 
-    def _build(self, documents: Iterable[Document], cache: VectorCache | None) -> None:
-        self.documents: dict[int, Document] = {}
-        self.rows: dict[str, int] = {}
-        self.with_asks = 0
-        self.sparse = SparseLeg()
-        self.dense = DenseLeg(cache) if cache else None
-        self._next_row = 0
-        self._named: defaultdict[str, list[int]] = defaultdict(list)
-        self._labelled: defaultdict[str, list[int]] = defaultdict(list)  # removed rows stay, and have no time
-        self._times = np.empty(0)
+    def _dense(self, cache: VectorCache) -> DenseLeg:
+        cache.refresh()
+        return DenseLeg(cache, Needs.joined([part.needs for part, _ in self.parts]), self.documents.live)
+
+
+class _Documents(Mapping[int, Document]):
+    """Rows are numbered through the segments. A document is read when it is asked for."""
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self._segments = [part for part, _ in parts]
+        self._starts = list(accumulate(map(len, self._segments), initial=0))
         self._masks: dict[Filter, Mask] = {}
-        self.update(documents)
+        self.live = np.concatenate([np.empty(0, dtype=bool), *(live for _, live in parts)])
+        self.times = np.concatenate([np.empty(0), *(part.table["time"] for part in self._segments)])
+        self.key_of = list(chain.from_iterable(part.keys for part in self._segments)).__getitem__
+        self._count = int(np.count_nonzero(self.live))
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(np.flatnonzero(self.live).tolist())
+
+    def __getitem__(self, row: int) -> Document:
+        if not (0 <= row < len(self.live) and self.live[row]):
+            raise KeyError(row)
+        place = bisect_right(self._starts, row) - 1
+        return self._segments[place].document(row - self._starts[place])
+
+    def marked(self, kind: str, texts: Iterable[str]) -> NDArray[np.int32]:
+        """The live rows that have any of these keys, names or labels."""
+        marks = [segment.mark(kind, text) for text in texts]
+        found = [
+            rows + start
+            for part, start in zip(self._segments, self._starts, strict=False)
+            for mark in marks
+            if len(rows := part.rows_marked(mark))
+        ]
+        joined = np.concatenate(found) if found else np.empty(0, dtype=np.int32)
+        return np.compress(self.live[joined], joined)
+
+    def allowed(self, wanted: Filter) -> Mask | None:
+        if not wanted:
+            return None
+        if (mask := self._masks.get(wanted)) is None:
+            mask = self.live & (self.times >= (-np.inf if wanted.since is None else wanted.since))
+            choices = [("label", labels) for labels in wanted.choices]
+            for kind, texts in choices if wanted.keys is None else [*choices, ("key", wanted.keys)]:
+                has_one = np.zeros_like(mask)
+                has_one[self.marked(kind, texts)] = True
+                mask &= has_one
+            mask[self.marked("label", wanted.without)] = False
+            if len(self._masks) > _REMEMBERED_FILTERS:
+                self._masks.clear()
+            self._masks[wanted] = mask
+        return mask
 
 
-def _names(document: Document) -> set[str]:
-    return {name.casefold().strip() for name in document.names} - {""}
+class _Rows(Mapping[str, int]):
+    def __init__(self, documents: _Documents) -> None:
+        self._documents = documents
+
+    def __len__(self) -> int:
+        return len(self._documents)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self._documents.key_of, self._documents)
+
+    def __getitem__(self, key: str) -> int:
+        if not len(rows := self._documents.marked("key", [key])):
+            raise KeyError(key)
+        return int(rows[0])

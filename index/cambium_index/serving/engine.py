@@ -1,67 +1,66 @@
-"""The index as a service: safe across threads, with its model loaded and its vectors made in the background."""
+"""The index as a service. Searches read an unchanging corpus side by side, while the next one is made beside it."""
 
 import logging
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
+from cambium_index.disk.spans import Damaged
 from cambium_index.document import EVERYTHING, Document, Filter, Ranking
-from cambium_index.keywords import keyword_file
 from cambium_index.scoring import excerpt, ranking
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving import health, memory
 from cambium_index.serving.calibrations import Calibrations
+from cambium_index.serving.follower import Follower
 from cambium_index.serving.model_loader import ModelLoader
-from cambium_index.vectors.dense import Piece, pieces
-from cambium_index.vectors.embedder import BATCH, Embedder
-from cambium_index.vectors.vector_cache import VectorCache
+from cambium_index.serving.vector_keeper import Progress, Reindexed, VectorKeeper
+from cambium_index.vectors.dense import pieces
+from cambium_index.vectors.embedder import Embedder
 from cambium_models.calibration import ask_cover
-from cambium_models.profiles import ModelError
+from cambium_models.profiles import NO_MODEL, ModelError
 from cambium_models.running.encoder import Encoder
 from cambium_models.system.background import Background
 
-_TEXTS_PER_SECOND = 40  # a cautious guess, to judge whether missing vectors are worth waiting for
+T = TypeVar("T")
+
+_REPAIRS = 3
 _log = logging.getLogger(__name__)
 
-Progress = Callable[[int, int, str], None]
 
+class View(NamedTuple):
+    """The index at one moment. It has the encoder if every document has its vectors, or else the reason."""
 
-@dataclass(frozen=True)
-class Reindexed:
-    """Counts of vectors: one for each distinct passage and ask."""
-
-    embedded: int
-    reused: int
-    removed: int
+    corpus: Corpus
+    encoder: Encoder | None
+    why_not: str
 
 
 class Engine:
     def __init__(
-        self, folder: Path, calibrations: Path, cache: Path, model: str, background: Background, *, patience: float
+        self, follower: Follower, loader: ModelLoader, calibrations: Path, background: Background, *, patience: float
     ) -> None:
-        """`folder` holds only what can be made again. A search waits up to `patience` seconds to be a hybrid one."""
-        self.folder = folder
-        self.loader = ModelLoader(model, cache, background)
+        """A search waits up to `patience` seconds to be a hybrid one."""
+        self.follower = follower
+        self.folder = follower.folder.path  # it holds only what can be made again
+        self.loader = loader
         self.calibrations = Calibrations(calibrations)
-        self.corpus = Corpus(keywords=folder / keyword_file.NAME)
-        self.embedder: Embedder | None = None
+        self._vectors: VectorKeeper | None = None
         self._patience = patience
-        self._lock = threading.RLock()  # guards the corpus
+        self._opening = threading.Lock()
         self._background = background
-        self._closing = background.closing
+
+    @property
+    def corpus(self) -> Corpus:
+        return self._vectors.attached()[0] if self._vectors else self.follower.corpus
+
+    @property
+    def embedder(self) -> Embedder | None:
+        return self._vectors.embedder if self._vectors else None
 
     def start(self) -> None:
         self.loader.start()
-
-    def update(self, documents: Iterable[Document], removed_keys: Iterable[str] = ()) -> None:
-        with self._lock, _without_panics(self.corpus):
-            self.corpus.update(documents, removed_keys)
-            if self.embedder and self.corpus.dense and self.embedder.cache.is_bloated(self.corpus.dense.entries):
-                self.embed_in_background()
 
     def search(
         self,
@@ -73,175 +72,124 @@ class Engine:
         guess: str = "",
         explain: bool = False,
     ) -> Ranking:
-        with self.settled() as (encoder, why_not):
-            corpus = self.corpus
+        def rank(view: View) -> Ranking:
+            corpus, encoder, why_not = view
             calibration = self.calibrations.in_force(self.loader.ready if encoder else None)
             cover = ask_cover(corpus.with_asks, len(corpus))
             threshold = calibration.threshold(false_answer_rate, cover, corpus.count(wanted))
             hits = ranking.rank(
                 corpus, query, encoder, calibration, wanted, threshold, limit, guess=guess, explain=explain
             )
-        warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
-        warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
-        return Ranking(hits, "hybrid" if encoder else "keyword", threshold, tuple(warnings))
+            warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
+            warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
+            return Ranking(hits, "hybrid" if encoder else "keyword", threshold, tuple(warnings))
 
-    @contextmanager
-    def settled(self) -> Iterator[tuple[Encoder | None, str]]:
-        """Holds the corpus still. Gives the encoder if every document has its vectors, or else the reason."""
-        deadline = time.monotonic() + self._patience
-        embedder = self._embedder(self._patience)
-        if embedder is None:
+        return self.read(rank)
+
+    def read(self, work: Callable[[View], T]) -> T:
+        """Run `work` on the index as it is, under no lock. If that meets damage, it runs again after the repair."""
+
+        def attempt() -> T:
+            view = self.settled()
+            with self.embedder.querying() if self.embedder else nullcontext():
+                return work(view)
+
+        return self._repairing(attempt)
+
+    def settled(self) -> View:
+        vectors = self._opened(self._patience)
+        if vectors is None:
             self.embed_in_background()
-            with self._lock, _without_panics(self.corpus):
-                yield None, self.loader.state
-            return
-        with embedder.querying(), self._lock, _without_panics(self.corpus):
-            affordable = int(self._patience * _TEXTS_PER_SECOND)
-            missing = self._missing(embedder, affordable + 1)
-            while 0 < len(missing) <= affordable and (len(missing) <= BATCH or time.monotonic() < deadline):
-                embedder.embed(missing)
-                missing = self._missing(embedder, affordable + 1)
-            if missing:
-                self.embed_in_background()
-                waiting = f"{self._waiting():,} of {len(self.corpus):,} items"
-                yield None, f"{waiting} have no vectors yet; `cambium reindex` makes them at full speed"
-            else:
-                yield embedder.encoder, ""
+            return View(self.follower.corpus, None, self.loader.state)
+        corpus, waiting = vectors.completed(self._patience)
+        if waiting or vectors.is_untidy():
+            self.embed_in_background()
+        if not waiting:
+            return View(corpus, vectors.embedder.encoder, "")
+        left = f"{min(waiting, len(corpus)):,} of {len(corpus):,} items"
+        return View(corpus, None, f"{left} have no vectors yet; `cambium reindex` makes them at full speed")
 
     def preload(self, document: Document) -> None:
         """Embed a document that is about to be stored, so that every process finds its vectors ready."""
-        if embedder := self._embedder(0):
-            embedder.embed(pieces(document))
-
-    def save_keywords(self) -> None:
-        """Leave the saved analysis with the present documents and no others."""
-        with self._lock:
-            self.corpus.save_keywords()
+        if vectors := self._opened(0):
+            self._repairing(lambda: vectors.embedder.embed(pieces(document)))
 
     def best_passage(self, text: str, query: str, key: str = "") -> str:
         """The part of a long text, from the document with this key, that best matches the query."""
-        with self._lock:
-            weights = self.corpus.sparse.weights(query)
-            document = self.corpus.documents.get(self.corpus.rows.get(key, -1))
-            return excerpt.best(text, document.topics if document else (), weights, query, self.embedder)
+
+        def best() -> str:
+            corpus = self.follower.corpus
+            topics = corpus.documents[corpus.rows[key]].topics if key in corpus.rows else ()
+            return excerpt.best(text, topics, corpus.sparse.weights(query), query, self.embedder)
+
+        return self._repairing(best)
 
     def embed_in_background(self) -> None:
-        self._background.start_once("embed", self._work)
+        if self.loader.name != NO_MODEL:
+            self._background.start_once("embed", self._work)
 
     def wait_for_model(self, progress: Progress) -> Embedder:
-        self.loader.start()
-        while not self.loader.join(0.2):
-            progress(0, 0, self.loader.state)
-        if embedder := self._embedder(0):
-            return embedder
-        raise ModelError(self.loader.state)
+        return self._waited_for(progress).embedder
 
     def embed_all(self, progress: Progress) -> None:
         """Return once the model is ready and every document is embedded."""
-        self._embed_all(self.wait_for_model(progress), progress)
+        self._repairing(lambda: self._waited_for(progress).embed_all(progress))
+
+    def compact(self) -> None:
+        """Check the saved keywords, and leave them with the present documents and no others."""
+        self.follower.follow(suspicious=True)
+        self._repairing(lambda: self.follower.tidy(wholly=True))
 
     def reindex(self, progress: Progress, *, full: bool = False) -> Reindexed:
         """Return once every document is embedded. If it is interrupted, the next run goes on from there."""
-        embedder = self.wait_for_model(progress)
-        cache = embedder.cache
-        with self._lock:
-            cache.refresh()
-            used = {piece.key for document in self.corpus.documents.values() for piece in pieces(document)}
-            removed = len(cache.slots.keys() - used)
-            if full:
-                self._keep_only(embedder, set())
-        before = embedder.embedded
-        self._embed_all(embedder, progress)
-        with self._lock:
-            if embedder.cache.fault or embedder.cache.records_on_disk() != len(used):
-                self._keep_only(embedder, used)
-        if embedder.cache.fault:
-            raise ModelError(embedder.cache.fault)
-        for other_models in set(self.folder.glob("vectors-*")) - set(
-            self.folder.glob(f"*{embedder.encoder.fingerprint}*")
-        ):
-            other_models.unlink(missing_ok=True)
-        embedded = embedder.embedded - before
-        return Reindexed(embedded, max(0, len(used) - embedded), removed)
+        return self._repairing(lambda: self._waited_for(progress).reindex(progress, full=full))
 
     def status(self) -> tuple[dict[str, object], list[str]]:
         """Figures on the index, and advice."""
-        embedder = self._embedder(self._patience)
-        with self._lock:
-            if embedder:
-                self._missing(embedder, 1)
-            waiting = self._waiting()
+
+        def report() -> tuple[dict[str, object], list[str]]:
+            corpus, vectors = self.follower.corpus, self._opened(self._patience)
+            waiting = min(len(corpus), vectors.completed(0)[1]) if vectors else len(corpus)
             if waiting:
                 self.embed_in_background()
-            return health.report(self.corpus, self.loader, self.calibrations, embedder, waiting)
+            return health.report(corpus, self.loader, self.calibrations, self.embedder, waiting)
 
-    def _embedder(self, patience: float) -> Embedder | None:
-        if (embedder := self.embedder) or not (ready := self.loader.wait(patience)):
-            return embedder
-        with self._lock:
-            if self.embedder is None:
-                cache = VectorCache(self.folder / f"vectors-{ready.encoder.fingerprint}.bin", ready.encoder.width)
-                self.corpus.use_vectors(cache)
-                self.embedder = Embedder(ready.encoder, cache)
-            return self.embedder
+        return self._repairing(report)
 
-    def _keep_only(self, embedder: Embedder, keys: set[int]) -> None:
-        """Drop all other vectors, from the file and from memory. The caller holds the lock."""
-        embedder.cache.keep_only(keys)
-        self.corpus.use_vectors(embedder.cache)
+    def _repairing(self, work: Callable[[], T]) -> T:
+        for _ in range(_REPAIRS):
+            try:
+                return work()
+            except Damaged as damage:
+                _log.info("Repairing the index, because %s", damage)
+                self.follower.follow(suspicious=True)
+                if self._vectors:
+                    self._vectors.repair()
+        return work()
 
-    def _waiting(self) -> int:
-        return len(self.corpus.dense.waiting if self.corpus.dense else self.corpus)
+    def _opened(self, patience: float) -> VectorKeeper | None:
+        if (vectors := self._vectors) or not (ready := self.loader.wait(patience)):
+            return vectors
+        with self._opening:
+            if self._vectors is None:
+                self._vectors = VectorKeeper(ready.encoder, self.follower, self._background)
+            return self._vectors
 
-    def _missing(self, embedder: Embedder, most: int) -> list[Piece]:
-        """Up to `most` pieces that have no vector. The caller holds the lock."""
-        dense = self.corpus.dense
-        if dense is None or not dense.waiting:
-            return []
-        dense.attach_ready()
-        lacking = (
-            piece for piece in chain.from_iterable(dense.waiting.values()) if piece.key not in embedder.cache.slots
-        )
-        return list(islice(lacking, most))
-
-    def _embed_all(self, embedder: Embedder, progress: Progress) -> None:
-        with self._lock:
-            total = self._waiting()
-        while not self._closing.is_set():
-            with embedder.turn() as has_turn:
-                with self._lock:
-                    missing = self._missing(embedder, BATCH)
-                    waiting = self._waiting()
-                progress(max(0, total - waiting), total, "Embedding")
-                if not missing:
-                    return
-                if has_turn:
-                    embedder.embed(missing, in_background=True)
-            if not has_turn:
-                self._closing.wait(0.2)
+    def _waited_for(self, progress: Progress) -> VectorKeeper:
+        self.loader.start()
+        while not self.loader.join(0.2):
+            progress(0, 0, self.loader.state)
+        if vectors := self._opened(0):
+            return vectors
+        raise ModelError(self.loader.state)
 
     def _work(self) -> None:
-        try:
-            while not self.loader.join(0.2):
-                if self._closing.is_set():
-                    return
-            if embedder := self._embedder(0):
-                self._embed_all(embedder, lambda done, total, step: None)
-                with self._lock:
-                    if self.corpus.dense and embedder.cache.is_bloated(self.corpus.dense.entries):
-                        self._keep_only(embedder, self.corpus.dense.used_keys())
-                memory.release_unused()
-        except Exception:
-            _log.exception("Background embedding stopped; the next search starts it again")
-
-
-@contextmanager
-def _without_panics(corpus: Corpus) -> Iterator[None]:
-    """A panic in tantivy is a BaseException, which would take the whole server down."""
-    try:
-        yield
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":
-            raise
-        corpus.rebuild()
-        raise RuntimeError(f"the keyword index failed, and was rebuilt: {error}") from error
+        while not self.loader.join(0.2):
+            if self._background.closing.is_set():
+                return
+        if vectors := self._opened(0):
+            self._repairing(
+                lambda: vectors.embed_all(lambda done, total, step: None, self._patience, in_background=True)
+            )
+            self._repairing(vectors.tidy)
+            memory.release_unused()

@@ -1,7 +1,5 @@
 """The index's part of a status report."""
 
-from itertools import islice
-
 import regex
 
 from cambium_index.scoring.corpus import Corpus
@@ -50,8 +48,6 @@ def report(
 
 def _foreign_share(corpus: Corpus) -> float:
     """Of a sample of the documents, the share that is largely in another script."""
-    sample = [
-        document.text[:300] for document in islice(corpus.documents.values(), 0, None, len(corpus) // _SAMPLED + 1)
-    ]
+    sample = [corpus.documents[row].text[:300] for row in corpus.sample(_SAMPLED)]
     foreign = [text for text in sample if 3 * len(_NOT_LATIN.findall(text)) > len(_LETTER.findall(text))]
     return len(foreign) / max(len(sample), 1)

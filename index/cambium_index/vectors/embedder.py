@@ -27,13 +27,14 @@ class Embedder:
 
     def embed(self, wanted: Iterable[Piece], *, in_background: bool = False) -> int:
         """Embed up to one batch of the pieces that have no vector, and count them."""
-        self.cache.refresh()
-        missing = (piece for piece in wanted if piece.key not in self.cache.slots)
+        (cache := self.cache).refresh()
+        missing = (piece for piece in wanted if piece.key not in cache.slots)
         batch = {piece.key: (piece.text, piece.is_ask) for piece in islice(missing, BATCH)}
         if batch:
             vectors = self.encoder.texts(list(batch.values()), self._yield_to_queries if in_background else None)
             self.cache.add(list(batch), vectors)
-            self.embedded += len(batch)
+            with self._counting:
+                self.embedded += len(batch)
         return len(batch)
 
     @contextmanager
@@ -43,6 +44,7 @@ class Embedder:
             has_turn = True
             try:
                 if self.cache.path:
+                    self.cache.make_folder()
                     held.enter_context(files.locked(self.cache.path.with_suffix(".turn"), timeout=0))
             except OSError as error:  # on a disk that cannot be written, nothing is shared
                 has_turn = not isinstance(error, files.LockBusy)

@@ -1,0 +1,1 @@
+"""Reads files that may be deleted, cut short or overwritten at any moment."""

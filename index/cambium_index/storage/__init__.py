@@ -1,0 +1,1 @@
+"""Keeps documents in unchanging segments, which processes share."""
