@@ -12,6 +12,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.maintenance import reindexed
 from cambium.cli.output import AsJson, console, finish, plain
+from cambium.following.proposing import propose
 from cambium.runtime.call import Call
 from cambium.tools.setup import setup
 
@@ -27,9 +28,10 @@ def init(
     org_repo: Annotated[str, typer.Option(help="The path of the org repo's clone, or owner/name.")] = "",
     org_pr: Annotated[bool | None, typer.Option(help="Change the org repo only by pull request.")] = None,
     team_branch: Annotated[str, typer.Option(help="The branch that holds team scope.")] = "",
+    follow: Annotated[bool, typer.Option(help="Write a cambium.toml, to answer from the docs and history.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Configure the repository that you are in, prepare the model and index what is stored."""
+    """Configure the repository that you are in, propose its sources, prepare the model and index them all."""
 
     def work(call: Call) -> dict[str, object]:
         clone = project.required_clone(call.session.environment)
@@ -38,6 +40,8 @@ def init(
         # Setup's report on the model is out of date once the model has been waited for.
         call.warnings = [line for line in call.warnings if not line.startswith(_KEYWORD_ONLY)]
         reply: dict[str, object] = {key: value for key, value in configured.items() if key != "state"}
+        if follow and (proposed := propose(call.space.checkout, call.space.catalog, call.warn)):
+            reply["following"] = proposed
         reply |= {"project": call.space.project, "me": call.agent, **_prepared(call)}
         return reply | {"next_step": "Add it to your agent: cambium install claude-code (or cursor, or codex)."}
 
