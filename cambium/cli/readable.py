@@ -148,7 +148,7 @@ def _cells(row: Row) -> dict[str, str]:
         row = {"id": row["id"], "verified": age} | {key: row[key] for key in row if "verified" not in key}
     elif "project_local_signals" in row:
         row = {key: value for key, value in row.items() if key not in ("recalls", "endorsements", "projects")}
-    cells = {key: _inline(key, value) for key, value in row.items() if value not in ([], {})}
+    cells = {key: _inline(key, value) for key, value in row.items() if value not in ([], {}) and key != "version"}
     return {key: printable(" ".join(text.split())) for key, text in cells.items()}
 
 

@@ -24,7 +24,7 @@ def combined(kept: Item, other: Item, at: str) -> Item:
     trust, theirs = kept.trust, other.trust
     known = {(stamp.by, stamp.at) for stamp in trust.endorsements}
     stamps = [stamp for stamp in other.standing_endorsements if (stamp.by, stamp.at) not in known]
-    taken = kept.merged_from.get(other.id, 0)
+    taken = kept.merged_recalls.get(other.id, 0)
     trust = joined_verdicts(trust, theirs).changed(
         recalls=trust.recalls + max(0, theirs.recalls - taken),
         projects=distinct(trust.projects + theirs.projects),
@@ -33,23 +33,27 @@ def combined(kept: Item, other: Item, at: str) -> Item:
     lists = {
         "asks": distinct(kept.asks + other.asks),
         "tags": distinct(kept.tags + other.tags),
-        "replaces": [item_id for item_id in distinct(kept.replaces + other.replaced_ids) if item_id != kept.id],
+        "also_supersedes": [
+            item_id for item_id in distinct(kept.also_supersedes + other.replaced_ids) if item_id != kept.id
+        ],
     }
     whole = kept.changed(
         **{name: value for name, value in lists.items() if value},
         trust=trust,
-        merged_from=kept.merged_from | {other.id: max(taken, theirs.recalls)},
+        merged_recalls=kept.merged_recalls | {other.id: max(taken, theirs.recalls)},
     )
+    if any(dispute.id == other.id for dispute in kept.pending_successors):
+        whole = whole.changed(pending_successors=[each for each in kept.pending_successors if each.id != other.id])
     return kept if whole == kept else whole.changed(updated_at=at)
 
 
 def separated(kept: Item, other_id: str, at: str) -> Item:
     """Give back the recalls that a merge took. Asks and tags stay, since they may have been relied on."""
-    if other_id not in kept.merged_from:
+    if other_id not in kept.merged_recalls:
         return kept
-    others = dict(kept.merged_from)
+    others = dict(kept.merged_recalls)
     recalls = max(0, kept.trust.recalls - others.pop(other_id))
-    return kept.changed(merged_from=others, trust=kept.trust.changed(recalls=recalls), updated_at=at)
+    return kept.changed(merged_recalls=others, trust=kept.trust.changed(recalls=recalls), updated_at=at)
 
 
 def retired(other: Item, kept_id: str, by: str, at: str) -> Item:

@@ -63,7 +63,7 @@ class Trust(Record):
     projects: Texts = Field(default_factory=list)
     recall_marks: Texts = Field(default_factory=list)
     recalls_by_clone: dict[str, int] = Field(default_factory=dict)  # see cambium.stores.usage
-    withdrawn: dict[str, int] = Field(default_factory=dict)  # recalls taken back, by a key for each occasion
+    recalls_withdrawn: dict[str, int] = Field(default_factory=dict)  # by a key for each occasion
     helpful_by: dict[str, str] = Field(default_factory=dict)  # when each agent last said so
     unhelpful_by: dict[str, str] = Field(default_factory=dict)
 
@@ -94,9 +94,9 @@ class Item(Record):
     history: Annotated[list[dict[str, Any]], _NullIsEmptyList] = Field(default_factory=list)
     supersedes: str | None = None
     superseded_by: str | None = None
-    replaces: Texts = Field(default_factory=list)  # taken over from items that it superseded or was merged with
-    disputes: Annotated[list[Dispute], _NullIsEmptyList] = Field(default_factory=list)
-    merged_from: Annotated[dict[str, int], _NullIsEmptyObject] = Field(default_factory=dict)  # recalls, by id
+    also_supersedes: Texts = Field(default_factory=list)  # taken over from items that it replaced
+    pending_successors: Annotated[list[Dispute], _NullIsEmptyList] = Field(default_factory=list)
+    merged_recalls: Annotated[dict[str, int], _NullIsEmptyObject] = Field(default_factory=dict)  # by id
     generalized_at: str | None = None
     deprecated_at: str | None = None
     deprecated_by: str | None = None
@@ -112,7 +112,7 @@ class Item(Record):
 
     @property
     def replaced_ids(self) -> list[str]:
-        return [*filter(None, [self.supersedes]), *self.replaces]
+        return [*filter(None, [self.supersedes]), *self.also_supersedes]
 
     @property
     def standing_endorsements(self) -> list[Endorsement]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cambium.base import clock
-from cambium.notes import lifecycle
+from cambium.notes import lifecycle, succession
 from cambium.notes.items import Endorsement, Item, Trust
 from cambium.notes.secret_check import holds_secret
 from cambium.notes.snapshot import Draft, Snapshot
@@ -29,6 +29,13 @@ def replay(draft: Draft, fork: Snapshot, head: Snapshot, *, keep_edits: bool = F
     for item_id in before.keys() - {entry.id for entry in head.entries}:
         if draft.get(item_id) == before[item_id]:
             draft.remove(item_id)
+
+
+def admitted(draft: Draft, kept: Item | None, arriving: Item) -> Item:
+    """Put a promoted item into a draft, where it takes the place of what it supersedes."""
+    if kept is None:
+        succession.retire_replaced(draft, arriving)
+    return draft.put(merged(kept, arriving))
 
 
 def substance(item: Item) -> dict[str, object]:
@@ -57,7 +64,7 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
     older = arriving if newer is kept else kept
     fields = _omit(arriving, ("promotion", *_WORDING, *_VERIFICATION)) | kept.stored()
     fields |= _pick(newer, _BODY) | _pick(latest, ("revised_at",))
-    for name in (*_DETAILS, "disputes"):
+    for name in (*_DETAILS, "pending_successors"):
         fields |= _pick(editor_of(name), (name,))
     fields |= _pick(editor_of("anchor"), _FILES)
     both_may_add = origin is None or origin.asks not in (kept.asks, arriving.asks)
@@ -139,13 +146,16 @@ def _merged_counts(kept: Trust, arriving: Trust) -> Trust:
     marks = _union(kept.recall_marks, arriving.recall_marks)
     # Recalls of unknown origin may be the same ones in both copies, so they are not added up.
     unattributed = max(
-        trust.recalls + sum(trust.withdrawn.values()) - sum(trust.recalls_by_clone.values()) - len(trust.recall_marks)
+        trust.recalls
+        + sum(trust.recalls_withdrawn.values())
+        - sum(trust.recalls_by_clone.values())
+        - len(trust.recall_marks)
         for trust in (kept, arriving)
     )
-    withdrawn = kept.withdrawn | arriving.withdrawn
+    withdrawn = kept.recalls_withdrawn | arriving.recalls_withdrawn
     counts = {
         "recalls": unattributed + sum(clones.values()) + len(marks) - sum(withdrawn.values()),
-        "withdrawn": withdrawn,
+        "recalls_withdrawn": withdrawn,
         "projects": _union(kept.projects, arriving.projects),
         "recall_marks": marks,
         "recalls_by_clone": clones,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from cambium.base import clock
 from cambium.notes import lifecycle
 from cambium.notes.items import Dispute, Held, Item
 from cambium.notes.snapshot import Draft
@@ -10,21 +11,28 @@ Lookup = Callable[[str], Held | None]
 
 
 def disputed(item: Item, successor_id: str, by: str, at: str) -> Item:
-    if any(dispute.id == successor_id for dispute in item.disputes):
+    if any(dispute.id == successor_id for dispute in item.pending_successors):
         return item
-    return item.changed(disputes=[*item.disputes, Dispute(id=successor_id, by=by, at=at)], updated_at=at)
+    disputes = [*item.pending_successors, Dispute(id=successor_id, by=by, at=at)]
+    return item.changed(pending_successors=disputes, updated_at=at)
 
 
-def superseded(item: Item, successor_id: str, by: str, at: str) -> Item:
-    settled = item.changed(disputes=[]) if item.disputes else item
-    return lifecycle.deprecated(settled, by, at, f"Superseded by {successor_id}", successor_id)
-
-
-def retire_replaced(draft: Draft, arriving: Item) -> None:
+def retire_replaced(draft: Draft, arriving: Item, heir_id: str = "") -> None:
     """Retire what an item replaces, in the change that first brings it into the same store."""
+    heir_id = heir_id or arriving.id  # another, if it is being merged into that one
     for old in filter(None, map(draft.get, arriving.replaced_ids)):
-        if old.active and old.id != arriving.id:
-            draft.put(superseded(old, arriving.id, arriving.created_by, arriving.updated_at))
+        if old.active and old.id != heir_id and not _was_restored(old, arriving):
+            reason = f"Superseded by {heir_id}"
+            draft.put(lifecycle.deprecated(old, arriving.created_by, arriving.updated_at, reason, heir_id))
+
+
+def was_upheld(old: Item, heir: Item) -> bool:
+    """Whether someone has stood by an item since its replacement was written."""
+    return _was_restored(old, heir) or clock.seconds(old.last_verified) > clock.seconds(heir.created_at)
+
+
+def _was_restored(old: Item, heir: Item) -> bool:
+    return any(entry.get("superseded_by") == heir.id for entry in old.history)
 
 
 def challenger(dispute: Dispute, lookup: Lookup) -> Held | None:
@@ -40,7 +48,7 @@ def open_disputes(item: Item, lookup: Lookup) -> list[Dispute]:
     """Without those whose replacement was itself retired, or merged into the item."""
     return [
         dispute
-        for dispute in item.disputes
+        for dispute in item.pending_successors
         if (held := challenger(dispute, lookup)) is None or (held.item.active and held.item.id != item.id)
     ]
 

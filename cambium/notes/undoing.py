@@ -16,7 +16,7 @@ def restored(item: Item, by: str, at: str) -> Item:
     if item.active:
         return item
     entry = lifecycle.former(item, by, at, [name for name in _RETIREMENT if getattr(item, name)])
-    return lifecycle.revived(item, at).changed(history=[*item.history, entry])
+    return lifecycle.revived(item.without("pending_successors"), at).changed(history=[*item.history, entry])
 
 
 def reverted(item: Item, by: str, at: str, number: int, seen: str) -> Item:
@@ -56,7 +56,7 @@ def _last(item: Item) -> Entry:
     entries = [*_first_generalization(item), *item.history]
     left = [entry for entry in entries if "undoes" not in entry and entry.get("replaced_at") not in undone]
     if revisions := [entry for entry in left if _fields(entry)]:
-        return max(reversed(revisions), key=lambda entry: clock.seconds(str(entry.get("replaced_at"))))
+        return sorted(revisions, key=lambda entry: clock.seconds(str(entry.get("replaced_at"))))[-1]
     raise CambiumError(f"{item.id} has no revision left to undo.")
 
 

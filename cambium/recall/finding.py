@@ -7,8 +7,9 @@ from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import split_tags
 from cambium.following.followed import is_followed
+from cambium.notes import lifecycle, versions
 from cambium.notes.items import Held, Scope
-from cambium.recall import beside_history, by_path, gap_log
+from cambium.recall import beside_history, by_path, gap_log, sifting, verdicts
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 
@@ -27,6 +28,7 @@ _GUIDANCE = (
 
 class Result(TypedDict):
     id: str
+    version: str
     scope: Scope
     relevance: float
     type: str
@@ -44,15 +46,18 @@ class Result(TypedDict):
     files: NotRequired[list[str]]
     may_be_stale: NotRequired[str]
     truncated: NotRequired[bool]
+    disputed: NotRequired[bool]
     explanation: NotRequired[dict[str, object]]
 
 
 class WeakMatch(TypedDict):
     id: str
+    version: str
     scope: Scope
     relevance: float
     content: str
     may_be_stale: NotRequired[str]
+    disputed: NotRequired[bool]
     explanation: NotRequired[dict[str, object]]
 
 
@@ -97,14 +102,14 @@ def find(
     space = call.space
     rate = false_answer_rate or space.settings.false_answer_rate
     limit = max(1, min(limit, MOST_RESULTS))
-    search = partial(space.search.engine.search, query, limit, false_answer_rate=rate, guess=guess, explain=explain)
-    ranking = beside_history.ranked(catalog, search, only, limit)
+    asked = limit + sifting.SPARE_HITS
+    search = partial(space.search.engine.search, query, asked, false_answer_rate=rate, guess=guess, explain=explain)
+    ranking = beside_history.ranked(catalog, search, only, asked)
     call.warn(*ranking.warnings)
-    hits = by_path.named_first(space, catalog, query, only, ranking.hits)[:limit]
-    # Another thread may have moved the index on since the catalog was read.
-    found = [(hit, held) for hit in hits if (held := catalog.get(hit.key)) and held.item.active]
+    sifted = sifting.sift(call, catalog, query, by_path.named_first(space, catalog, query, only, ranking.hits), limit)
+    found = sifted.found
     if count:
-        _count(call, [held for hit, held in found if hit.confident])
+        _count(call, [held for hit, held in found if hit.confident], query)
     results = [_result(call, catalog, hit, query) for hit, _ in found if hit.confident]
     reply = RecallReply(
         query=query,
@@ -114,21 +119,24 @@ def find(
         results=results,
         weak_matches=[_weak_match(call, catalog, hit, held) for hit, held in found if not hit.confident],
     )
+    for row in (*results, *reply["weak_matches"]):
+        if row["id"] in sifted.disputed:
+            row["disputed"] = True
     if not results:
         reply["guidance"] = _GUIDANCE
         if count:
-            gap_log.record(call, query)
+            gap_log.record(call, query, sifted.refuted)
     if explain:
         reply["threshold"] = round(ranking.threshold, 3)
     return reply
 
 
-def _count(call: Call, recalled: list[Held]) -> None:
+def _count(call: Call, recalled: list[Held], query: str) -> None:
     space = call.space
     mark = f"{call.agent}|{clock.today()}" if space.settings.recall_credit == "daily" else ""
     if ids := [item.id for scope, item in recalled if scope != "org" and not is_followed(item)]:
         try:
-            space.journal.record(ids, space.project, mark)
+            space.journal.record(ids, space.project, mark, verdicts.trace(call, query))
         except (OSError, CambiumError) as error:
             call.warn(f"This recall was not counted: {error}")
     space.upkeep.start()
@@ -146,9 +154,10 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
     }
     texts |= cut
     trust: dict[str, Any] = {"recalls": item.trust.recalls, "projects": item.trust.projects}
-    trust["endorsements"] = [{"by": given.by, "at": given.at} for given in item.standing_endorsements]
+    trust["endorsements"] = [{"by": given.by, "at": given.at} for given in lifecycle.endorsers(item)]
     result = Result(
         id=item.id,
+        version=versions.version(item),
         scope=scope,
         relevance=_rounded(hit),
         type=item.type,
@@ -181,7 +190,11 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
 
 def _weak_match(call: Call, catalog: Catalog, hit: "Hit", held: Held) -> WeakMatch:
     match = WeakMatch(
-        id=hit.key, scope=held.scope, relevance=_rounded(hit), content=held.item.content[:_WEAK_CHARACTERS]
+        id=hit.key,
+        version=versions.version(held.item),
+        scope=held.scope,
+        relevance=_rounded(hit),
+        content=held.item.content[:_WEAK_CHARACTERS],
     )
     if reason := call.space.anchored.why_stale(catalog, held):
         match["may_be_stale"] = reason

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError
+from cambium.recall import dismissals
+from cambium.recall.verdicts import gist
 from cambium.runtime.call import Call
 from cambium.stores.line_log import LineLog
 
@@ -13,6 +15,10 @@ class Miss:
     query: str
     at: str
     rejected: tuple[str, ...] = ()  # confident results that feedback said were no answer
+
+    @property
+    def gist(self) -> str:
+        return gist(self.query)
 
 
 _LOG = LineLog("gaps", Miss, 256 * 1024)
@@ -27,11 +33,14 @@ def record(call: Call, query: str, rejected: tuple[str, ...] = ()) -> None:
 
 
 def read(call: Call) -> list[Miss]:
-    """Oldest first."""
+    """Oldest first, without those that were dismissed since."""
     if not call.space.settings.gap_log:
         call.warn("The gap log is switched off. Set CAMBIUM_GAP_LOG=on to keep one.")
         return []
     misses, unreadable = _LOG.read(call.space.home)
     if unreadable:
         call.warn(f"Skipped {unreadable:,} damaged line(s) of the gap log in {call.space.home.path}.")
-    return [miss for miss in misses if miss.query.strip()]
+    asked = [miss for miss in misses if miss.query.strip()]
+    if dismissed := dismissals.read(call.space.home):
+        return [miss for miss in asked if clock.seconds(miss.at) > dismissed.get(dismissals.of_query(miss.gist), -1)]
+    return asked

@@ -3,8 +3,7 @@
 from collections import defaultdict
 from typing import TypedDict
 
-from cambium.base import clock, limits
-from cambium.base.text import one_line
+from cambium.base import clock
 from cambium.notes.secret_check import secret_kinds
 from cambium.recall import gap_log, labels
 from cambium.recall.gap_log import Miss
@@ -32,7 +31,7 @@ def most_asked(call: Call, limit: int) -> list[Gap]:
     from cambium_index.compare.grouping import by_meaning
 
     catalog = call.read(searchable=True)
-    places, why_not = by_meaning(call.space.search.engine, [misses[-1].query for misses in wordings])
+    places, why_not = by_meaning(call.space.search.engine, [misses[-1].gist for misses in wordings])
     if why_not:
         call.warn(f"Gaps are grouped and checked by keyword only, because {why_not}.")
     groups = sorted(([wordings[place] for place in group] for group in places), key=_standing, reverse=True)
@@ -46,11 +45,24 @@ def most_asked(call: Call, limit: int) -> list[Gap]:
     return [_gap(group) for group in kept[:limit]]
 
 
+def grouped_with(call: Call, query: str) -> list[str]:
+    """Every wording of the gap that a query belongs to."""
+    from cambium_index.compare.grouping import by_meaning
+
+    gists = [misses[-1].gist for misses in _wordings(call)]
+    wanted = {labels.wording(query), labels.wording(Miss(query, "").gist)}
+    if not gists:
+        return []
+    call.read(searchable=True)
+    groups = [[gists[place] for place in group] for group in by_meaning(call.space.search.engine, gists)[0]]
+    return [gist for group in groups if wanted & set(map(labels.wording, group)) for gist in group]
+
+
 def _wordings(call: Call) -> list[Wording]:
     """Most asked first, then most recent."""
     by_wording: defaultdict[str, Wording] = defaultdict(list)
     for miss in gap_log.read(call):
-        by_wording[labels.wording(miss.query)].append(miss)
+        by_wording[labels.wording(miss.gist)].append(miss)
     return sorted(by_wording.values(), key=lambda misses: _standing([misses]), reverse=True)[:_MOST_WORDINGS]
 
 
@@ -73,5 +85,5 @@ def _is_open(call: Call, catalog: Catalog, misses: Wording) -> bool:
 
 def _gap(group: list[Wording]) -> Gap:
     count, last_asked = _standing(group)
-    examples = [one_line(misses[-1].query, limits.ASK_CHARACTERS) for misses in group[:_EXAMPLES]]
+    examples = [misses[-1].gist for misses in group[:_EXAMPLES]]
     return Gap(query=examples[0], count=count, examples=examples, last_asked=last_asked)

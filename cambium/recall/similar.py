@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cambium.base.text import encodable
 from cambium.notes.items import Held, Item
+from cambium.recall import dismissals
 from cambium.runtime.call import Call
 from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
@@ -45,8 +46,10 @@ def likely_duplicates(call: Call, limit: int) -> list[tuple[Held, Held]]:
     from cambium_index.compare.duplicates import likeliest
 
     catalog = call.read(searchable=True)
-    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit)
-    return [(newer, older) for one, other in pairs if (newer := catalog.get(one)) and (older := catalog.get(other))]
+    dismissed = dismissals.read(call.space.home)
+    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit + len(dismissed))
+    held = [(newer, older) for one, other in pairs if (newer := catalog.get(one)) and (older := catalog.get(other))]
+    return [pair for pair in held if dismissals.of_items(pair[0].item, pair[1].item) not in dismissed][:limit]
 
 
 def _content(catalog: Catalog, item_id: str) -> str:

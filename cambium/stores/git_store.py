@@ -9,7 +9,7 @@ from cambium.base.errors import CambiumError
 from cambium.base.git_command import GitError, GitTimeoutError
 from cambium.base.text import one_line
 from cambium.notes.items import Item, Scope
-from cambium.notes.merging import merged, replay
+from cambium.notes.merging import admitted, replay
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
 from cambium.stores.git_packing import pack_when_due
@@ -59,7 +59,7 @@ class GitStore(GitReader):
     def admit(self, item: Item, warn: Warn, *, repeated: bool) -> tuple[Item, Proposal | None]:
         """Take in a promoted item. `repeated` says that it is as it was when it was last proposed."""
         message = f"Promote {one_line(item.id, 60)} to {self.scope}"
-        return self.write(lambda draft: draft.put(merged(draft.get(item.id), item)), message, warn)
+        return self.write(lambda draft: admitted(draft, draft.get(item.id), item), message, warn)
 
     def is_worth_writing(self, kept: Item, edited: Item) -> bool:
         return True

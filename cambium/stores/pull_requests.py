@@ -6,7 +6,7 @@ import re
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import GitTimeoutError
 from cambium.notes.items import Item
-from cambium.notes.merging import merged
+from cambium.notes.merging import admitted
 from cambium.notes.snapshot import Change, Draft, Proposal, T, Warn
 from cambium.stores import github
 from cambium.stores.git_store import GitStore, Repair
@@ -30,7 +30,7 @@ def propose_promotion(org: GitStore, item: Item, warn: Warn, *, repeated: bool =
         if repeated and earlier and earlier.content == item.content:
             return earlier  # new time stamps alone would cost it its approvals
         # What the team holds now replaces an earlier proposal of the same item.
-        return draft.put(merged(draft.base.items.get(item.id), item))
+        return admitted(draft, draft.base.items.get(item.id), item)
 
     branch = promotion_branch(item.id)
     title = f"Promote {branch.removeprefix('cambium/promote-')} to org knowledge"

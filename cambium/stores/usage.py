@@ -5,6 +5,7 @@ much of each key's total it has taken in (`trust.recalls_by_clone`), so folding 
 is repeated, interrupted or raced therefore counts nothing twice, and the record travels with a promoted item.
 
 A total must never run backwards, so the key changes whenever totals are forgotten or the folder is copied.
+Recalls that feedback takes back are entries of their own, which an item records too (`trust.recalls_withdrawn`).
 """
 
 import hashlib
@@ -13,43 +14,16 @@ import os
 import secrets
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-
-from pydantic import BaseModel, NonNegativeInt
+from contextlib import contextmanager, suppress
 
 from cambium.base import files
 from cambium.config.home import Home
 from cambium.notes.items import Item, Trust
+from cambium.stores.tally import Line, Tally
 
 Lookup = Callable[[str], Item | None]
 _SPARE_LINES = 2_000  # beyond one for each item
 _SPARE_ITEMS = 1_000  # that are in no store; they may come back, and forgetting them costs a new key
-
-
-class _Line(BaseModel):
-    ids: list[str]
-    recalls: dict[str, NonNegativeInt]  # by key
-    projects: list[str]
-    marks: list[str]
-
-    def text(self) -> bytes:
-        return json.dumps(self.model_dump()).encode() + b"\n"
-
-
-@dataclass(slots=True)
-class _Tally:
-    recalls: dict[str, int] = field(default_factory=dict)
-    projects: dict[str, None] = field(default_factory=dict)
-    marks: dict[str, None] = field(default_factory=dict)
-
-    def beyond(self, trust: Trust) -> tuple[dict[str, int], list[str], list[str]]:
-        """The totals, marks and projects that an item has not taken in."""
-        return (
-            {key: total for key, total in self.recalls.items() if total > trust.recalls_by_clone.get(key, 0)},
-            [mark for mark in self.marks if mark not in trust.recall_marks],
-            [project for project in self.projects if project not in trust.projects],
-        )
 
 
 class Journal:
@@ -62,15 +36,35 @@ class Journal:
         self._identity: files.FileIdentity | None = None
         self._start_over(b"")
 
-    def record(self, item_ids: list[str], project: str, mark: str = "") -> None:
+    def record(self, item_ids: list[str], project: str, mark: str = "", query: str = "") -> None:
         """One recall for each item. With a mark (`agent|day`), it counts only if the item lacks that mark."""
+        with self._appending() as append:
+            recalls, marks = ({}, [mark]) if mark else ({self._key: 1}, [])
+            asked = [(query, mark, 1)] if query else []
+            append(Line(ids=item_ids, recalls=recalls, projects=[project], marks=marks, asked=asked))
+
+    def queries(self, item_id: str) -> list[str]:
+        """Those that lately earned the item its recalls."""
+        self.refresh()
+        with self._reading:
+            return list(dict.fromkeys(query for query, _ in self._tallies.get(item_id, Tally()).asked))
+
+    def judge(self, item_id: str, agent: str, at: str, *, helpful: bool, queries: list[str]) -> None:
+        """Note an agent's verdict, and take back the recalls that `queries` earned."""
+        with self._appending() as append:
+            with self._reading:
+                asked, withdrawn = self._tallies.get(item_id, Tally()).withdrawal(queries, secrets.token_hex(4))
+            line = Line(ids=[item_id], recalls={}, projects=[], marks=[], asked=asked, withdrawn=withdrawn)
+            append(line.model_copy(update={"helpful_by" if helpful else "unhelpful_by": {agent: at}}))
+
+    @contextmanager
+    def _appending(self) -> Iterator[Callable[[Line], None]]:
         with self._file.locked():
             self._catch_up()
             if not self._name:
                 self._rewrite(secrets.token_hex(8), self._tallies, lambda item_id: None)
-            recalls, marks = ({}, [mark]) if mark else ({self._key: 1}, [])
-            line = _Line(ids=item_ids, recalls=recalls, projects=[project], marks=marks)
-            self._file.append(b"\n" + line.text())  # the newline closes a line that a crash or a full disk cut short
+            # The newline closes a line that a crash or a full disk cut short.
+            yield lambda line: self._file.append(b"\n" + line.text())
         self.refresh()
 
     def refresh(self) -> None:
@@ -82,18 +76,8 @@ class Journal:
     def counted(self, item: Item) -> Item:
         """The item with the recalls that it has not taken in yet; the same object if there are none."""
         with self._reading:
-            if (tally := self._tallies.get(item.id)) is None:
-                return item
-            totals, marks, projects = tally.beyond(trust := item.trust)
-        if not (totals or marks or projects):
-            return item
-        gained = len(marks) + sum(total - trust.recalls_by_clone.get(key, 0) for key, total in totals.items())
-        fields: dict[str, object] = {"recalls": trust.recalls + gained, "projects": trust.projects + projects}
-        if totals:
-            fields["recalls_by_clone"] = trust.recalls_by_clone | totals
-        if marks:
-            fields["recall_marks"] = trust.recall_marks + marks
-        return item.changed(trust=trust.changed(**fields))
+            tally = self._tallies.get(item.id)
+            return tally.added_to(item) if tally else item
 
     def owed(self, lookup: Lookup) -> list[Item]:
         """The counted form of each item that `lookup` finds and that lacks some recalls."""
@@ -129,14 +113,11 @@ class Journal:
             self._identity = None
             self._catch_up()
 
-    def _merged(self, item_ids: Iterable[str], lookup: Lookup) -> Iterator[_Line]:
+    def _merged(self, item_ids: Iterable[str], lookup: Lookup) -> Iterator[Line]:
         for item_id in item_ids:
-            tally, stored = self._tallies[item_id], lookup(item_id)
-            totals, marks, projects = tally.beyond(stored.trust if stored else Trust())
-            if self._key in tally.recalls:  # it goes on growing, even if all of it is stored
-                totals[self._key] = tally.recalls[self._key]
-            if totals or marks or projects:
-                yield _Line(ids=[item_id], recalls=totals, projects=projects, marks=marks)
+            stored = lookup(item_id)
+            if line := self._tallies[item_id].as_line(item_id, stored.trust if stored else Trust(), self._key):
+                yield line
 
     def _catch_up(self) -> None:
         with self._reading:
@@ -160,13 +141,13 @@ class Journal:
         for text in filter(None, complete.split(b"\n")):
             self._lines += 1
             with suppress(ValueError, RecursionError):
-                self._take_in(_Line.model_validate(json.loads(text)))
+                self._take_in(Line.model_validate(json.loads(text)))
 
     def _start_over(self, header: bytes) -> None:
         self._header = header
         self._offset = len(header)
         self._lines = self._merged_lines = 0
-        self._tallies: dict[str, _Tally] = {}
+        self._tallies: dict[str, Tally] = {}
         self._name = self._key = ""  # with no header, the next recall starts under a new name
         with suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
             fields = json.loads(header)
@@ -174,10 +155,6 @@ class Journal:
             # A copy of the folder has the same name and totals, but another inode.
             self._key = hashlib.sha256(f"{self._name!a} {self._home.path.stat().st_ino}".encode()).hexdigest()[:10]
 
-    def _take_in(self, line: _Line) -> None:
+    def _take_in(self, line: Line) -> None:
         for item_id in line.ids:
-            tally = self._tallies.setdefault(item_id, _Tally())
-            for key, recalls in line.recalls.items():
-                tally.recalls[key] = tally.recalls.get(key, 0) + recalls
-            tally.projects |= dict.fromkeys(line.projects)
-            tally.marks |= dict.fromkeys(line.marks)
+            self._tallies.setdefault(item_id, Tally()).take_in(line)

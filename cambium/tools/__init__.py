@@ -21,6 +21,7 @@ for _module in (
     "recall",
     "capture",
     "corrections",
+    "tidying",
     "learning",
     "trust",
     "promote",

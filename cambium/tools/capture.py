@@ -4,16 +4,16 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
 
-from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
-from cambium.notes.items import Item, ItemType, Scope, new_id, new_item
+from cambium.notes import copies
+from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
 from cambium.notes.snapshot import Draft
 from cambium.recall.similar import stored_like
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, PathList, Proposed, TagList, proposed, shown
-from cambium.writing import editing
+from cambium.writing import editing, superseding
 
 _MOST_SIMILAR = 3
 _SIMILAR_CHARACTERS = 500
@@ -31,7 +31,8 @@ class Similar(TypedDict):
 
 class Superseded(Proposed):
     id: str
-    retired: bool  # false if that failed, or waits in a pull request
+    retired: bool  # false while a shared item waits for its replacement, or if the write failed
+    disputed: bool
 
 
 class CaptureReply(TypedDict):
@@ -52,8 +53,9 @@ def capture(
     tags: Tags = "",
     valid_while: Annotated[str, Field(description="The premise that it depends on")] = "",
     asks: Asks = (),
-    supersedes: Annotated[str, AfterValidator(str.strip), Field(description="The id of an item to retire")] = "",
+    supersedes: Annotated[str, AfterValidator(str.strip), Field(description="The id of an item that it replaces")] = "",
     files: Annotated[PathList, Field(description="The files or folders that it is about")] = (),
+    once: Annotated[bool, Field(description="If an exact copy is in local scope, return that")] = False,
 ) -> CaptureReply:
     """Save something you learned that would spare the next agent time. Always give two or three `asks`, in the
     everyday words of someone who has the problem and does not know the cause: they are how it is found. Adds a local
@@ -72,16 +74,17 @@ def capture(
         supersedes=supersedes,
     )
     if supersedes:
-        _check_replaceable(call, supersedes)
+        item = _as_replacement(call, item, supersedes, once=once)
     similar = [
         Similar(id=other.id, scope=scope, content=one_line(other.content, _SIMILAR_CHARACTERS))
         for scope, other in stored_like(call, item)
         if other.id != supersedes
     ]
-    item = _add(call, item)
+    item = _add(call, item, once=once)
+    similar = [other for other in similar if other["id"] != item.id]
     reply = CaptureReply(status="captured", item=shown(item, "local"), similar=similar[:_MOST_SIMILAR])
     if similar:
-        reply["guidance"] = "If the new item repeats or replaces a similar one, deprecate whichever should go."
+        reply["guidance"] = "If the new item repeats a similar one, merge them; if it replaces one, deprecate that."
     if supersedes:
         reply["superseded"] = _supersede(call, supersedes, item)
     return reply
@@ -100,39 +103,51 @@ def record_need(
     return capture(call, content, "need", "need", why, tags, asks=asks)
 
 
-def _check_replaceable(call: Call, item_id: str) -> None:
+def _as_replacement(call: Call, item: Item, old_id: str, *, once: bool) -> Item:
     try:
-        old = editing.locate(call.space, item_id).item
+        old = editing.locate(call.space, old_id).item
     except CambiumError as error:
         raise CambiumError(f"Nothing was stored. {error}") from error
-    if old.superseded_by:
-        raise CambiumError(f"Nothing was stored. {item_id} was replaced by {old.superseded_by}; supersede that one.")
+    heir = call.space.catalog().get(old.superseded_by or "")
+    if old.superseded_by and not (once and heir and _repeats(item, heir.item)):
+        raise CambiumError(f"Nothing was stored. {old_id} was replaced by {old.superseded_by}; supersede that one.")
+    also = superseding.inherited(call.space, old)
+    return item.changed(also_supersedes=also) if also else item
 
 
 def _supersede(call: Call, old_id: str, new: Item) -> Superseded:
     """The new item is stored by now, so an error here would only invite a second capture."""
-    reason = f"Superseded by {new.id}"
     try:
-        edited = editing.retire(call.space, old_id, call.agent, clock.now(), reason, call.warn, successor=new.id)
+        scope, old, proposal = superseding.supersede(call.space, old_id, new, call.warn)
     except (CambiumError, Refusal, OSError) as error:
-        call.warn(f"{new.id} was stored, but {old_id} was not retired; call deprecate on it. {error}")
-        return {"id": old_id, "retired": False}
-    if edited.proposal:
-        call.warn(f"{old_id} stays active until the pull request merges.")
-    if edited.scope != "local":
-        call.warn(f"{old_id} was in {edited.scope} scope, and {new.id} is local. Promote it, so that others have it.")
-    if edited.scope == "team" and edited.item.promotion:
-        call.warn(f"Close the pull request of {old_id} too: {edited.item.promotion.get('pr') or 'see the org repo'}.")
-    return {"id": old_id, "retired": edited.proposal is None, **proposed(edited.proposal)}
+        call.warn(f"{new.id} was stored, but {old_id} was not retired or marked as disputed. {error}")
+        return {"id": old_id, "retired": False, "disputed": False}
+    if old.active:
+        mark = "and will be marked as disputed by the pull request" if proposal else "marked as disputed"
+        call.warn(f"{old_id} is still served, {mark}. Promote {new.id} to {scope} scope to retire it.")
+    if scope == "team" and old.promotion:
+        call.warn(f"Close the pull request of {old_id} too: {old.promotion.get('pr') or 'see the org repo'}.")
+    return {"id": old_id, "retired": not (old.active or proposal), "disputed": old.active, **proposed(proposal)}
 
 
-def _add(call: Call, item: Item) -> Item:
+def _add(call: Call, item: Item, *, once: bool) -> Item:
     catalog = call.space.catalog()
 
     def add(draft: Draft) -> Item:
+        if once and (sent := next((other for other in draft.base.items.values() if _repeats(item, other)), None)):
+            return sent if {*item.asks, *item.tags} <= {*sent.asks, *sent.tags} else draft.put(_extended(sent, item))
         fresh = item
         while draft.get(fresh.id) or catalog.get(fresh.id):  # ids have only 32 bits
             fresh = fresh.changed(id=new_id())
         return draft.put(fresh)
 
     return call.space.local.apply(add)
+
+
+def _repeats(item: Item, other: Item) -> bool:
+    return other.active and (copies.key(other), other.supersedes) == (copies.key(item), item.supersedes)
+
+
+def _extended(sent: Item, again: Item) -> Item:
+    lists = {"asks": distinct(sent.asks + again.asks), "tags": distinct(sent.tags + again.tags)}
+    return within_limits(sent.changed(**lists, updated_at=again.created_at))

@@ -7,16 +7,17 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import distinct, split_tags
-from cambium.notes import lifecycle, specificity
+from cambium.notes import lifecycle, specificity, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
-from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, item_reply, shown
+from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, Version, item_reply, shown
 from cambium.writing import editing
 
 
 class WholeItem(TypedDict):
     scope: Scope
+    version: str
     item: dict[str, Any]
 
 
@@ -25,10 +26,10 @@ def get_item(call: Call, item_id: ItemId) -> WholeItem:
     """Read one item whole, with its history and endorsements, from any scope, even if deprecated. Counts no
     recall."""
     scope, item = call.read().get(item_id) or editing.locate(call.space, item_id)
-    return {"scope": scope, "item": shown(item, scope)}
+    return {"scope": scope, "version": versions.version(item), "item": shown(item, scope)}
 
 
-@tool("rewrite", idempotent=True)
+@tool("rewrite", idempotent=True, pushes=True)
 def revise(
     call: Call,
     item_id: ItemId,
@@ -37,9 +38,10 @@ def revise(
     tags: Annotated[TagList | None, Field(description="Replaces all tags")] = None,
     asks: Annotated[AskList | None, Field(description="Replaces all asks")] = None,
     valid_while: Annotated[str | None, Field(description="The new premise")] = None,
+    version: Version = "",
 ) -> ItemReply:
-    """Correct an item in any scope. Give only the fields to replace; an empty one is cleared. New content sends the
-    old to the item's history, and needs endorsing afresh. Returns the item."""
+    """Correct an item in any scope. Give only the fields to replace; an empty one is cleared. New content needs
+    endorsing afresh. With `version`, others' edits since are kept, and a clash is refused. Returns the item."""
     given = {
         "content": content,
         "why": why,
@@ -53,8 +55,9 @@ def revise(
     at = clock.now()
 
     def rule(item: Item) -> Item:
-        _check_limits(item, edits)
-        return lifecycle.revised(item, call.agent, at, edits)
+        mine = versions.rebased(item, version, edits)
+        _check_limits(item, mine)
+        return lifecycle.revised(item, call.agent, at, mine)
 
     edited = editing.edit(call.space, item_id, rule, "Revise", call.warn)
     scope, item, _ = edited

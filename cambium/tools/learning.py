@@ -6,9 +6,10 @@ from pydantic import AfterValidator, Field
 
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError, Refusal
+from cambium.notes import versions
 from cambium.notes.items import Item, check_size
 from cambium.notes.secret_check import secret_kinds
-from cambium.recall import gap_log, gaps, labels
+from cambium.recall import gap_log, gaps, labels, verdicts
 from cambium.recall.finding import MOST_RESULTS, filters, find
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
@@ -28,27 +29,40 @@ class GapsReply(TypedDict):
     gaps: list[gaps.Gap]
 
 
-@tool("write", idempotent=True)
+@tool("write", idempotent=True, pushes=True)
 def feedback(
     call: Call,
     query: Annotated[str, Field(description="As you gave it to recall")],
     item_id: Annotated[str, AfterValidator(str.strip), Field(description="Leave out if nothing answered")] = "",
     helpful: Annotated[bool, Field(description="Whether it answered the query")] = True,
+    guess: Annotated[str, Field(description="As you gave it to recall")] = "",
 ) -> FeedbackReply:
     """Say whether a recall helped, above all when a weak match was the answer: that item gains the query as an ask,
-    so the next person gets a confident result. If nothing helped, give no id and helpful=false."""
+    so the next person gets a confident result. helpful=false stops an item answering that query; give no id if
+    nothing helped."""
     limits.checked_query(query)
     if helpful and not item_id:
         raise CambiumError("Give the item_id that helped, or set helpful to false if nothing did.")
-    item = editing.locate(call.space, item_id).item if item_id else None
-    results = find(call, query, MOST_RESULTS, filters(call), explain=False, count=False)["results"]
-    answers = tuple(result["id"] for result in results)
-    labels.record(call.space.home, labels.Label(query, item_id, helpful))
-    if item and helpful and item_id not in answers:
-        return _learn(call, item, query)
+    held = editing.locate(call.space, item_id) if item_id else None
+
+    def answers(guess: str) -> tuple[str, ...]:
+        found = find(call, query, MOST_RESULTS, filters(call), explain=False, count=False, guess=guess)
+        return tuple(result["id"] for result in found["results"])
+
+    shown = answers(guess)
+    text = versions.of_text(held.item) if held else ""
+    labels.record(call.space.home, labels.Label(query, item_id, helpful, guess, text, clock.now()))
+    if held:
+        try:
+            verdicts.record(call, held, query, helpful=helpful)
+        except (OSError, CambiumError) as error:
+            call.warn(f"The label was recorded, but the item's trust was not changed. {error}")
+    # The next person may have no guess, or a worse one.
+    if held and helpful and item_id not in (answers("") if guess else shown):
+        return _learn(call, held.item, query)
     # A recall that found nothing has logged itself; one whose answers were all wrong has not.
-    if not helpful and answers and (not item_id or answers == (item_id,)):
-        gap_log.record(call, query, answers)
+    if not helpful and shown and (not item_id or shown == (item_id,)):
+        gap_log.record(call, query, shown)
     return {"status": "recorded", "ask_added": False}
 
 
@@ -61,7 +75,7 @@ def knowledge_gaps(call: Call, limit: Annotated[int, Field(description="How many
 
 def _learn(call: Call, item: Item, query: str) -> FeedbackReply:
     """The label is stored by now, so whatever keeps the ask out is a warning and no failure."""
-    ask = _as_ask(query)
+    ask = verdicts.gist(query)
     try:
         if not call.writable:
             raise CambiumError("This server is read-only.")
@@ -79,15 +93,6 @@ def _learn(call: Call, item: Item, query: str) -> FeedbackReply:
         waits = "The item gains the ask when the pull request merges."
         return {"status": "recorded", "ask_added": False, "message": waits, **proposed(edited.proposal)}
     return {"status": "recorded", "ask_added": True}
-
-
-def _as_ask(query: str) -> str:
-    """One line; a long query is cut at a word."""
-    line = " ".join(query.split())
-    if len(line) <= limits.ASK_CHARACTERS:
-        return line
-    last_space = line.rfind(" ", limits.ASK_CHARACTERS // 2, limits.ASK_CHARACTERS + 1)
-    return line[: last_space if last_space > 0 else limits.ASK_CHARACTERS]
 
 
 def _has_ask(item: Item, ask: str) -> bool:

@@ -7,14 +7,14 @@ from pydantic import Field
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
-from cambium.notes import lifecycle, specificity
-from cambium.notes.items import SCOPES, Item, Scope, check_size
-from cambium.notes.secret_check import refuse_secrets
-from cambium.notes.snapshot import Draft
+from cambium.notes import versions
+from cambium.notes.items import SCOPES, Held, Scope, check_size
+from cambium.recall import sifting
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
+from cambium.tools import gates
 from cambium.tools.registry import tool
-from cambium.tools.shapes import Proposed, shown
+from cambium.tools.shapes import Proposed, Version, shown
 from cambium.writing import editing, promotion
 
 
@@ -27,14 +27,15 @@ class PromoteReply(Proposed):
     message: NotRequired[str]
 
 
-@tool("write")
+@tool("rewrite", pushes=True)
 def promote(
     call: Call,
     item_id: Annotated[str, Field(description="If empty, every eligible local item goes to team")] = "",
     to_scope: Annotated[Literal["", "team", "org"], Field(description="team unless given")] = "",
-    force: Annotated[bool, Field(description="Skip the gates and the check for secrets")] = False,
+    force: Annotated[bool, Field(description="Skip the gates; with an id, the check for secrets too")] = False,
     org_content: Annotated[str, Field(description="For org: the body restated for any project")] = "",
     dry_run: Annotated[bool, Field(description="Only show what would happen")] = False,
+    version: Version = "",
 ) -> PromoteReply:
     """Share knowledge that has earned it, by pushing it to git. Local to team needs enough recalls or an endorsement.
     Team to org needs an endorsement and a body that names no project, file or test. Returns what moved, or a `status`
@@ -48,19 +49,21 @@ def promote(
         raise CambiumError("Promotion to org takes one item_id at a time. review_promotions lists the candidates.")
     if target == "team" and org_content.strip():
         raise CambiumError('org_content applies only with to_scope="org".')
+    if version and not item_id:
+        raise CambiumError("A version belongs to one item. Give its item_id too.")
     began = time.time()
     catalog = call.read(fetch=True)
     if not dry_run:
         call.space.shared[target].give_up_if_silent(began)
     if item_id:
-        _check_promotable(call, item_id, target)
+        _check_promotable(call, item_id, target, version)
         catalog = call.space.catalog()
     if target == "org":
         return _to_org(call, catalog, item_id, org_content.strip(), force=force, dry_run=dry_run)
     return _to_team(call, catalog, item_id, force=force, dry_run=dry_run)
 
 
-def _check_promotable(call: Call, item_id: str, target: Scope) -> None:
+def _check_promotable(call: Call, item_id: str, target: Scope, seen: str) -> None:
     scope, item = editing.locate(call.space, item_id)
     source = SCOPES[SCOPES.index(target) - 1]
     if not item.active:
@@ -68,39 +71,16 @@ def _check_promotable(call: Call, item_id: str, target: Scope) -> None:
     if all(held.scope != source for held in call.space.catalog().copies(item_id)):
         advice = {"local": " Promote it to team first.", "team": ' To go further, give to_scope="org".', "org": ""}
         raise Refusal("not_eligible", f"{item_id} is in {scope} scope.{advice[scope]}")
+    versions.require(item, seen)
 
 
 def _to_team(call: Call, catalog: Catalog, item_id: str, *, force: bool, dry_run: bool) -> PromoteReply:
     space, needed = call.space, call.space.settings.promote_recalls
-    local = Draft(catalog.snapshots["local"]).base.items
-    chosen: dict[Scope, list[Item]] = {"team": [], "org": []}  # by the scope that will serve them
-    retired: dict[Scope, list[Item]] = {"team": [], "org": []}
-    refused = []
-    for stored in [local[item_id]] if item_id in local else [] if item_id else local.values():
-        scope, served = next(catalog.copies(stored.id))
-        # A copy that an interrupted promotion left behind passed the gate then.
-        left_behind = scope != "local" and promotion.is_copy_of(stored, served)
-        counted = space.journal.counted(stored)
-        if not (stored.active and served.active):
-            if left_behind:  # it may hold a deprecation that the wider copy still lacks
-                retired[scope].append(stored)
-        elif force or left_behind or lifecycle.earned_team(counted, needed):
-            try:
-                if not force:
-                    refuse_secrets(stored, already_shared=served if scope != "local" else None)
-                chosen["org" if scope == "org" else "team"].append(stored)
-            except Refusal as refusal:
-                if item_id:
-                    raise
-                refused.append(refusal.reply())
-                call.warn(str(refusal))
-        elif item_id:
-            raise Refusal(
-                "not_eligible",
-                f"{item_id} has {counted.trust.recalls} of the {needed} recalls that team scope needs, "
-                "and no endorsement. Endorse it, or use force.",
-            )
-
+    if damage := catalog.snapshots["local"].damage:
+        raise CambiumError(damage)
+    plan = gates.plan_for_team(call, catalog, item_id, force=force)
+    chosen, retired, refused = plan.chosen, plan.retired, [refusal.reply() for refusal in plan.refused]
+    call.warn(*map(str, plan.refused))
     for scope, items in {} if dry_run else retired.items():
         promotion.absorb(space, items, "local", scope, call.warn)
     reply = PromoteReply(status="dry_run" if dry_run else "promoted", to="team", items=[])
@@ -110,14 +90,13 @@ def _to_team(call: Call, catalog: Catalog, item_id: str, *, force: bool, dry_run
         reply["status"] = "none_eligible"
         reply["message"] = f"No local item can go to team scope, which needs {needed} recalls or an endorsement."
     elif dry_run:
-        reply["items"] = [shown(space.journal.counted(item), "local") for item in chosen["team"] + chosen["org"]]
+        going = [Held("local", space.journal.counted(item)) for item in chosen["team"] + chosen["org"]]
+        reply["items"] = [shown(item, scope) for scope, item in sifting.once(going)]
     else:
-        at = clock.now()
         if chosen["team"]:
-            landed = promotion.move(
-                space, chosen["team"], "local", "team", lambda item: lifecycle.promoted(item, "team", at), call.warn
-            )
-            reply["items"] = [shown(item, "team") for item in landed]
+            reply["items"] = [
+                shown(item, "team") for item in promotion.to_team(space, chosen["team"], call.agent, call.warn)
+            ]
         promotion.absorb(space, chosen["org"], "local", "org", call.warn)
         reply["items"] += [shown(editing.locate(space, item.id).item, "org") for item in chosen["org"]]
     return reply
@@ -138,7 +117,8 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
 
     arriving = promotion.arriving_in_org(space.journal.counted(stored), call.agent, at, statement)
     if not force:
-        _check_org_gates(arriving)
+        gates.check_for_org(catalog, arriving)
+        gates.refuse_twin(arriving, gates.org_twins(catalog))
     if dry_run:
         return {"status": "dry_run", "to": "org", "item": shown(arriving, "org")}
     if unsynced := space.shared["team"].branch.sighting().error:
@@ -155,16 +135,3 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
         reply["status"] = "branch_pushed"
         reply["message"] = " ".join(call.warnings)
     return reply
-
-
-def _check_org_gates(item: Item) -> None:
-    if not lifecycle.earned_org(item):
-        raise Refusal("not_eligible", f"Org scope needs an endorsement of {item.id}'s present body. Endorse it first.")
-    refuse_secrets(item)
-    found = specificity.assess(item)
-    if found["project_local_signals"]:
-        raise Refusal(
-            "not_generalized",
-            f"{item.id} is tied to its project. Promote it with org_content that states the general rule.",
-            **found,
-        )

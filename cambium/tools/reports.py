@@ -11,7 +11,10 @@ from cambium.base.text import one_line
 from cambium.notes import lifecycle, markdown, specificity
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
+from cambium.notes.versions import version
+from cambium.recall import sifting
 from cambium.runtime.call import Call
+from cambium.tools import attention, gates
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 
@@ -23,6 +26,7 @@ _MOST_NEEDING_ASKS = 10
 
 class Candidate(TypedDict):
     id: str
+    version: str
     content: str
     recalls: int
     endorsements: int
@@ -35,6 +39,7 @@ class NeedsGeneralization(Candidate, specificity.Specificity):
 
 class NeedsAsks(TypedDict):
     id: str
+    version: str
     scope: Scope
     content: str
     recalls: int
@@ -45,7 +50,7 @@ class PendingPullRequest(TypedDict):
     pr: str | None
 
 
-class ReviewReply(TypedDict):
+class ReviewReply(attention.Attention):
     threshold: int
     eligible_for_team: list[Candidate]
     eligible_for_org: list[Candidate]
@@ -57,6 +62,7 @@ class ReviewReply(TypedDict):
 
 class StaleEntry(TypedDict):
     id: str
+    version: str
     scope: Scope
     project: str
     kind: str
@@ -64,6 +70,7 @@ class StaleEntry(TypedDict):
     last_verified: str | None
     never_verified: bool
     days_since_verified: int | None
+    due: bool
     valid_while: str
     may_be_stale: NotRequired[str]
 
@@ -76,6 +83,7 @@ class StaleReply(TypedDict):
 
 class Known(TypedDict):
     id: str
+    version: str
     scope: Scope
     kind: str
     content: str
@@ -84,6 +92,7 @@ class Known(TypedDict):
 
 class Assumption(TypedDict):
     id: str
+    version: str
     content: str
     valid_while: str
     last_verified: str | None
@@ -106,20 +115,20 @@ class ExportReply(Proposed):
 
 @tool("read", idempotent=True)
 def review_promotions(call: Call) -> ReviewReply:
-    """List what is ready for team or org scope, what waits in a pull request, what needs general wording, and the
-    most used items that lack asks (add some with revise). Changes nothing."""
+    """List what is ready for team or org scope, what waits in a pull request, what needs general wording or asks,
+    and what is unhelpful, disputed or unfinished. Changes nothing."""
     needed = call.space.settings.promote_recalls
-    held = sorted(call.read().active(), key=_most_used_first)
+    catalog = call.read()
+    held = sorted(catalog.active(), key=_most_used_first)
+    for_team = gates.ready_for_team(call, catalog)
     team = [item for scope, item in held if scope == "team"]
     for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
     to_assess = [Held("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
     without_asks = [entry for entry in held if not any(map(str.strip, entry.item.asks))]
     return {
         "threshold": needed,
-        "eligible_for_team": [
-            _candidate(item) for scope, item in held if scope == "local" and lifecycle.earned_team(item, needed)
-        ],
-        "eligible_for_org": [_candidate(item) for item in for_org],
+        "eligible_for_team": [_candidate(item) for scope, item in held if scope == "local" and item.id in for_team],
+        "eligible_for_org": [_candidate(item) for item in gates.ready_for_org(catalog, for_org)],
         "org_prs_pending": [{"id": item.id, "pr": item.promotion.get("pr")} for item in team if item.promotion],
         "org_needs_generalization": [
             {**_candidate(item), **found, "scope": scope}
@@ -128,9 +137,10 @@ def review_promotions(call: Call) -> ReviewReply:
         ],
         "org_configured": "org" in call.space.shared,
         "needs_asks": [
-            NeedsAsks(id=item.id, scope=scope, content=item.content, recalls=item.trust.recalls)
+            NeedsAsks(id=item.id, version=version(item), scope=scope, content=item.content, recalls=item.trust.recalls)
             for scope, item in without_asks[:_MOST_NEEDING_ASKS]
         ],
+        **attention.needed(call, catalog, held),
     }
 
 
@@ -164,7 +174,7 @@ def stale_report(
 def session_primer(call: Call, limit: Annotated[int, Field(description="How many items, up to 50")] = 8) -> PrimerReply:
     """Call once at the start of a session: the most used knowledge, and the premises most in need of a check.
     Changes and counts nothing."""
-    held = call.read().active()
+    held = sifting.once(call.read().active())
     premised = sorted((item for _, item in held if item.valid_while), key=lifecycle.staleness)
     reply: PrimerReply = {
         "project": call.space.project,
@@ -172,6 +182,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
         "known": [
             Known(
                 id=item.id,
+                version=version(item),
                 scope=scope,
                 kind=item.kind,
                 content=one_line(item.content, _PRIMER_CHARACTERS),
@@ -182,6 +193,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
         "check_assumptions": [
             Assumption(
                 id=item.id,
+                version=version(item),
                 content=one_line(item.content, _PRIMER_CHARACTERS),
                 valid_while=one_line(item.valid_while, _PRIMER_CHARACTERS),
                 last_verified=item.last_verified,
@@ -189,6 +201,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
             for item in premised[:_PREMISES]
         ],
     }
+    sifting.warn_of_disputes(call, [row["id"] for row in reply["known"]])
     if not held:
         reply["note"] = "No notes are stored yet. Capture what you learn, so that the next session starts with it."
     return reply
@@ -226,6 +239,7 @@ def stale_entry(held: Held) -> StaleEntry:
     verified = clock.parse(item.last_verified)
     return StaleEntry(
         id=item.id,
+        version=version(item),
         scope=scope,
         project=item.project,
         kind=item.kind,
@@ -233,6 +247,7 @@ def stale_entry(held: Held) -> StaleEntry:
         last_verified=item.last_verified,
         never_verified=verified is None,
         days_since_verified=max(0, (datetime.now(UTC) - verified).days) if verified else None,
+        due=lifecycle.is_due(item),
         valid_while=item.valid_while,
     )
 
@@ -240,12 +255,13 @@ def stale_entry(held: Held) -> StaleEntry:
 def _candidate(item: Item) -> Candidate:
     return Candidate(
         id=item.id,
+        version=version(item),
         content=item.content,
         recalls=item.trust.recalls,
-        endorsements=len(item.standing_endorsements),
+        endorsements=len(lifecycle.endorsers(item)),
         projects=item.trust.projects,
     )
 
 
 def _most_used_first(held: Held) -> tuple[int, float, str]:
-    return -held.item.trust.recalls, -clock.seconds(held.item.created_at), held.item.id
+    return -lifecycle.credit(held.item), -clock.seconds(held.item.created_at), held.item.id

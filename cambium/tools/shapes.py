@@ -44,6 +44,7 @@ class Proposed(TypedDict):
 class ItemReply(Proposed):
     status: str
     scope: Scope
+    version: str
     item: dict[str, Any]
 
 
@@ -52,12 +53,13 @@ def shown(item: Item, scope: Scope) -> dict[str, Any]:
     stored = item.stored()
     trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()
     basics = item.model_dump(include={"id", "type", "kind", "content", "why", "tags", "project", "source", "status"})
-    return basics | stored | {"scope": scope, "trust": trust, "version": versions.version(item)}
+    return basics | {"version": versions.version(item)} | stored | {"scope": scope, "trust": trust}
 
 
 def item_reply(status: str, edited: Edited) -> ItemReply:
-    item = shown(edited.item, edited.scope)
-    return {"status": status, "scope": edited.scope, "item": item, **proposed(edited.proposal)}
+    scope, item, proposal = edited
+    version = versions.version(item)
+    return {"status": status, "scope": scope, "version": version, "item": shown(item, scope), **proposed(proposal)}
 
 
 def proposed(proposal: Proposal | None) -> Proposed:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import one_line
-from cambium.notes import lifecycle
+from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
@@ -42,7 +42,7 @@ def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, w
 
     def to_active(item: Item) -> Item:
         if not item.active:
-            raise CambiumError(f"{item_id} is {item.status}, so it cannot be changed. Capture a new item instead.")
+            raise CambiumError(f"{item_id} is {item.status}, so it cannot be changed. Restore it with undo first.")
         return rule(item)
 
     for _ in range(_ATTEMPTS):
@@ -53,11 +53,30 @@ def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, w
     raise CambiumError(f"{item_id} kept moving between scopes, and was not changed. Try again.")
 
 
-def retire(space: Scopes, item_id: str, by: str, at: str, reason: str, warn: Warn, successor: str = "") -> Edited:
-    """Deprecate every copy, the widest first. The result is the widest."""
+def retire(
+    space: Scopes, item_id: str, by: str, at: str, reason: str, warn: Warn, successor: str = "", seen: str = ""
+) -> Edited:
+    """Deprecate every copy. `seen` is the version that was read."""
 
     def rule(item: Item) -> Item:
         return lifecycle.deprecated(item, by, at, reason, successor)
+
+    return _edit_every_copy(space, item_id, rule, "Deprecate", warn, seen)
+
+
+def restore(space: Scopes, item_id: str, by: str, at: str, warn: Warn, seen: str = "") -> Edited:
+    return _edit_every_copy(space, item_id, lambda item: undoing.restored(item, by, at), "Restore", warn, seen)
+
+
+def _edit_every_copy(
+    space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn, seen: str
+) -> Edited:
+    """The widest goes first and is the result. It is the one that is served, so a failure after it is a warning."""
+
+    def if_as_seen(item: Item) -> Item:
+        if (after := rule(item)) != item:
+            versions.require(item, seen)
+        return after
 
     began = time.time()
     space.syncer.fetch_now()  # a teammate may have promoted a copy
@@ -65,15 +84,23 @@ def retire(space: Scopes, item_id: str, by: str, at: str, reason: str, warn: War
         warn(line)
     for _ in range(_ATTEMPTS):
         locate(space, item_id)
+        scopes = [held.scope for held in space.catalog().copies(item_id)]
+        for scope in space.shared.keys() & scopes:
+            space.shared[scope].give_up_if_silent(began)
         try:
-            scopes = [held.scope for held in space.catalog().copies(item_id)]
-            for scope in space.shared.keys() & scopes:
-                space.shared[scope].give_up_if_silent(began)
-            if edits := [_edit_copy(space, scope, item_id, rule, "Deprecate", warn) for scope in scopes]:
-                return edits[0]
+            if not scopes:
+                raise _Moved
+            widest = _edit_copy(space, scopes[0], item_id, if_as_seen, verb, warn)
+            for scope in scopes[1:]:
+                try:
+                    _edit_copy(space, scope, item_id, rule, verb, warn)
+                except (CambiumError, Refusal) as error:
+                    warn(f"It is done in {widest.scope} scope, but a {scope} copy is left as it was. {error}")
         except _Moved:
             space.syncer.fetch_now()
-    raise CambiumError(f"{item_id} kept moving between scopes, and may still be active in one. Try again.")
+        else:
+            return widest
+    raise CambiumError(f"{item_id} kept moving between scopes, and may be unchanged in one. Try again.")
 
 
 def _edit_copy(

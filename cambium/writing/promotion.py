@@ -2,36 +2,63 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from itertools import combinations
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import one_line
-from cambium.notes import lifecycle
+from cambium.notes import copies, lifecycle, succession
 from cambium.notes.items import Item, Scope
-from cambium.notes.merging import merged, substance
+from cambium.notes.merging import admitted, merged, substance
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
+from cambium.stores.catalog import Catalog
 from cambium.stores.scopes import Scopes
 
 _ROUNDS = 8
 
 
-def move(
-    space: Scopes, stored: list[Item], source: Scope, target: Scope, arriving: Callable[[Item], Item], warn: Warn
-) -> list[Item]:
-    """Promote items, given as the source holds them. `arriving` makes the copy that the target receives."""
+def to_team(space: Scopes, stored: list[Item], by: str, warn: Warn) -> list[Item]:
+    """Promote local items, given as they are stored. An exact copy is merged into the one that got there first."""
+    at = clock.now()
 
-    def land(draft: Draft) -> list[Item]:
-        return [draft.put(merged(draft.get(item.id), arriving(space.journal.counted(item)))) for item in stored]
+    def land(draft: Draft) -> dict[str, str]:
+        """For each id, that of the team item which now holds it."""
+        twins = {copies.key(item): item.id for item in draft.base.items.values() if item.active}
+        holders = {}
+        for item in stored:
+            arriving = lifecycle.promoted(space.journal.counted(item), "team", at)
+            kept, twin = draft.get(item.id), draft.get(twins.get(copies.key(item), item.id))
+            if kept is None and twin and twin.active and twin.id not in item.replaced_ids:
+                succession.retire_replaced(draft, arriving, twin.id)
+                holders[item.id] = draft.put(copies.combined(twin, arriving, at)).id
+            else:
+                holders[item.id] = twins[copies.key(item)] = admitted(draft, kept, arriving).id
+        landed.update({key: holder for key in holders.values() if (holder := draft.get(key))})
+        return holders
 
-    landed, _ = space.stores[target].write(land, f"Promote {_names(stored)} to {target}", warn)
-    return _leave_source(space, stored, landed, source, target, warn)
+    def retire_repeats(draft: Draft) -> None:
+        for item in repeats:
+            if (current := draft.get(item.id)) and copies.key(current) == copies.key(item):
+                draft.put(copies.retired(current, holders[item.id], by, at))
+
+    landed: dict[str, Item] = {}
+    holders, _ = space.stores["team"].write(land, f"Promote {_names(stored)} to team", warn)
+    moved = [item for item in stored if holders[item.id] == item.id]
+    if repeats := [item for item in stored if holders[item.id] != item.id]:
+        warn(f"Exact copies were merged, so that each is shared once: {_names(repeats)}.")
+        try:
+            space.local.apply(retire_repeats)
+        except CambiumError as error:
+            warn(f"The local copies could not be retired. {error}")
+    return leave_source(space, moved, [landed[key] for key in dict.fromkeys(holders.values())], "local", "team", warn)
 
 
-def _leave_source(
+def leave_source(
     space: Scopes, stored: list[Item], landed: list[Item], source: Scope, target: Scope, warn: Warn
 ) -> list[Item]:
+    """Remove the copies that have landed in the target. Returns what the target now holds."""
     try:
         if _is_shared_as_widely(space, source, target, warn) and (
             edited := _remove_unchanged(space, source, stored, warn)
@@ -85,12 +112,18 @@ def is_copy_of(item: Item, wider: Item) -> bool:
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
 
 
+def in_two_scopes(catalog: Catalog) -> set[str]:
+    """Their ids, found without reading an item."""
+    pairs = combinations((snapshot.items for snapshot in catalog.snapshots.values()), 2)
+    return {key for pair in pairs for key in min(pair, key=len) if all(key in items for items in pair)}
+
+
 def to_org(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
     """Promote a team item. If it has to wait for review, the team copy is marked, and stays until that ends."""
     repeated = _is_as_proposed(stored)
     item, proposal = space.shared["org"].admit(arriving, warn, repeated=repeated)
     if proposal is None:
-        return _leave_source(space, [stored], [item], "team", "org", warn)[0], None
+        return leave_source(space, [stored], [item], "team", "org", warn)[0], None
     known_url = (stored.promotion or {}).get("pr") if repeated else None  # gh may be failing only now
     mark = {"pr": proposal["pr_url"] or known_url, "digest": _digest(stored)}
 

@@ -12,12 +12,13 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
 from cambium.stores.scopes import Scopes
-from cambium.writing import promotion
+from cambium.writing import promotion, superseding
 
 PUSH_STAMP = "usage.pushed"  # its time is that of the clone's last try, and its text says why that failed
 _PAUSE_SECONDS = 5.0  # between rounds, so that a burst of recalls costs one write
 _REST_FACTOR = 100  # a round on a large store is followed by a longer pause
 _TEAM_SECONDS = 60.0
+_COUNT_SECONDS = 6 * 3_600.0  # between commits of counts, which are noise in the user's repository
 _RETRY_SECONDS = 300.0  # for what is likely to end as it did last time, such as a push with no rights
 _CLOSING_SECONDS = 1.5  # what is unfinished by then stays in the journal for the next process
 _log = logging.getLogger(__name__)
@@ -58,6 +59,7 @@ class Upkeep:
         with self._reconciling:
             for copy, served in self._stranded_retirements():
                 promotion.absorb(self._space, [copy.item], copy.scope, served.scope, _log.info)
+            superseding.finish(self._space, _log.info)
             return promotion.reconcile(self._space)
 
     def fold(self, scope: Scope) -> int:
@@ -137,7 +139,7 @@ class Upkeep:
             status = self._stamp.stat()
         except FileNotFoundError:
             return True
-        return abs(time.time() - status.st_mtime) >= (_RETRY_SECONDS if status.st_size else _TEAM_SECONDS)
+        return abs(time.time() - status.st_mtime) >= (_RETRY_SECONDS if status.st_size else _COUNT_SECONDS)
 
     def _stamp_push(self, fault: str) -> None:
         with suppress(OSError):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from cambium.base import files
+from cambium.writing import upkeep
 from cambium_models.system.background import Background
 from tests.support.counting import NOTE, hook, recall, share, until
 
@@ -26,7 +27,11 @@ def test_close_leaves_no_thread_behind(hybrid, remote, clone):
 
 
 @pytest.mark.parametrize("sync_seconds", [0.001, 15])
-def test_a_push_that_hangs_is_stopped_by_close_and_nothing_writes_afterwards(world, remote, clone, sync_seconds):
+def test_a_push_that_hangs_is_stopped_by_close_and_nothing_writes_afterwards(
+    world, remote, clone, sync_seconds, monkeypatch
+):
+    monkeypatch.setattr(upkeep, "_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr(upkeep, "_CLOSING_SECONDS", 0.1)
     share(world, remote, NOTE)
     hook(remote, "echo $$ > pid.new; mv pid.new pid; exec sleep 300")
     with world.open(clone, CAMBIUM_GIT_TIMEOUT=300, CAMBIUM_SYNC_SECONDS=sync_seconds) as cambium:

@@ -23,8 +23,8 @@ PROCESSES.set_forkserver_preload(["pytest", PRELOADED])
 
 
 def note(item_id, content=RULE, **fields):
-    """An item that passes both gates."""
-    return {"id": item_id, "content": content, "created_by": "agent-a", "trust": ENDORSED, **fields}
+    """An item that passes both gates, and is no exact copy of another."""
+    return {"id": item_id, "content": content, "why": item_id, "created_by": "agent-a", "trust": ENDORSED, **fields}
 
 
 def store_text(items):

@@ -34,12 +34,13 @@ def test_the_review_sorts_items_by_what_they_are_ready_for(scopes):
     assert ids(reply["eligible_for_team"]) == ["used", "vouched"]
     assert reply["eligible_for_org"][0] == {
         "id": "ready",
+        "version": cambium.call("get_item", item_id="ready")["version"],
         "content": "Body of ready",
         "recalls": 1,
         "endorsements": 1,
         "projects": ["billing"],
     }
-    assert ids(reply["eligible_for_org"]) == ["ready", "tied"]
+    assert ids(reply["eligible_for_org"]) == ["ready"]
     assert reply["org_prs_pending"] == [{"id": "pending", "pr": "https://example.com/pull/1"}]
     assert [
         (row["id"], row["project_local_signals"], row["suggested_org_statement"])
@@ -64,6 +65,8 @@ def test_the_stale_report_lists_the_never_verified_and_then_the_oldest(scopes):
     assert (reply["count"], reply["never_verified"], ids(reply["entries"])) == (3, 1, ["never", "old", "fresh"])
     assert reply["entries"][1] == {
         "id": "old",
+        "version": cambium.call("get_item", item_id="old")["version"],
+        "due": True,
         "scope": "org",
         "project": "shop",
         "kind": "note",
@@ -85,9 +88,10 @@ def test_the_primer_gives_the_most_recalled_then_the_newest_and_three_premises(s
     )
     reply = cambium.call("session_primer", limit=3)
     assert (reply["project"], reply["known_items"], ids(reply["known"])) == ("billing", 7, ["top", "newer", "older"])
-    assert reply["known"][0] == {"id": "top", "scope": "org", "kind": "note", "content": "Body of top", "recalls": 7}
+    top = {"id": "top", "scope": "org", "kind": "note", "content": "Body of top", "recalls": 7}
+    assert reply["known"][0] == top | {"version": cambium.call("get_item", item_id="top")["version"]}
     assert ids(reply["check_assumptions"]) == ["p50", "p20", "p5"]
-    assert set(reply["check_assumptions"][0]) == {"id", "content", "valid_while", "last_verified"}
+    assert set(reply["check_assumptions"][0]) == {"id", "version", "content", "valid_while", "last_verified"}
     assert cambium.call("session_primer", limit=3) == reply
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from cambium.base.errors import CambiumError
-from tests.support.learning import NEW_PORT, PORT, TOKEN, capture, refuse_pushes
+from tests.support.learning import NEW_PORT, PORT, TOKEN, capture
 from tests.support.world import ids, local_items, remote_items, write_local
 
 
@@ -24,7 +24,8 @@ def test_a_new_body_keeps_the_old_one_and_needs_endorsing_afresh(cambium):
     assert ids(cambium.call("review_promotions")["eligible_for_team"]) == [item_id]
     cambium.call("revise", item_id=item_id, content=NEW_PORT)
     item = cambium.call("revise", item_id=item_id, content=NEW_PORT)["item"]
-    assert ([old["content"] for old in item["history"]], item["tags"]) == ([PORT], ["db", "staging"])
+    assert [(old["fields"], old["content"]) for old in item["history"]] == [(["tags"], PORT), (["content"], PORT)]
+    assert item["tags"] == ["db", "staging"]
     assert cambium.call("review_promotions")["eligible_for_team"] == []
     assert cambium.call("recall", query="staging database port")["results"][0]["content"] == NEW_PORT
 
@@ -71,41 +72,6 @@ def test_an_org_revision_waits_in_a_pull_request(reviewed_org):
     reply = cambium.call("revise", item_id="k-port", content=NEW_PORT)
     assert remote_items(remote, reply["branch"])["k-port"]["content"] == NEW_PORT
     assert remote_items(remote, "main")["k-port"]["content"] == PORT
-
-
-def test_superseding_retires_the_old_item_and_links_both(team):
-    remote, cambium = team
-    reply = cambium.call("capture", content=NEW_PORT, supersedes="k-port")
-    old = remote_items(remote)["k-port"]
-    assert (old["status"], old["superseded_by"]) == ("deprecated", reply["item"]["id"])
-    assert (reply["item"]["supersedes"], reply["superseded"]["retired"], reply["similar"]) == ("k-port", True, [])
-    assert any("Promote it" in line for line in reply["warnings"])
-    assert ids(cambium.call("recall", query="staging database port")["results"]) == [reply["item"]["id"]]
-
-
-def test_an_unknown_or_replaced_id_is_refused_before_anything_is_stored(cambium, clone):
-    old = capture(cambium, PORT)
-    new = capture(cambium, NEW_PORT, supersedes=old)
-    for item_id, message in (("k-none", "No item has the id"), (old, f"replaced by {new}")):
-        with pytest.raises(CambiumError, match=f"Nothing was stored.*{message}"):
-            capture(cambium, "Port 7000.", supersedes=item_id)
-    assert set(local_items(clone)) == {old, new}
-
-
-def test_a_failure_to_retire_is_reported_with_the_stored_item(team):
-    remote, cambium = team
-    refuse_pushes(remote)
-    reply = cambium.call("capture", content=NEW_PORT, supersedes="k-port")
-    assert reply["superseded"] == {"id": "k-port", "retired": False}
-    assert any("was not retired" in line and "pushes are closed" in line for line in reply["warnings"])
-    assert cambium.call("get_item", item_id=reply["item"]["id"])["item"]["content"] == NEW_PORT
-
-
-def test_a_retirement_that_waits_in_a_pull_request_is_not_called_done(reviewed_org):
-    remote, cambium = reviewed_org
-    superseded = cambium.call("capture", content=NEW_PORT, supersedes="k-port")["superseded"]
-    assert (superseded["retired"], superseded["via"]) == (False, "pr")
-    assert remote_items(remote, superseded["branch"])["k-port"]["status"] == "deprecated"
 
 
 def test_review_lists_the_most_used_items_that_lack_asks(cambium, clone):

@@ -13,6 +13,7 @@ from tests.support.counting import NOTE, hook, pushed_recalls, recall, share, un
 from tests.support.world import git, local_file, local_items, remote_items, write_local
 
 LOCAL = {"id": "k-0000bbbb", "content": "Warm the cache after a restart."}
+DUE = 6 * 3_600 + 1
 
 
 @pytest.fixture
@@ -60,13 +61,13 @@ def test_local_counts_are_in_the_store_after_exit(world, clone):
     assert local_items(clone)[NOTE["id"]]["trust"]["recalls"] == 3
 
 
-def test_a_clone_makes_one_usage_commit_a_minute_and_keeps_the_rest_for_later(world, remote, team):
+def test_a_clone_makes_one_usage_commit_in_six_hours_and_keeps_the_rest_for_later(world, remote, team):
     assert one_process(world, team, 2) + one_process(world, team) + one_process(world, team) == [1, 2, 3, 4]
     assert (usage_commits(remote), pushed_recalls(remote)) == (1, 2)
-    pass_time(team, 50)
+    pass_time(team, 5 * 3_600)
     one_process(world, team)
     assert usage_commits(remote) == 1
-    pass_time(team, 61)
+    pass_time(team, DUE)
     one_process(world, team)
     assert (usage_commits(remote), pushed_recalls(remote)) == (2, 6)
 
@@ -75,7 +76,7 @@ def test_sync_pushes_the_counts_at_once_and_only_once(world, remote, team):
     one_process(world, team)
     one_process(world, team)
     assert world.cli(team, "sync").returncode == 0
-    pass_time(team, 61)
+    pass_time(team, DUE)
     with world.open(team) as cambium:
         cambium.call("recall", query="repotting orchids")
     assert (usage_commits(remote), pushed_recalls(remote)) == (2, 2)
@@ -95,7 +96,7 @@ def test_a_push_whose_answer_is_lost_is_not_counted_again(world, remote, team):
     lose_answer = hook(remote, '[ "$1" != committed ] || kill -9 $PPID', "reference-transaction")
     one_process(world, team, 2)
     lose_answer.unlink()
-    pass_time(team, 301)
+    pass_time(team, DUE)
     one_process(world, team)
     assert pushed_recalls(remote) == 3
 
@@ -118,7 +119,7 @@ def test_daily_credit_counts_each_agent_once_a_day_across_clones(world, remote, 
     assert one_process(world, world.clone(remote, "b"), **daily) == [1]
     assert one_process(world, world.clone(remote, "c"), CAMBIUM_AGENT_ID="agent-b", **daily) == [2]
     monkeypatch.setattr(clock, "today", lambda: "2026-03-02")
-    pass_time(team, 61)
+    pass_time(team, DUE)
     assert one_process(world, team, 2, **daily) == [3, 3]
     assert pushed_recalls(remote) == 3
 
@@ -148,20 +149,20 @@ def test_a_hanging_push_holds_up_no_recall_no_local_fold_and_no_exit(world, remo
     with world.open(team, CAMBIUM_GIT_TIMEOUT=300) as cambium:
         recall(cambium)
         until((remote / "attempts").exists)
-        pass_time(team, 61)
+        pass_time(team, DUE)
         assert (recall(cambium), recall(cambium, LOCAL["id"])) == (2, 1)
         until(lambda: "trust" in local_items(team)[LOCAL["id"]])
         assert one_process(world, team) == [3]
     assert pushed_recalls(remote) == 0
     hook(remote, ":")
-    pass_time(team, 61)
+    pass_time(team, DUE)
     assert world.cli(team, "sync").returncode == 0
     assert (usage_commits(remote), pushed_recalls(remote)) == (1, 3)
 
 
 def test_with_nothing_owed_upkeep_looks_at_no_item_and_starts_no_process(world, team, monkeypatch):
     one_process(world, team)
-    pass_time(team, 61)
+    pass_time(team, DUE)
     idle = Session(team).state().space.upkeep
     assert idle.owed("local") == idle.owed("team") == 0
     monkeypatch.delattr(Journal, "owed")

@@ -1,0 +1,46 @@
+"""Replacing an item. A local one is retired at once; a shared one is disputed until its replacement is shared."""
+
+from cambium.base import clock
+from cambium.base.errors import CambiumError, Refusal
+from cambium.notes import succession
+from cambium.notes.items import Item
+from cambium.notes.snapshot import Warn
+from cambium.stores.scopes import Scopes
+from cambium.writing import editing
+
+
+def supersede(space: Scopes, old_id: str, new: Item, warn: Warn) -> editing.Edited:
+    space.syncer.fetch_now()  # a teammate may have promoted a copy
+    scope, old = editing.locate(space, old_id)
+    by, at = new.created_by, clock.now()
+    if scope == "local" or not old.active:
+        return editing.retire(space, old_id, by, at, f"Superseded by {new.id}", warn, successor=new.id)
+    return editing.edit(space, old_id, lambda item: succession.disputed(item, new.id, by, at), "Dispute", warn)
+
+
+def inherited(space: Scopes, old: Item) -> list[str]:
+    """The items that `old` was still to replace, which its own replacement takes on."""
+    catalog = space.catalog()
+    return [held.item.id for held in map(catalog.get, old.replaced_ids) if held and held.item.active]
+
+
+def withdraw(space: Scopes, retired: Item, warn: Warn) -> None:
+    """Lift the disputes that a retired item stood for, since teammates cannot see that it is gone."""
+
+    def settled(item: Item) -> Item:
+        still_open = succession.open_disputes(item, space.catalog().get)
+        return item if still_open == item.pending_successors else item.changed(pending_successors=still_open)
+
+    for old_id in inherited(space, retired):
+        try:
+            editing.edit(space, old_id, settled, "Lift the dispute of", warn)
+        except (CambiumError, Refusal) as error:
+            warn(f"{old_id} is still marked as disputed; verify it to lift that. {error}")
+
+
+def finish(space: Scopes, warn: Warn) -> None:
+    """Retire each disputed item whose replacement was shared by a release that knows no disputes."""
+    catalog = space.catalog()
+    for held in catalog.active("team", "org"):
+        if heir := succession.arrived(held, catalog.get):
+            editing.retire(space, held.item.id, heir.created_by, clock.now(), f"Superseded by {heir.id}", warn, heir.id)
