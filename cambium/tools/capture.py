@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
-from cambium.notes import copies
+from cambium.notes import copies, versions
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
 from cambium.notes.snapshot import Draft
 from cambium.recall.similar import stored_like
@@ -37,6 +37,7 @@ class Superseded(Proposed):
 
 class CaptureReply(TypedDict):
     status: Literal["captured"]
+    version: str
     item: dict[str, Any]
     similar: list[Similar]
     guidance: NotRequired[str]
@@ -82,7 +83,9 @@ def capture(
     ]
     item = _add(call, item, once=once)
     similar = [other for other in similar if other["id"] != item.id]
-    reply = CaptureReply(status="captured", item=shown(item, "local"), similar=similar[:_MOST_SIMILAR])
+    reply = CaptureReply(
+        status="captured", version=versions.version(item), item=shown(item, "local"), similar=similar[:_MOST_SIMILAR]
+    )
     if similar:
         reply["guidance"] = "If the new item repeats a similar one, merge them; if it replaces one, deprecate that."
     if supersedes:

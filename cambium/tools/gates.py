@@ -71,13 +71,15 @@ def ready_for_team(call: Call, catalog: Catalog) -> set[str]:
 
 
 def ready_for_org(catalog: Catalog, candidates: list[Item]) -> list[Item]:
+    """Those that pass, or would with general wording, which a promotion can bring along."""
     in_org, ready = org_twins(catalog) if candidates else {}, []
     for item in candidates:
         try:
             check_for_org(catalog, item)
             refuse_twin(item, in_org)
-        except Refusal:
-            continue
+        except Refusal as refusal:
+            if refusal.status != "not_generalized":
+                continue
         ready.append(item)
     return ready
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.notes import versions
-from cambium.notes.items import SCOPES, Held, Scope, check_size
+from cambium.notes.items import SCOPES, Held, Item, Scope, check_size
 from cambium.recall import sifting
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
@@ -23,6 +23,7 @@ class PromoteReply(Proposed):
     to: Scope
     items: NotRequired[list[dict[str, Any]]]
     item: NotRequired[dict[str, Any]]
+    version: NotRequired[str]  # if one item was named
     refused: NotRequired[list[dict[str, object]]]
     message: NotRequired[str]
 
@@ -59,8 +60,12 @@ def promote(
         _check_promotable(call, item_id, target, version)
         catalog = call.space.catalog()
     if target == "org":
-        return _to_org(call, catalog, item_id, org_content.strip(), force=force, dry_run=dry_run)
-    return _to_team(call, catalog, item_id, force=force, dry_run=dry_run)
+        reply = _to_org(call, catalog, item_id, org_content.strip(), force=force, dry_run=dry_run)
+    else:
+        reply = _to_team(call, catalog, item_id, force=force, dry_run=dry_run)
+    if item_id and (item := reply.get("item") or next(iter(reply["items"]), None)):
+        reply["version"] = versions.version(Item.model_validate(item))
+    return reply
 
 
 def _check_promotable(call: Call, item_id: str, target: Scope, seen: str) -> None:

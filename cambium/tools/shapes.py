@@ -53,7 +53,7 @@ def shown(item: Item, scope: Scope) -> dict[str, Any]:
     stored = item.stored()
     trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()
     basics = item.model_dump(include={"id", "type", "kind", "content", "why", "tags", "project", "source", "status"})
-    return basics | {"version": versions.version(item)} | stored | {"scope": scope, "trust": trust}
+    return basics | stored | {"scope": scope, "trust": trust}
 
 
 def item_reply(status: str, edited: Edited) -> ItemReply:

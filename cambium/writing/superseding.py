@@ -38,9 +38,14 @@ def withdraw(space: Scopes, retired: Item, warn: Warn) -> None:
             warn(f"{old_id} is still marked as disputed; verify it to lift that. {error}")
 
 
-def finish(space: Scopes, warn: Warn) -> None:
-    """Retire each disputed item whose replacement was shared by a release that knows no disputes."""
+def overtaken(space: Scopes) -> list[tuple[Item, Item]]:
+    """Disputed items whose replacements were shared by a release that knows no disputes, each with that one."""
     catalog = space.catalog()
-    for held in catalog.active("team", "org"):
-        if heir := succession.arrived(held, catalog.get):
-            editing.retire(space, held.item.id, heir.created_by, clock.now(), f"Superseded by {heir.id}", warn, heir.id)
+    disputed = (item.id for scope in space.shared for item in catalog.snapshots[scope].having("pending_successors"))
+    served = (held for held in map(catalog.get, disputed) if held and held.item.active)
+    return [(held.item, heir) for held in served if (heir := succession.arrived(held, catalog.get))]
+
+
+def finish(space: Scopes, warn: Warn) -> None:
+    for old, heir in overtaken(space):
+        editing.retire(space, old.id, heir.created_by, clock.now(), f"Superseded by {heir.id}", warn, heir.id)

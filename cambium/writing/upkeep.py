@@ -52,7 +52,7 @@ class Upkeep:
                 return
             self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
         pending = "org" in shared and shared["team"].snapshot().having("promotion")
-        if pending or any(self._stranded_retirements()):
+        if pending or any(self._stranded_retirements()) or superseding.overtaken(self._space):
             self._background.start_once("reconcile", self._reconcile_quietly, grace=_CLOSING_SECONDS)
 
     def reconcile(self) -> list[str]:

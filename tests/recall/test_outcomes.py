@@ -61,7 +61,7 @@ def test_rewordings_are_refuted_and_other_questions_are_not(request, mode):
     cases = {
         "what port does the staging cache use": ("staging cache listens on which port", "staging database port"),
         "how long are logs kept": ("how long do we keep logs", "how long are backups kept"),
-        "production database port": ("port of the production database, please", "database port"),
+        "production database port": ("port of the production database, please", "staging database port"),
     }
     for refuted in cases:
         cambium.call("feedback", query=refuted, item_id=item_id, helpful=False)

@@ -21,7 +21,6 @@ def test_a_captured_item_has_every_field_of_the_format_and_is_on_disk(cambium, p
     assert (reply["status"], reply["warnings"]) == ("captured", [])
     assert re.fullmatch(r"k-[0-9a-f]{8}", item["id"])
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+\+00:00", item["created_at"])
-    assert item.pop("version")
     assert item == {
         "id": item["id"],
         "type": "skill",

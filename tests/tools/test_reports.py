@@ -40,7 +40,7 @@ def test_the_review_sorts_items_by_what_they_are_ready_for(scopes):
         "endorsements": 1,
         "projects": ["billing"],
     }
-    assert ids(reply["eligible_for_org"]) == ["ready"]
+    assert ids(reply["eligible_for_org"]) == ["ready", "tied"]
     assert reply["org_prs_pending"] == [{"id": "pending", "pr": "https://example.com/pull/1"}]
     assert [
         (row["id"], row["project_local_signals"], row["suggested_org_statement"])

@@ -15,7 +15,6 @@ def test_the_sample_stores_open_whole_and_unchanged(scopes):
     for scope in totals:
         for item in sample(scope)["items"]:
             reply = cambium.call("get_item", item_id=item["id"])
-            assert reply["item"].pop("version") == reply["version"]
             assert (reply["scope"], reply["item"], reply["warnings"]) == (scope, item, [])
     assert local_file(scopes.clone).read_bytes() == (SAMPLES / "knowledge.local.json").read_bytes()
 

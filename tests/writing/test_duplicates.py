@@ -24,9 +24,12 @@ def active(items):
 def test_exact_copies_are_stored_but_served_and_shared_once(world, cambium, clone, remote):
     first, *others = [capture(cambium, BACKUPS, tags=tag) for tag in "abc"]
     differing = capture(cambium, BACKUPS, valid_while="we pay for the long plan")
-    cambium.call("endorse", item_id=first)
+    for item_id in (first, differing):
+        cambium.call("endorse", item_id=item_id)
     for _ in range(3):
-        assert set(ids(cambium.call("recall", query=QUESTION, limit=2)["results"])) == {first, differing}
+        reply = cambium.call("recall", query=QUESTION, limit=2)
+        assert (ids(reply["results"])[0], ids(reply["results"] + reply["weak_matches"])) == (first, [first, differing])
+    assert [cambium.call("get_item", item_id=key)["item"]["trust"]["recalls"] for key in (first, *others)] == [3, 0, 0]
     assert ids(cambium.call("recall", query=others[0], limit=1)["results"]) == [others[0]]
     assert len(cambium.call("session_primer")["known"]) == 2
     assert set(ids(cambium.call("review_promotions")["eligible_for_team"])) == {first, differing}
@@ -109,8 +112,10 @@ def test_ready_for_org_is_what_the_gate_takes_and_a_person_counts_once(scopes):
     team[0]["trust"]["endorsements"] += [{"by": "Fine", "at": "2026-01-02"}, {"by": "fine", "at": "2026-01-03"}]
     cambium = scopes.open(team=team, org=[twin("rule", BACKUPS)])
     statuses = {key: cambium.call("promote", item_id=key, to_scope="org", dry_run=True)["status"] for key in ids(team)}
-    ready = cambium.call("review_promotions")["eligible_for_org"]
-    assert ids(ready) == [key for key, status in statuses.items() if status == "dry_run"] == ["fine"]
+    review = cambium.call("review_promotions")
+    ready = review["eligible_for_org"]
+    assert ids(ready) == [key for key, status in statuses.items() if status != "not_eligible"] == ["fine", "tied"]
+    assert (statuses["fine"], ids(review["org_needs_generalization"])) == ("dry_run", ["tied"])
     assert ready[0]["endorsements"] == 1
     assert len(cambium.call("recall", query="fine", limit=1)["results"][0]["trust"]["endorsements"]) == 1
 

@@ -24,7 +24,7 @@ def test_a_version_follows_hand_edits_and_not_trust(cambium, project):
     item_id = capture(cambium, PORT)
     seen = version(cambium, item_id)
     assert cambium.call("recall", query="staging database port")["results"][0]["version"] == seen
-    assert cambium.call("endorse", item_id=item_id, version=seen)["item"]["version"] == seen
+    assert cambium.call("endorse", item_id=item_id, version=seen)["version"] == seen
     stored, found = local_items(project)[item_id], {seen}
     edits = {"content": "x", "why": "x", "valid_while": "x", "tags": ["x"], "asks": ["x"], "kind": "x", "status": "x"}
     for name, value in edits.items():

@@ -22,8 +22,7 @@ _PRESENT = dict(zip(_PAST, _INFINITIVES, strict=True))
 
 def rewordings(engine: Engine, query: str, others: list[str], document: str) -> list[bool]:
     """For each of the others. Without a model, the terms alone decide."""
-    with engine.settled() as (encoder, _):
-        pass
+    encoder = engine.settled().encoder
     asked, said = _terms(query), _terms(document)
     cosines = [float(_vector(encoder, query) @ _vector(encoder, other)) if encoder else 0.0 for other in others]
     return [_is_same(asked, _terms(other), said, cosine) for other, cosine in zip(others, cosines, strict=True)]
