@@ -1,77 +1,83 @@
-"""The figures as JSON, as a table against their targets, and as a plot."""
+"""The figures as JSON, as a table of ratios, and as a plot."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from matplotlib.figure import Figure
+Figures = dict[str, float]  # times are in milliseconds
+Row = tuple[str, float, str, float]  # what is measured and its figure; the yardstick and its figure
 
-from benchmarks.speed.sites import REAL_VECTORS_UP_TO
-
-Figures = dict[str, float]
+PEERS = {"lancedb": "LanceDB", "sqlite": "sqlite-vec and FTS5"}
 
 
-def write(by_size: dict[int, Figures], folder: Path) -> None:
+def write(by_size: dict[int, Figures], note: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    lines = [
-        "# Speed",
-        "",
-        f"Vectors are real up to {REAL_VECTORS_UP_TO:,} items, and synthetic beyond.",
-        "",
-        "| items | measure | result | against | ratio | target |",
-        "|---|---|---|---|---|---|",
-        *(f"| {size:,} | {' | '.join(row)} |" for size in by_size for row in _rows(by_size[size], by_size.get(10_000))),
-        "",
-        "![Recall latency against store size](speed.png)",
-    ]
+    lines = ["# Speed", "", note, "", "| Items | Measure | Cambium | Yardstick | Ratio |", "|---|---|---|---|---|"]
+    for size, found in by_size.items():
+        for measure, ours, yardstick, theirs in _rows(found, by_size):
+            lines.append(
+                f"| {size:,} | {measure} | {_shown(ours)} | {yardstick}: {_shown(theirs)} | {ours / theirs:.3g} |"
+            )
     (folder / "speed.json").write_text(json.dumps(by_size, indent=1) + "\n", encoding="utf-8")
     (folder / "speed.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
-    _plot(by_size, folder / "speed.png")
 
 
-def _rows(found: Figures, at_10_000: Figures | None) -> Iterator[tuple[str, ...]]:
-    def ratio(measure: str, ours: float, name: str, theirs: float, target: str, unit: str = "ms") -> tuple[str, ...]:
-        return measure, f"{ours:,.1f} {unit}", f"{name}, {theirs:,.1f}", f"{ours / theirs:.2f}", target
+def plot(by_size: dict[int, Figures], path: Path) -> None:
+    from matplotlib.figure import Figure
 
-    p50, empty = found["recall_p50"], found["empty_handshake"]
-    main = found is at_10_000
-    yield ratio("recall p50", p50, "the floor", _floor(found), "≤ 1.5" if main else "")
-    if at_10_000 and not main:
-        yield ratio("recall p50", p50, "at 10,000 items", at_10_000["recall_p50"], "≤ 3")
-    yield ratio("spawn to handshake", found["handshake"], "an empty server", empty, "≤ 1.3")
-    yield ratio("spawn to first hybrid recall", found["first_recall"], "that handshake", empty, "≤ 3" if main else "")
-    yield ratio("the same, with no saved analysis", found["first_recall_ever"], "that handshake", empty, "")
-    yield "resident memory", f"{found['memory_mb']:,.0f} MB", "", "", "≤ 450 MB" if main else "≤ 1.5 GB"
-    if "same_as_exact" in found:
-        yield "top 10 the same as an exact scan", f"{found['same_as_exact']:.1%}", "", "", "≥ 99%"
-    if "stack_p50" in found:
-        parts = found["write_and_embed"] + p50
-        ours, theirs = found["reindex_items_per_second"], found["encode_items_per_second"]
-        yield ratio("recall p50", p50, "sentence-transformers and LanceDB", found["stack_p50"], "≤ 0.5")
-        yield ratio("recall p99, disturbed", found["disturbed_p99"], "its p50", found["disturbed_p50"], "≤ 4")
-        yield ratio("capture, then recall", found["capture_then_recall"], "write, embed and recall", parts, "≤ 2")
-        yield ratio("full reindex", ours, "sentence-transformers", theirs, "≥ 1.8", "items/s")
-        yield "nDCG@10 lost by compiling", f"{found['ndcg_lost']:.4f}", "", "", "≤ 0.005"
-        yield ratio(
-            "HTTP, 32 clients", found["http_32_clients"], "one client", found["http_one_client"], "≥ 1", "calls/s"
-        )
-        yield "HTTP errors", f"{found['http_errors']:.0f}", "", "", "0"
-
-
-def _floor(found: Figures) -> float:
-    return found["encoding_p50"] + found["empty_call_p50"]
-
-
-def _plot(by_size: dict[int, Figures], path: Path) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
     sizes, figures = list(by_size), list(by_size.values())
     axes.plot(sizes, [found["recall_p99"] for found in figures], "o--", color="#00694d", alpha=0.5, label="recall p99")
     axes.plot(sizes, [found["recall_p50"] for found in figures], "o-", color="#00694d", label="recall p50")
     axes.plot(sizes, list(map(_floor, figures)), ":", color="black", label="floor: encoding and an empty call")
-    for size, found in by_size.items():
-        if "stack_p50" in found:
-            axes.plot(size, found["stack_p50"], "s", color="#e69f00", label="sentence-transformers and LanceDB, p50")
     axes.set(xscale="log", xlabel="items", ylabel="milliseconds, through a stdio client", ylim=(0, None))
     axes.legend(frameon=False)
     figure.savefig(path, dpi=90)
+
+
+def _rows(own: Figures, by_size: dict[int, Figures]) -> Iterator[Row]:
+    """Those whose figures have been measured."""
+
+    def row(measure: str, name: str, yardstick: str, other: str, size: int | None = None) -> Callable[[], Row]:
+        return lambda: (measure, own[name], yardstick, (by_size[size] if size else own)[other])
+
+    def round_trip(found: Figures) -> float:
+        return found["capture"] + found["recall_after_capture"]
+
+    rows = [
+        row("Handshake, ms", "handshake", "an empty server's", "empty_handshake"),
+        row("First hybrid recall, ms", "first_recall", "that handshake", "empty_handshake"),
+        row("The same with no keyword index, ms", "first_recall_ever", "that handshake", "empty_handshake"),
+        row("Private memory, MB", "private_mb", "at 1,000 items", "private_mb", 1_000),
+        row("Private memory, MB", "private_mb", "resident", "resident_mb"),
+        lambda: ("Recall p50, ms", own["recall_p50"], "the floor", _floor(own)),
+        lambda: ("With a guess, ms", own["guess_p50"], "its floor", own["encoding_both_p50"] + own["empty_call_p50"]),
+        row("Recall p50, ms", "recall_p50", "at 10,000 items", "recall_p50", 10_000),
+        lambda: ("Hits in the top 10, %", own["same_as_exact"] * 100, "an exact scan's", 100),
+        *(
+            row("Recall p50 in process, ms", "cambium_in_process_p50", PEERS[peer], f"{peer}_in_process_p50")
+            for peer in PEERS
+        ),
+        *(row("nDCG@10", "cambium_ndcg", PEERS[peer], f"{peer}_ndcg") for peer in PEERS),
+        row("`cambium recall` beside a server, ms", "command", "`python -c pass`", "bare_python"),
+        row("HTTP with 32 clients, calls/s", "http_32_clients", "one client", "http_one_client"),
+        lambda: ("Capture, then recall, ms", round_trip(own), "at 1,000 items", round_trip(by_size[1_000])),
+        lambda: ("Capture, then recall, ms", round_trip(own), "writing the file", own["durable_write"]),
+        row("Recall p99 while disturbed, ms", "disturbed_p99", "its p50", "disturbed_p50"),
+        row("The gaps list, ms", "gaps_first", "one recall", "gaps_recall_p50"),
+        row("The gaps list again, ms", "gaps_again", "one recall", "gaps_recall_p50"),
+        row("Reindex, items/s", "reindex_rate", "sentence-transformers", "reference_rate"),
+    ]
+    for make in rows:
+        with suppress(KeyError):
+            yield make()
+
+
+def _floor(found: Figures) -> float:
+    return found["encoding_p50"] + found["empty_call_p50"]
+
+
+def _shown(figure: float) -> str:
+    return f"{figure:,.0f}" if figure >= 100 else f"{figure:.3g}"

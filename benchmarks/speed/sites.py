@@ -1,34 +1,31 @@
 """A project of any size to measure: items spread over local, team and org scope, with real remotes."""
 
 import os
-import random
-import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks import datasets
-from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS
-from benchmarks.scratch import MODEL_CACHE, WORK, isolated_settings, knowledge_file
-from cambium.notes.items import SCOPES, Held, Item, new_item
+from benchmarks.scratch import isolated_settings, knowledge_file
+from benchmarks.speed.texts import MIXED_FROM, Texts
+from cambium.notes.items import SCOPES, Held, Item
 from cambium.runtime.documents import document
+from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.vectors.dense import Piece, pieces
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models.profiles import PROFILES
 from cambium_models.running.encoder import Encoder
 from cambium_models.vectors import unit
 
-REAL_VECTORS_UP_TO = 10_000  # items; the vectors of further ones are synthetic
-_NOTES = datasets.pooled("all", map(datasets.project, (*FIT_PROJECTS, *TEST_PROJECTS)))
+_BATCH = 2_000
 
 
 @dataclass(frozen=True)
 class Site:
     clone: Path
     org: Path
-    items: list[Item]
+    texts: Texts
+    size: int
 
     @property
     def settings(self) -> dict[str, str]:
@@ -44,33 +41,10 @@ class Site:
                 _git(clone, "config", f"remote.origin.{service}pack", f"sleep {seconds}; git {service}-pack")
 
 
-def queries() -> list[str]:
-    """The bundled queries, distinct and shuffled."""
-    texts = list(dict.fromkeys(query.text for query in _NOTES.queries))
-    return random.Random(0).sample(texts, len(texts))
-
-
-def items(count: int, start: int = 0) -> list[Item]:
-    """The bundled notes, then variations on them, so that texts are distinct but cluster. Every second has asks."""
-    made = []
-    for number in range(start, start + count):
-        chance = random.Random(number)
-        note, other = _NOTES.items[number % len(_NOTES.items)], chance.choice(_NOTES.items)
-        content, asks = note.content, note.asks
-        if number >= len(_NOTES.items):
-            name = f"{chance.choice(other.tags)}_{number}"
-            own, borrowed = (re.split(r"(?<=\.) ", text) for text in (note.content, other.content))
-            content = f"In {name}: " + " ".join([*chance.sample(own, max(1, len(own) - 1)), chance.choice(borrowed)])
-            asks = [f"{ask} ({name})" for ask in asks]
-        fields = {"why": note.why, "tags": note.tags, "kind": note.kind, "asks": asks if number % 2 else []}
-        item_id = f"k-{number * 2654435761 % 2**32:08x}"
-        made.append(new_item(content, agent="benchmark", project=note.project, id=item_id, **fields))
-    return made
-
-
-def build(folder: Path, count: int) -> Site:
-    site = Site(folder / "project", folder / "org", items(count))
-    share = {scope: site.items[place :: len(SCOPES)] for place, scope in enumerate(SCOPES)}
+def build(folder: Path, texts: Texts, size: int, encoder: Encoder, kept: Path) -> Site:
+    """It has its vectors, and no other index files. Those of real texts stay in the folder `kept`."""
+    site, items = Site(folder / "project", folder / "org", texts, size), texts.items(size)
+    share = {scope: items[place :: len(SCOPES)] for place, scope in enumerate(SCOPES)}
     for clone, branch, held in ((site.clone, "cambium", share["team"]), (site.org, "main", share["org"])):
         remote = clone.with_suffix(".git")
         _git(folder, "init", "--bare", "--initial-branch", branch, str(remote))
@@ -83,31 +57,30 @@ def build(folder: Path, count: int) -> Site:
     index = site.clone / ".cambium" / "index"
     index.mkdir(parents=True)
     (index.parent / "knowledge.json").write_text(knowledge_file(share["local"]), encoding="utf-8")
-    _make_vectors(site.items, index)
+    source, cache = (VectorCache(vectors_path(place, encoder), encoder.width) for place in (kept, index))
+    _make_vectors(texts, items, encoder, source, cache)
     return site
 
 
-def _make_vectors(held: list[Item], index: Path) -> None:
-    encoder = Encoder(PROFILES["default"], MODEL_CACHE)
-    name = f"embeddings-{encoder.fingerprint}.bin"
-    kept, cache = VectorCache(WORK / "speed" / name, encoder.width), VectorCache(index / name, encoder.width)
+def pieces_of(item: Item) -> list[Piece]:
+    return pieces(document(Held("local", item)))
+
+
+def _make_vectors(texts: Texts, items: list[Item], encoder: Encoder, kept: VectorCache, cache: VectorCache) -> None:
     kept.refresh()
-    by_item = [pieces(document(Held("local", item))) for item in held]
-    real = [piece for parts in by_item[:REAL_VECTORS_UP_TO] for piece in parts]
-    missing = list({piece.key: piece for piece in real if piece.key not in kept.slots}.values())
-    for batch in _batches(missing):
-        kept.add([piece.key for piece in batch], encoder.texts([(piece.text, piece.is_ask) for piece in batch]))
-    slots = np.array([kept.slots[piece.key] for piece in real], dtype=np.int32)
-    cache.add([piece.key for piece in real], kept.vectors(slots))
-    chance = np.random.default_rng(0)
-    for batch in _batches([piece for parts in by_item[REAL_VECTORS_UP_TO:] for piece in parts]):
-        # A blend of real vectors has their spread, which random directions would not.
-        blend = sum(weight * kept.vectors(chance.choice(slots, len(batch))) for weight in (0.7, 0.5, 0.5))
-        cache.add([piece.key for piece in batch], unit(np.asarray(blend, dtype=np.float32)))
-
-
-def _batches(parts: list[Piece]) -> list[list[Piece]]:
-    return [parts[start : start + 2_000] for start in range(0, len(parts), 2_000)]
+    by_item = list(map(pieces_of, items))
+    real = list({piece.key: piece for parts in by_item[: len(texts.real)] for piece in parts}.values())
+    for start in range(0, len(real), _BATCH):
+        if missing := [piece for piece in real[start : start + _BATCH] if piece.key not in kept.slots]:
+            kept.add([piece.key for piece in missing], encoder.texts([(piece.text, piece.is_ask) for piece in missing]))
+        keys = [piece.key for piece in real[start : start + _BATCH]]
+        cache.add(keys, kept.vectors([kept.slots[key] for key in keys]))
+    openings = np.array([kept.slots[parts[0].key] for parts in by_item[: len(texts.real)]])
+    mixed = [(piece.key, number) for number in range(len(texts.real), len(items)) for piece in by_item[number]]
+    for start in range(0, len(mixed), _BATCH):
+        batch = mixed[start : start + _BATCH]
+        parents = kept.vectors(openings[[texts.parents(number) for _, number in batch]].ravel())
+        cache.add([key for key, _ in batch], unit(parents.reshape(len(batch), MIXED_FROM, -1).sum(axis=1)))
 
 
 def _git(folder: Path, *arguments: str) -> None:
