@@ -1,5 +1,6 @@
 """What a user might assemble instead, tuned. Each gets Cambium's own compiled encoder, passages and vectors."""
 
+import os
 import re
 import tempfile
 import time
@@ -79,6 +80,7 @@ def _passages(place: Site, encoder: Encoder) -> Passages:
 
 def _lancedb(folder: Path, passages: Passages, encoder: Encoder) -> Search:
     """Its hybrid search, on an HNSW index of quantised vectors and its own text index."""
+    os.environ.setdefault("LANCEDB_LOG", "error")  # it warns, at each query, that some columns will be opt-in
     import lancedb
     import pyarrow
     from lancedb.index import FTS, HnswSq

@@ -16,9 +16,8 @@ def write(by_size: dict[int, Figures], note: str, folder: Path) -> None:
     lines = ["# Speed", "", note, "", "| Items | Measure | Cambium | Yardstick | Ratio |", "|---|---|---|---|---|"]
     for size, found in by_size.items():
         for measure, ours, yardstick, theirs in _rows(found, by_size):
-            lines.append(
-                f"| {size:,} | {measure} | {_shown(ours)} | {yardstick}: {_shown(theirs)} | {ours / theirs:.3g} |"
-            )
+            cells = f"{size:,}", measure, _shown(ours), f"{yardstick}: {_shown(theirs)}", f"{ours / theirs:.3g}"
+            lines.append(f"| {' | '.join(cells)} |")
     (folder / "speed.json").write_text(json.dumps(by_size, indent=1) + "\n", encoding="utf-8")
     (folder / "speed.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
 

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks import datasets
@@ -60,9 +61,7 @@ def load(data: Path | None) -> Texts:
             rows = (row for path in sorted(data.glob("*/*/queries.jsonl")) for row in _rows(path))
             guesses |= {row["text"]: row["guess"] for row in rows if row.get("guess")}
         public = [datasets.beir(path.parent) for path in sorted(data.glob("*/corpus.jsonl"))]
-        for found in sorted(
-            public, key=lambda found: sum(len(item.content) for item in found.items) / len(found.items)
-        ):
+        for found in sorted(public, key=lambda found: fmean(len(item.content) for item in found.items)):
             if sum(len(taken.items) for taken in sets) < MOST_REAL:
                 sets.append(found)
                 labelled += (_renamed(found.name, query) for query in found.half("test").queries)

@@ -12,28 +12,22 @@ from hypothesis import strategies as st
 from benchmarks import datasets
 from cambium.notes.items import Held
 from cambium.runtime.documents import document
-from cambium_index.disk.spans import text_checksum
 from cambium_index.document import EVERYTHING, Document, Filter
 from cambium_index.keywords import analysis
 from cambium_index.scoring import ranking
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving import calibrations
-from cambium_index.serving import follower as following
-from cambium_index.serving.follower import Follower, Listing
-from cambium_index.storage.folder import SegmentFolder
 from cambium_index.tuning.training import Bench
 from cambium_index.vectors import passages
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models.system.background import Background
 from cambium_models.vectors import unit
+from tests.index.test_segments import Shelf
 from tests.support.world import write_local
 
 LEDGER = datasets.project("ledger")
 DOCUMENTS = [document(Held("local", item)) for item in LEDGER.items[:45]]
 STEP = st.tuples(st.integers(0, 59), st.none() | st.integers(0, len(DOCUMENTS) - 1))
-STOPPED = Background()  # so that a test decides when segments are merged
-STOPPED.close()
 
 
 @pytest.fixture(scope="module")
@@ -53,22 +47,16 @@ def test_any_run_of_captures_edits_and_removals_ranks_as_a_rebuild_does(shelf, b
     def note(key, text):
         return replace(DOCUMENTS[text], key=f"k-{key}", labels=(f"half:{text % 2}",))
 
-    def listing():
-        documents = list(held.values())
-        stamps = np.array([text_checksum(repr(found)) for found in documents], dtype=np.uint64)
-        return Listing(stamps.tobytes(), stamps, lambda places: [documents[place] for place in places])
-
-    held = {f"k-{n}": note(n, n) for n in range(start)}
-    with tempfile.TemporaryDirectory() as folder, patch.object(following, "WORTH_SAVING", 1):
-        follower = Follower(SegmentFolder(Path(folder), "view", 0, lambda: None), listing, STOPPED)
-        follower.follow()
+    with tempfile.TemporaryDirectory() as folder, patch("cambium_index.serving.follower.WORTH_SAVING", 1):
+        edits = Shelf(Path(folder), [note(n, n) for n in range(start)])
         for number, step in enumerate(map(dict, steps)):
-            held |= {f"k-{key}": None if text is None else note(key, text) for key, text in step.items()}
-            held = {key: found for key, found in held.items() if found}
-            follower.follow()
+            held = edits.held | {f"k-{key}": None if text is None else note(key, text) for key, text in step.items()}
+            edits.held = {key: found for key, found in held.items() if found}
+            edits.follower.follow()
             if number % 4 == 1:
-                follower.tidy()
-    edited = follower.corpus.with_vectors(build([]).dense.cache) if encoder else follower.corpus
+                edits.follower.tidy()
+    held, edited = edits.held, edits.follower.corpus
+    edited = edited.with_vectors(build([]).dense.cache) if encoder else edited
     rebuilt = build([held[key] for key in sorted(held)])
     for query, only in zip(LEDGER.queries[::16], cycle([EVERYTHING, Filter(frozenset({"half:1"}))])):
         hits = [ranking.rank(corpus, query.text, encoder, calibration, only, 0.5, 25) for corpus in (edited, rebuilt)]

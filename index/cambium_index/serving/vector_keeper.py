@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -169,10 +168,8 @@ class VectorKeeper:
                 cache = self.embedder.cache
                 cache.refresh()
                 batch = [piece for piece in batch if piece.key not in cache.slots]
-                for row in islice(rows, done, None):
-                    if len(batch) >= BATCH:
-                        break
-                    batch += [piece for piece in pieces(corpus.documents[row]) if piece.key not in cache.slots]
+                while done < len(rows) and len(batch) < BATCH:
+                    batch += [piece for piece in pieces(corpus.documents[rows[done]]) if piece.key not in cache.slots]
                     done += 1
                 if has_turn:
                     self.embedder.embed(batch, in_background=in_background)

@@ -26,16 +26,17 @@ class SegmentFolder:
         self._prefix = f"view-{self._edition:016x}-"  # so that two releases do not undo each other's work
         self._manifest = path / f"{self._prefix}{view}.json"
         self._seen: files.FileIdentity | None = None
+        self._has_looked = False
 
     def has_news(self) -> bool:
         with suppress(OSError):
-            return files.identity(self._manifest) not in (self._seen, None)
+            return not self._has_looked or files.identity(self._manifest) not in (self._seen, None)
         return False
 
     def open(self, held: Iterable[Segment]) -> list[Segment]:
         """The saved segments that can be read. A new view starts from the latest other one's."""
         known = {segment.name: segment for segment in held if segment.saved}
-        found = []
+        found, self._has_looked = [], True
         with suppress(OSError):
             self._seen = files.identity(self._manifest)
             others = () if self._seen else self.path.glob(f"{self._prefix}*.json")

@@ -1,0 +1,75 @@
+"""No search waits for another, for a merge or for a backlog, and none for an earlier release."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from cambium.runtime.call import Call
+from cambium_index.storage.folder import SegmentFolder
+from cambium_models.running.encoder import Encoder
+from tests.index.test_following import NOTE, PARAPHRASE, embedded, vector_file
+from tests.support.world import ids, write_local
+
+PATIENCE = 60
+PORTS = [{"id": str(number), "content": f"Service {number} has port {8_000 + number}."} for number in range(1_300)]
+
+
+def held_up(monkeypatch, owner, name, when=lambda *arguments: True):
+    """Makes a method wait. Gives the events that tell of its start and allow its end."""
+    began, may_end, method = threading.Event(), threading.Event(), getattr(owner, name)
+
+    def waiting(own, *arguments, **options):
+        if when(*arguments):
+            began.set()
+            assert may_end.wait(PATIENCE)
+        return method(own, *arguments, **options)
+
+    monkeypatch.setattr(owner, name, waiting)
+    return began, may_end
+
+
+def test_a_recall_that_is_being_encoded_holds_up_no_capture_or_recall(hybrid, monkeypatch):
+    cambium = hybrid.open(hybrid.project())
+    old = cambium.call("capture", content=NOTE)["item"]["id"]
+    began, may_end = held_up(monkeypatch, Encoder, "start_query", lambda text: text == PARAPHRASE)
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(cambium.call, "recall", query=PARAPHRASE)
+        assert began.wait(PATIENCE)
+        new = cambium.call("capture", content="Office plants are watered by the cleaners on Fridays.")["item"]["id"]
+        assert ids(cambium.call("recall", query="who waters the plants in the office?")["results"]) == [new]
+        may_end.set()
+        assert ids(slow.result()["results"]) == [old]
+
+
+def test_saving_and_a_backlog_of_vectors_hold_up_no_recall_and_show_their_progress(hybrid, monkeypatch):
+    clone = hybrid.project()
+    write_local(clone, PORTS)
+    saving = held_up(monkeypatch, SegmentFolder, "save")
+    embedding = held_up(monkeypatch, Encoder, "texts", lambda texts, pause=None: pause and embedded(cambium))
+    cambium = hybrid.open(clone)
+    try:
+        assert cambium.call("recall", query="port 8007")["retrieval"] == "keyword"
+        assert saving[0].wait(PATIENCE) and embedding[0].wait(PATIENCE)
+        new = cambium.call("capture", content=NOTE)["item"]["id"]
+        reply = cambium.call("recall", query="staging database wiped")
+        assert ids(reply["results"]) == [new]
+        index = cambium.call("status")["index"]
+        assert index["embedded"] > 0
+        assert f"{index['pending']:,} of 1,301 items have no vectors yet" in reply["warnings"][0]
+    finally:
+        for _, may_end in (saving, embedding):
+            may_end.set()
+
+
+def test_an_earlier_releases_vectors_are_reused_and_left_to_it(hybrid):
+    clone = hybrid.project()
+    write_local(clone, PORTS[:3])
+    with hybrid.open(clone) as first:
+        first.call("recall", query="port")
+    ours = vector_file(clone)
+    theirs = ours.rename(ours.with_name(ours.name.replace("embeddings", "vectors")))
+    before = theirs.read_bytes()
+    cambium = hybrid.open(clone)
+    cambium.call("capture", content=NOTE)
+    assert embedded(cambium) == 1
+    Call(cambium._session).space.search.engine.reindex(lambda *step: None)
+    assert theirs.read_bytes() == before
