@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -126,7 +127,7 @@ def _sqlite(folder: Path, passages: Passages, encoder: Encoder) -> Search:
     def search(query: str) -> list[str]:
         vector = encoder.start_query(query)
         words = " OR ".join(f'"{word}"' for word in _words(query))
-        legs = [database.execute(by_words, [words]).fetchall() if words else []]
+        legs: list[list[Any]] = [database.execute(by_words, [words]).fetchall() if words else []]
         legs.append(database.execute(by_meaning, [vector().tobytes()]).fetchall())
         scores: dict[str, float] = {}
         for leg in legs:

@@ -44,7 +44,8 @@ def agreement_with_exact_scan(place: Site, count: int) -> Figures:
         engine.embed_all(no_progress)
         found = []
         for exact in (False, True):
-            assert (dense := engine.corpus.dense)
+            dense = engine.corpus.dense
+            assert dense
             dense.exact = exact
             found.append([{hit.key for hit in engine.search(query, 10).hits} for query in place.texts.queries[:count]])
             assert engine.corpus.dense is dense, "the index changed during the measurement"
