@@ -46,7 +46,7 @@ def revived(item: Item, at: str) -> Item:
 
 def revised(item: Item, by: str, at: str, edits: dict[str, Any]) -> Item:
     """What is replaced goes to the history. A new body outdates the endorsements that the old one had earned."""
-    edits = {name: value for name, value in edits.items() if getattr(item, name) != value}
+    edits = {name: value for name, value in edits.items() if getattr(item, name, None) != value}
     if not edits:
         return item
     entry = former(item, by, at, list(edits))

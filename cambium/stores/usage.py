@@ -24,6 +24,7 @@ from cambium.stores.tally import Line, Tally
 Lookup = Callable[[str], Item | None]
 _SPARE_LINES = 2_000  # beyond one for each item
 _SPARE_ITEMS = 1_000  # that are in no store; they may come back, and forgetting them costs a new key
+_ITEMS_WITH_QUERIES = 500  # every process reads the journal, so only the latest keep theirs
 
 
 class Journal:
@@ -96,6 +97,8 @@ class Journal:
             self._catch_up()
             with self._reading:
                 recalled = list(self._tallies)
+                for item_id in recalled[:-_ITEMS_WITH_QUERIES]:
+                    self._tallies[item_id].asked.clear()
             present = list(filter(lookup, recalled))
             if len(recalled) - len(present) > _SPARE_ITEMS and is_complete():
                 self._rewrite(secrets.token_hex(8), present, lookup)
@@ -157,4 +160,5 @@ class Journal:
 
     def _take_in(self, line: Line) -> None:
         for item_id in line.ids:
-            self._tallies.setdefault(item_id, Tally()).take_in(line)
+            self._tallies[item_id] = self._tallies.pop(item_id, None) or Tally()  # the latest go last
+            self._tallies[item_id].take_in(line)

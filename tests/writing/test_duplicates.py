@@ -23,7 +23,7 @@ def active(items):
 
 def test_exact_copies_are_stored_but_served_and_shared_once(world, cambium, clone, remote):
     first, *others = [capture(cambium, BACKUPS, tags=tag) for tag in "abc"]
-    differing = capture(cambium, BACKUPS, valid_while="we pay for the long plan")
+    differing = capture(cambium, BACKUPS, valid_while="we pay for the premium plan")
     for item_id in (first, differing):
         cambium.call("endorse", item_id=item_id)
     for _ in range(3):

@@ -145,3 +145,14 @@ def test_a_retirement_is_undone_in_every_scope_and_a_leftover_does_not_repeat_it
     write_local(scopes.clone, [leftover])
     cambium.call("promote")
     assert ids(cambium.call("recall", query="staging database port")["results"]) == ["k-1"]
+
+
+def test_the_first_release_can_edit_in_between(released, world, team):
+    remote, cambium = team
+    old_clone = world.clone(remote, "old")
+    seen = cambium.call("revise", item_id="k-port", tags="db")["version"]
+    new = capture(cambium, NEW_PORT, supersedes="k-port")
+    released.call(old_clone, "revise", item_id="k-port", why="firewall")
+    assert cambium.call("endorse", item_id="k-port", version=seen)["status"] == "conflict"
+    item = cambium.call("revise", item_id="k-port", why="", asks="which port", version=seen)["item"]
+    assert (item["why"], item["asks"], ids(item["pending_successors"])) == ("firewall", ["which port"], [new])

@@ -1,0 +1,3 @@
+from tests.releases.support import released
+
+__all__ = ["released"]
