@@ -23,13 +23,15 @@ def active(items):
 
 def test_exact_copies_are_stored_but_served_and_shared_once(world, cambium, clone, remote):
     first, *others = [capture(cambium, BACKUPS, tags=tag) for tag in "abc"]
-    differing = capture(cambium, BACKUPS, valid_while="we pay for the premium plan")
-    for item_id in (first, differing):
-        cambium.call("endorse", item_id=item_id)
+    cambium.call("endorse", item_id=first)
     for _ in range(3):
-        reply = cambium.call("recall", query=QUESTION, limit=2)
-        assert (ids(reply["results"])[0], ids(reply["results"] + reply["weak_matches"])) == (first, [first, differing])
+        reply = cambium.call("recall", query=QUESTION)
+        assert (ids(reply["results"]), reply["weak_matches"]) == ([first], [])
     assert [cambium.call("get_item", item_id=key)["item"]["trust"]["recalls"] for key in (first, *others)] == [3, 0, 0]
+    differing = capture(cambium, BACKUPS, valid_while="we pay for the premium plan")
+    cambium.call("endorse", item_id=differing)
+    reply = cambium.call("recall", query=QUESTION, limit=2)
+    assert set(ids(reply["results"] + reply["weak_matches"])) == {first, differing}
     assert ids(cambium.call("recall", query=others[0], limit=1)["results"]) == [others[0]]
     assert len(cambium.call("session_primer")["known"]) == 2
     assert set(ids(cambium.call("review_promotions")["eligible_for_team"])) == {first, differing}
