@@ -1,0 +1,1 @@
+"""Followed docs and history: how well they answer, and what they cost."""

@@ -1,0 +1,127 @@
+"""What following costs, on a generated repository with ten commits for each page."""
+
+import json
+import random
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks import datasets
+from benchmarks.following.repository import Commit, Repository, scratch_repository
+from cambium import Cambium, tools
+from cambium.runtime.call import no_progress
+from cambium_models.profiles import NO_MODEL
+
+_COMMITS_PER_PAGE = 10
+_SECTIONS = 3
+_ROUNDS = 100
+
+
+def measure(model: str, pages: int) -> dict[str, object]:
+    (small_seconds, small_memory), (seconds, memory) = _first_answer(pages // 10), _first_answer(pages)
+    figures: dict[str, object] = {
+        "first answer, seconds": round(seconds, 1),
+        "its time, to that of a tenth of the pages": round(seconds / small_seconds, 1),
+        "its peak memory, to that of a tenth": round(memory / small_memory, 1),
+    }
+    with tempfile.TemporaryDirectory() as vectors, scratch_repository(model, Path(vectors)) as repository:
+        texts = _fill(repository, pages)
+        engine = repository.scratch.engine
+        embedder = engine.wait_for_model(no_progress)
+        first = _recall(repository, "retry the upload")
+        figures["retrieval while embedding"] = f"{first['retrieval']}: {first['warnings']}"
+        engine.embed_all(no_progress)
+        figures["followed"] = tools.run(repository.scratch.session, "status", {})["following"]
+        figures["unchanged HEAD, share of a recall"] = round(_share_of_looking(repository), 3)
+        path, text = next(iter(texts.items()))
+        before = embedder.embedded
+        repository.check_out("main", [Commit("Edit", {path: f"\n\n{text}One more sentence.\n"})], "main")
+        figures["recall after a one-file commit, seconds"] = round(_seconds(lambda: _recall(repository, "retry")), 2)
+        engine.embed_all(no_progress)
+        figures["passages embedded for its one changed section"] = embedder.embedded - before
+    return figures
+
+
+def _first_answer(pages: int) -> tuple[float, float]:
+    """Seconds and megabytes beyond those of starting, in a new process with no cache."""
+    with tempfile.TemporaryDirectory() as vectors, scratch_repository(NO_MODEL, Path(vectors)) as repository:
+        _fill(repository, pages)
+        command = [sys.executable, "-m", __name__, str(repository.root)]
+        environment = repository.scratch.session.environment
+        seconds, memory = json.loads(subprocess.run(command, env=environment, capture_output=True, check=True).stdout)
+    return seconds, memory
+
+
+def _answer_once(root: str) -> None:
+    def peak() -> float:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+    for module in ("cambium.readers.markdown", "cambium.runtime.search", "ftfy", "git", "pathspec"):
+        import_module(module)  # loading is no part of the growth
+
+    with Cambium(root) as library:
+        before = peak()
+        print(json.dumps([_seconds(lambda: library.call("recall", query="retry the upload")), peak() - before]))
+
+
+def _share_of_looking(repository: Repository) -> float:
+    space = repository.call.space
+    queries = [query.text for query in datasets.project("platform").queries[:_ROUNDS]]
+    looks, recalls = [], []
+    for query in queries:  # in turn, so that neither finds the processor's caches warm
+        catalog = space.catalog()
+        looks.append(_seconds(lambda: space.followed.view(catalog)))  # noqa: B023
+        recalls.append(_seconds(lambda: _recall(repository, query)))  # noqa: B023
+    return statistics.median(looks) / statistics.median(recalls)
+
+
+def _fill(repository: Repository, count: int) -> dict[str, str]:
+    pages: dict[str, str] = {}
+    repository.check_out("main", _commits(count, pages))
+    repository.follow(history=True)
+    return pages
+
+
+def _commits(count: int, pages: dict[str, str]) -> Iterator[Commit]:
+    """Of the commits after a page's first, a third edit a page, one in thirty of those a heading; half explain."""
+    chance = random.Random(0)
+    notes = datasets.pooled("notes", map(datasets.project, datasets.FIT_PROJECTS)).items
+    words = [word for note in notes for word in note.content.split() if word.isalpha()]
+
+    def phrase(length: int) -> str:
+        return " ".join(chance.choices(words, k=length))
+
+    for number in range(count):
+        path = f"docs/{words[number // 20]}/page-{number}.md"
+        pages[path] = f"# {phrase(3)}\n\n" + "".join(f"## {phrase(4)}\n\n{phrase(30)}.\n\n" for _ in range(_SECTIONS))
+        yield Commit(phrase(6), {path: pages[path]})
+    paths = list(pages)
+    for number in range(count * (_COMMITS_PER_PAGE - 1)):
+        files = {f"src/{number % 50}/{number % count}.py": phrase(10)}
+        if number % 3 == 0:
+            path = chance.choice(paths)
+            old, new = ("## ", "## Now ") if number % 90 == 0 else (".\n", f" {phrase(1)}.\n")
+            pages[path] = files[path] = pages[path].replace(old, new, 1)
+        yield Commit(f"{phrase(6)}\n\n{phrase(20) if number % 2 else ''}", files)
+
+
+def _recall(repository: Repository, query: str) -> dict[str, object]:
+    reply = tools.run(repository.scratch.session, "recall", {"query": query})
+    assert "error" not in reply, reply
+    return reply
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    _answer_once(sys.argv[1])
