@@ -13,7 +13,7 @@ from cambium.following.drift import Fate
 from cambium.following.followed import is_followed
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
-from cambium.notes.items import Held, Item
+from cambium.notes.items import Held
 from cambium.notes.snapshot import Warn
 from cambium.stores.catalog import Catalog
 
@@ -25,7 +25,7 @@ class Anchored:
         self._checkout = checkout
         self._root = checkout.clone.worktree if checkout else None
         self._project = project
-        self._notes = Selection("files")
+        self._notes = Selection(lambda facet: facet.active and "files" in facet.fields)
         self._anchors: tuple[object, list[Anchor], str] = None, [], ""
 
     def path(self, given: str) -> str:
@@ -95,16 +95,16 @@ class Anchored:
         return self._checkout is not None and (held.scope != "org" or held.item.project == self._project)
 
     def _active(self, catalog: Catalog) -> list[Held]:
-        served = (catalog.get(item_id) for item_id in {item.id for _, item in self._notes.of(catalog)})
+        served = (catalog.get(item_id) for item_id in {item.id for _, item in self._notes.of(catalog).copies})
         return [held for held in served if held and held.item.active and self._is_ours(held)]
 
     def _all(self, catalog: Catalog) -> tuple[list[Anchor], str]:
         """Every anchor, and a digest of them."""
         known = self._anchors
-        if (notes := self._notes.of(catalog)) is not known[0]:
-            items: list[Item] = [held.item for held in notes if held.item.active and self._is_ours(held)]
+        if (notes := self._notes.of(catalog)).digest != known[0]:
+            items = [held.item for held in notes.copies if self._is_ours(held)]
             found = {drift.key(anchor): anchor for item in items for anchor in anchors.anchors_of(item)}
-            known = self._anchors = notes, list(found.values()), digest(*sorted(found))
+            known = self._anchors = notes.digest, list(found.values()), digest(*sorted(found))
         return known[1:]
 
     def _fates(self, catalog: Catalog) -> Mapping[str, list[str]]:

@@ -1,6 +1,6 @@
 """The stores and what is followed, seen as one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,18 +15,21 @@ class _OnDemand(Sequence[Snapshot]):
 
     def __init__(self, look: Callable[[], View]) -> None:
         self._look = look
-        self.seen: View | None = None
+        self._view: View | None = None
 
     @property
     def view(self) -> View:
-        self.seen = self.seen or self._look()
-        return self.seen
+        self._view = self._view or self._look()
+        return self._view
+
+    def __iter__(self) -> Iterator[Snapshot]:
+        return iter((self.view.overlay, self.view.docs, self.view.history))
 
     def __len__(self) -> int:
-        return 3
+        return len(tuple(iter(self)))
 
     def __getitem__(self, index: Any) -> Any:
-        return (self.view.overlay, self.view.docs, self.view.history)[index]
+        return tuple(iter(self))[index]
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,8 @@ class _Following(Catalog):
 
     @property
     def warnings(self) -> list[str]:
-        view = self.followed.seen
-        return [*Catalog(self.snapshots, self.journal).warnings, *(view.warnings if view else ())]
+        """Of the stores. The view has its own, for the calls that look at it."""
+        return Catalog(self.snapshots, self.journal).warnings
 
 
 def following(stored: Catalog, look: Callable[[Catalog], View]) -> Catalog:

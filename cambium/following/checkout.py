@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -37,9 +38,24 @@ class Checkout:
                 draft.other_keys["basis"] = basis
             derive(draft)
 
-        if name not in self._stores:  # worktrees share one .cambium/
-            self._stores.setdefault(name, DerivedStore(self._home, f"{name}-{digest(str(self.clone.worktree))}"))
+        if name not in self._stores:
+            self._stores.setdefault(name, self._opened(name))
         return self._stores[name].at(digest(basis, state), run)
+
+    def _opened(self, name: str) -> DerivedStore:
+        """Worktrees share one .cambium/. A new one starts from the main one's cache, and clears away dead ones'."""
+        own, main = (self._file(name, folder) for folder in (self.clone.worktree, self.clone.root))
+        with suppress(OSError):
+            if own != main and not own.exists():
+                listed = self.git.attempt("worktree", "list", "--porcelain").text.splitlines()
+                living = {self._file(name, Path(line.removeprefix("worktree "))) for line in listed}
+                for file in set(own.parent.glob(self._file(name, None).name)) - living - {main}:
+                    file.unlink()
+                own.hardlink_to(main)  # it is only ever replaced
+        return DerivedStore(self._home, own.stem)
+
+    def _file(self, name: str, worktree: Path | None) -> Path:
+        return self._home.path / "index" / f"followed-{name}-{digest(str(worktree)) if worktree else '*'}.entries"
 
 
 @cache

@@ -17,7 +17,7 @@ from cambium.following.overlay import Finder
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
 from cambium.following.sources_file import FILE_NAME, Sources
-from cambium.notes.items import Held, Item
+from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores.catalog import Catalog
 
@@ -84,10 +84,10 @@ class Followed:
         self._checkout = checkout
         self._settings = settings
         self._project = project
-        self._attachments = Selection("attached_to")
-        self._imports = Selection("tracking")
+        self._attachments = Selection(lambda facet: "attached_to" in facet.fields)
+        self._imports = Selection(lambda facet: facet.active and facet.imported and facet.system == "markdown")
         self._derived: tuple[object, View] = None, View()
-        self._overlaid: tuple[tuple[object, ...], View] = (), View()
+        self._overlaid: tuple[object, View] = None, View()
 
     def view(self, stored: Catalog) -> View:
         """It never fails: whatever is wrong is among its warnings."""
@@ -143,16 +143,17 @@ class Followed:
 
     def _with_overlay(self, checkout: Checkout, view: View, stored: Catalog) -> View:
         attachments, imports = self._attachments.of(stored), self._imports.of(stored)
-        parts, known = (view, attachments, imports), self._overlaid
-        if list(map(id, parts)) != list(map(id, known[0])):
-            if attachments or imports:
-                state = digest(view.version, *(_fingerprint(held) for held in (*attachments, *imports)))
+        state, known = (view.version, attachments.digest, imports.digest), self._overlaid
+        if state != known[0]:
+            if attachments.digest or imports.digest:
                 docs, commits = view.docs, view.history
-                laid = checkout.derived(
-                    "overlay", "", state, lambda draft: overlay.derive(draft, docs, commits, attachments, imports)
-                )
-                view = replace(view, overlay=laid)
-            known = self._overlaid = parts, view
+
+                def lay(draft: Draft) -> None:
+                    overlay.derive(draft, docs, commits, attachments.copies, imports.copies)
+
+                inputs = repr((docs.version, commits.version, *state[1:]))
+                view = replace(view, overlay=checkout.derived("overlay", "", inputs, lay))
+            known = self._overlaid = state, view
         return known[1]
 
 
@@ -179,10 +180,6 @@ def _faults(view: View) -> list[str]:
     if more := len(faults[_MOST_FAULTS:]):
         lines.append(f"{counted(more, 'more page')} could not be read; `cambium doctor` lists them.")
     return [*lines, _SHALLOW] if view.is_shallow and view.sources.history else lines
-
-
-def _fingerprint(held: Held) -> str:
-    return digest(held.scope, repr(held.item.model_dump(exclude={"trust"})))
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -97,8 +97,6 @@ def _imported_copies(imports: list[Held], finder: Finder) -> Iterable[tuple[Item
     """Each with its section, if that is still there. A copy that someone has reworded is a note of its own."""
     paths = {_import_digest(path): path for path in finder.pages} if imports else {}
     for scope, copy in imports:
-        if not (copy.active and copy.source.get("imported")):
-            continue
         tracking = (copy.model_extra or {}).get("tracking")
         seen = tracking if isinstance(tracking, dict) else {}
         path = paths.get(str(seen.get("file"))) or str(copy.source.get("path", ""))

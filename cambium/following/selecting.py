@@ -1,24 +1,46 @@
-"""The few stored items of one sort, looked for again only when a store has changed."""
+"""The few stored items of one sort. They are looked for only when a store changes, and parsed only if wanted."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+
+from cambium.following.places import digest
+from cambium.notes.entries import Facet, Table
 from cambium.notes.items import Held
-from cambium.notes.snapshot import Snapshot
 from cambium.stores.catalog import Catalog
 
 
-class Selection:
-    def __init__(self, field: str) -> None:
-        self._field = field
-        self._latest: tuple[list[Snapshot], list[Held]] = [], []
+@dataclass(frozen=True)
+class Selected:
+    digest: str = ""  # of their text; empty if there are none
+    read: Callable[[], list[Held]] = list
 
-    def of(self, catalog: Catalog) -> list[Held]:
-        """Every copy that has the field. It is the same list for as long as they are the same."""
-        snapshots, (before, found) = list(catalog.snapshots.values()), self._latest
-        if list(map(id, snapshots)) != list(map(id, before)):
-            now = [
-                Held(scope, item)
-                for scope, snapshot in catalog.snapshots.items()
-                for item in snapshot.having(self._field)
-            ]
-            found = found if now == found else now
-            self._latest = snapshots, found
-        return found
+    @cached_property
+    def copies(self) -> list[Held]:
+        return self.read()
+
+
+class Selection:
+    def __init__(self, test: Callable[[Facet], bool]) -> None:
+        self._test = test
+        self._latest: tuple[list[int], Selected] = [], Selected()
+
+    def of(self, catalog: Catalog) -> Selected:
+        snapshots = catalog.snapshots
+        versions, known = [snapshot.version for snapshot in snapshots.values()], self._latest
+        if versions != known[0]:
+            sums = {
+                scope: found for scope, one in snapshots.items() if (found := _checksums(one.items.table, self._test))
+            }
+
+            def read() -> list[Held]:
+                return [Held(scope, item) for scope in sums for item in snapshots[scope].where(self._test)]
+
+            known = self._latest = versions, Selected(digest(repr(sums)) if sums else "", read)
+        return known[1]
+
+
+def _checksums(table: Table, test: Callable[[Facet], bool]) -> list[int]:
+    passing = {number for number, facet in enumerate(table.facets, 1) if test(facet)}
+    return list(compress(table.column(0), map(passing.__contains__, table.column(4)))) if passing else []

@@ -12,7 +12,7 @@ from cambium.following.generated import generated_asks
 from cambium.notes.items import Held, Item
 from cambium_index.document import Document, Filter
 
-_HISTORY, _WRITTEN = "part:history", "part:written"
+_HISTORY = "history"
 _PLAIN_FOLDERS = {"", "doc", "docs", "documentation", "src", "source", "content"}  # these say nothing of the subject
 
 
@@ -23,6 +23,7 @@ def document(held: Held) -> Document:
     labels = [*_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)]
     labels += {f"in:{name}" for path in paths for name in (path, *anchors.folders_above(path))}
     labels += [f"at:{path}" for path in anchors.files_of(item)]
+    labels += [_HISTORY] if _is_commit(item) else []
     return Document(
         key=item.id,
         text=encodable("\n".join(part for part in (item.content, item.why, item.example, item.valid_while) if part)),
@@ -30,7 +31,7 @@ def document(held: Held) -> Document:
         keywords=encodable(" ".join(keywords)),
         topics=tuple(encodable([*_folders(item), *item.tags])),
         names=_names(item),
-        labels=tuple(encodable([*sorted(labels), _HISTORY if _is_commit(item) else _WRITTEN])),
+        labels=tuple(encodable(sorted(labels))),
         time=clock.seconds(item.revised_at or item.created_at),
     )
 
@@ -45,7 +46,7 @@ def within(only: Filter, scopes: Iterable[str]) -> Filter:
 
 
 def without_history(only: Filter) -> Filter:
-    return replace(only, labels=only.labels | {_WRITTEN})
+    return replace(only, without=only.without | {_HISTORY})
 
 
 def path_labels(path: str, former_names: Iterable[str]) -> frozenset[str]:
@@ -57,7 +58,8 @@ def path_labels(path: str, former_names: Iterable[str]) -> frozenset[str]:
 def passes(held: Held, only: Filter) -> bool:
     found = document(held)
     is_recent = only.since is None or found.time >= only.since
-    return is_recent and all(not choice.isdisjoint(found.labels) for choice in only.choices)
+    is_left_out = not only.without.isdisjoint(found.labels) or (only.keys is not None and found.key not in only.keys)
+    return is_recent and not is_left_out and all(not choice.isdisjoint(found.labels) for choice in only.choices)
 
 
 def _is_commit(item: Item) -> bool:
