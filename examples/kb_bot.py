@@ -22,7 +22,10 @@ async def answer(url: str, question: str) -> str:
         return "I don't know. Nothing written down answers that."
     hit = reply["results"][0]
     origin = " ".join(str(hit["source"].get(part) or "") for part in ("system", "ref")).strip()
-    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin]
+    if (source := hit["source"]).get("path"):  # a section of the docs, or an imported file
+        origin = f"{source['path']}:{source.get('line', 1)}"
+    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin, source.get("url")]
+    provenance += [f"may be stale: {hit['may_be_stale']}"] if "may_be_stale" in hit else []
     provenance += [f"endorsed by {stamp['by']}" for stamp in hit["trust"]["endorsements"]]
     return f"{hit['content']}\nSource: {', '.join(filter(None, provenance))} (relevance {hit['relevance']:.0%})"
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, TypedDict
 
 from cambium.base.errors import CambiumError
-from cambium.doctor import configuration, index, restoring, stores
+from cambium.doctor import configuration, following, index, restoring, stores
 from cambium.doctor.finding import Finding, broken
 from cambium.doctor.restoring import Accepted, Restored
 from cambium.runtime.call import Call
@@ -53,6 +53,7 @@ def _check_workspace(space: Workspace) -> Iterator[Finding]:
         **{f"{scope} store": partial(stores.check_shared, store) for scope, store in space.shared.items()},
         "promotions": partial(stores.check_promotions, space),
         "recall counts": partial(stores.check_counts, space),
+        "following": partial(following.check, space),
         "index": partial(index.check, space),
     }
     for name, check in checks.items():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cambium.base.errors import CambiumError
+from cambium.following.catalog import view_of
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
@@ -51,4 +52,6 @@ class Call:
             space.syncer.before_read()
         catalog = space.search.follow() if searchable else space.catalog()
         self.warn(*space.setup_warnings, *space.syncer.warnings(), *catalog.warnings)
+        if searchable:
+            self.warn(*view_of(catalog).warnings)
         return catalog
