@@ -71,6 +71,12 @@ def fields(anchors: list[Anchor]) -> dict[str, Any]:
     return {"files": list(records), "anchor": {"at": clock.now(), "files": records} if records else {}}
 
 
+def with_fields(item: Item) -> Item:
+    """So that a revision can record that the item had no files, and be undone."""
+    extra = item.model_extra or {}
+    return item.changed(files=extra.get("files", []), anchor=extra.get("anchor", {}))
+
+
 def sample(data: bytes) -> str:
     """The lowest hashes of the lines, which is a fair sample of them."""
     return "".join(sorted(_line_hashes(data))[:_SAMPLE])

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from cambium.base import clock
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
+from cambium.following.anchors import files_of
 from cambium.following.catalog import view_of
 from cambium.following.followed import View
 from cambium.following.overlay import with_attachment
@@ -17,7 +18,7 @@ from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.scopes import Scopes
 
 STATUS = "attached"
-_FROM_GIT = ("content", "why", "example", "valid_while", "status", "last_verified", "standing_endorsements")
+_FROM_GIT = ("content", "why", "example", "valid_while", "status", "last_verified", "trust", "pending_successors")
 
 Rule = Callable[[Item], Item]
 
@@ -37,14 +38,29 @@ def read_only(item: Item) -> CambiumError:
 
 def edit(space: Scopes, item: Item, rule: Rule, warn: Warn) -> Item:
     """Apply a rule for the team; or for this clone alone, if the team's branch cannot be written."""
-    if rule(item) != item:
-        _refuse_changes(item, rule(item))
+    if not item.active:
+        raise read_only(item)
+    if (edited := rule(item)) != item:
+        _refuse_changes(item, edited)
         try:
             attach(space, {item.id: rule}, "team", warn)
         except CambiumError as error:
             attach(space, {item.id: rule}, "local", warn)
             warn(f"The change is kept in this clone only; promote {item.id} to share it. {error}")
     return view_of(space.catalog()).get(item.id) or item
+
+
+def promote(space: Scopes, item: Item, warn: Warn, *, to_team: bool, dry_run: bool) -> None:
+    """Share what only this clone has attached to it. Refuses if there is nothing of the kind."""
+    catalog = space.catalog()
+    stub_ids = view_of(catalog).overlay.other_keys.get("attached", {}).get(item.id, ())
+    if not (to_team and any(stub_id in catalog.snapshots["local"].items for stub_id in stub_ids)):
+        raise Refusal(
+            "not_eligible",
+            f"{item.id} is followed from git, so the team has it. To go further, capture its rule as a note.",
+        )
+    if not dry_run:
+        attach(space, {item.id: lambda same: same}, "team", warn)
 
 
 def attach(space: Scopes, rules: Mapping[str, Rule], scope: Scope, warn: Warn) -> None:
@@ -86,8 +102,7 @@ def attach(space: Scopes, rules: Mapping[str, Rule], scope: Scope, warn: Warn) -
 
 
 def _refuse_changes(before: Item, after: Item) -> None:
-    is_anchored = (after.model_extra or {}).get("files")
-    if is_anchored or any(getattr(before, name) != getattr(after, name) for name in _FROM_GIT):
+    if files_of(after) or any(getattr(before, name) != getattr(after, name) for name in _FROM_GIT):
         raise read_only(before)
 
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cambium_index.document import Filter, Hit, Ranking
 
 _MOST_COMMITS = 2  # beside docs or notes
+_HANDICAP = 3  # among leads, a commit goes first only if it is this many times as likely
 
 
 def ranked(catalog: Catalog, search: Callable[["Filter"], "Ranking"], only: "Filter", limit: int) -> "Ranking":
@@ -29,7 +30,8 @@ def ranked(catalog: Catalog, search: Callable[["Filter"], "Ranking"], only: "Fil
 
 def _merged(written: list["Hit"], commits: list["Hit"], limit: int) -> list["Hit"]:
     results = [hit for hit in (*written, *commits) if hit.confident]
-    leads = sorted((hit for hit in (*written, *commits) if not hit.confident), key=lambda hit: -hit.relevance)
+    weighed = [*((hit.relevance, hit) for hit in written), *((hit.relevance / _HANDICAP, hit) for hit in commits)]
+    leads = [hit for _, hit in sorted(weighed, key=lambda entry: -entry[0]) if not hit.confident]
     hits: list[Hit] = []
     for hit in [*results, *leads][:limit]:  # relevance never rises down the list
         hits.append(replace(hit, relevance=min(hit.relevance, hits[-1].relevance)) if hits else hit)

@@ -12,7 +12,8 @@ from cambium.following.generated import generated_asks
 from cambium.notes.items import Held, Item
 from cambium_index.document import Document, Filter
 
-_HISTORY = "history"
+_DOCS, _HISTORY = "docs", "history"
+STORED = Filter(without=frozenset([_DOCS, _HISTORY]))
 _PLAIN_FOLDERS = {"", "doc", "docs", "documentation", "src", "source", "content"}  # these say nothing of the subject
 
 
@@ -23,7 +24,7 @@ def document(held: Held) -> Document:
     labels = [*_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)]
     labels += {f"in:{name}" for path in paths for name in (path, *anchors.folders_above(path))}
     labels += [f"at:{path}" for path in anchors.files_of(item)]
-    labels += [_HISTORY] if _is_commit(item) else []
+    labels += [_HISTORY if _is_commit(item) else _DOCS] if is_followed(item) else []
     return Document(
         key=item.id,
         text=encodable("\n".join(part for part in (item.content, item.why, item.example, item.valid_while) if part)),
