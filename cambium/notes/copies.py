@@ -42,6 +42,8 @@ def combined(kept: Item, other: Item, at: str) -> Item:
         trust=trust,
         merged_recalls=kept.merged_recalls | {other.id: max(taken, theirs.recalls)},
     )
+    if getattr(other, "files", None) and not getattr(kept, "files", None):
+        whole = whole.changed(**other.model_dump(include={"files", "anchor"}))
     if any(dispute.id == other.id for dispute in kept.pending_successors):
         whole = whole.changed(pending_successors=[each for each in kept.pending_successors if each.id != other.id])
     return kept if whole == kept else whole.changed(updated_at=at)

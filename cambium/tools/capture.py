@@ -6,6 +6,8 @@ from pydantic import AfterValidator, Field
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
+from cambium.following import attachments
+from cambium.following.followed import is_followed
 from cambium.notes import copies, versions
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
 from cambium.notes.snapshot import Draft
@@ -108,7 +110,8 @@ def record_need(
 
 def _as_replacement(call: Call, item: Item, old_id: str, *, once: bool) -> Item:
     try:
-        old = editing.locate(call.space, old_id).item
+        if is_followed(old := editing.locate(call.space, old_id).item):
+            raise attachments.read_only(old)
     except CambiumError as error:
         raise CambiumError(f"Nothing was stored. {error}") from error
     heir = call.space.catalog().get(old.superseded_by or "")

@@ -7,11 +7,12 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import distinct, split_tags
+from cambium.following import anchors
 from cambium.notes import lifecycle, specificity, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
-from cambium.tools.shapes import AskList, ItemId, ItemReply, TagList, Version, item_reply, shown
+from cambium.tools.shapes import AskList, ItemId, ItemReply, PathList, TagList, Version, item_reply, shown
 from cambium.writing import editing
 
 
@@ -39,15 +40,18 @@ def revise(
     asks: Annotated[AskList | None, Field(description="Replaces all asks")] = None,
     valid_while: Annotated[str | None, Field(description="The new premise")] = None,
     version: Version = "",
+    files: Annotated[PathList | None, Field(description="Replaces the files that it is about")] = None,
 ) -> ItemReply:
     """Correct an item in any scope. Give only the fields to replace; an empty one is cleared. New content needs
     endorsing afresh. With `version`, others' edits since are kept, and a clash is refused. Returns the item."""
+    anchored = {} if files is None else call.space.anchored.fields(files, call.warn)
     given = {
         "content": content,
         "why": why,
         "tags": None if tags is None else split_tags(tags),
         "asks": None if asks is None else distinct(list(asks)),
         "valid_while": valid_while,
+        "files": anchored.get("files"),
     }
     edits = {name: value for name, value in given.items() if value is not None}
     if not edits:
@@ -57,6 +61,8 @@ def revise(
     def rule(item: Item) -> Item:
         mine = versions.rebased(item, version, edits)
         _check_limits(item, mine)
+        if mine.pop("files", None) not in (None, anchors.files_of(item)):
+            item, mine = anchors.with_fields(item), mine | anchored
         return lifecycle.revised(item, call.agent, at, mine)
 
     edited = editing.edit(call.space, item_id, rule, "Revise", call.warn)

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
+from cambium.following import attachments
+from cambium.following.followed import is_followed
 from cambium.notes import versions
 from cambium.notes.items import SCOPES, Held, Item, Scope, check_size
 from cambium.recall import sifting
@@ -56,6 +58,9 @@ def promote(
     catalog = call.read(fetch=True)
     if not dry_run:
         call.space.shared[target].give_up_if_silent(began)
+    if (held := catalog.get(item_id)) and is_followed(held.item):
+        attachments.promote(call.space, held.item, call.warn, to_team=target == "team", dry_run=dry_run)
+        return {"status": "dry_run" if dry_run else "promoted", "to": "team", "items": [shown(held.item, "team")]}
     if item_id:
         _check_promotable(call, item_id, target, version)
         catalog = call.space.catalog()

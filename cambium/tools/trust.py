@@ -7,6 +7,7 @@ from pydantic import Field
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError
+from cambium.following import anchors
 from cambium.notes import copies, lifecycle, specificity, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
@@ -53,7 +54,12 @@ def verify_entry(
     check_size(note)
     at = clock.now()
 
+    held = editing.locate(call.space, item_id)
+    renewed = call.space.anchored.renewed(call.space.catalog(), held)
+
     def upheld(item: Item) -> Item:
+        if anchors.files_of(item) == anchors.files_of(held.item):
+            item = item.changed(**renewed)
         return lifecycle.verified(item.changed(pending_successors=[]) if item.pending_successors else item, at, note)
 
     edited = _judge(call, item_id, version, upheld, "Verify")

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import one_line
+from cambium.following import attachments
+from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.secret_check import refuse_secrets
@@ -47,7 +49,10 @@ def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, w
 
     for _ in range(_ATTEMPTS):
         try:
-            return _edit_copy(space, locate(space, item_id).scope, item_id, to_active, verb, warn)
+            scope, item = locate(space, item_id)
+            if is_followed(item):
+                return Edited(scope, attachments.edit(space, item, rule, warn))
+            return _edit_copy(space, scope, item_id, to_active, verb, warn)
         except _Moved:
             space.syncer.fetch_now()
     raise CambiumError(f"{item_id} kept moving between scopes, and was not changed. Try again.")
@@ -83,7 +88,8 @@ def _edit_every_copy(
     for line in space.syncer.warnings() + space.catalog().warnings:
         warn(line)
     for _ in range(_ATTEMPTS):
-        locate(space, item_id)
+        if is_followed(item := locate(space, item_id).item):
+            raise attachments.read_only(item)
         scopes = [held.scope for held in space.catalog().copies(item_id)]
         for scope in space.shared.keys() & scopes:
             space.shared[scope].give_up_if_silent(began)
