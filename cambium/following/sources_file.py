@@ -16,6 +16,7 @@ from cambium.readers.pages import SUFFIXES
 
 FILE_NAME = "cambium.toml"
 _KEYS = ("docs", "exclude", "history")
+_PASTED = re.compile(r"^[^#\n]*[\xa0\u2018\u2019\u201c\u201d]", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r"\\\w|[\w*]\\\*")
 
 
@@ -52,10 +53,12 @@ class Sources:
 
 def parse(data: bytes) -> Sources:
     """Raises CambiumError, with the key or the line."""
+    text = decoded(data, FILE_NAME, lambda line: None)
     try:
-        document = tomllib.loads(decoded(data, FILE_NAME, lambda line: None))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise CambiumError(f"{FILE_NAME} is not valid TOML: {error}.") from None
+        hint = " It has curly quotes or no-break spaces; type plain ones." if _PASTED.search(text) else ""
+        raise CambiumError(f"{FILE_NAME} is not valid TOML: {error}.{hint}") from None
     if misplaced := [key for key in document if key in _KEYS]:
         raise CambiumError(f"{FILE_NAME}: {misplaced[0]} must come under a line that says [sources].")
     _refuse_unknown(document, ("sources",), "")

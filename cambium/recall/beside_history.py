@@ -18,13 +18,10 @@ def ranked(catalog: Catalog, search: Callable[["Filter"], "Ranking"], only: "Fil
     """Docs and notes are judged as if there were no history. A commit is judged against them too."""
     from cambium.runtime.documents import without_history
 
-    together = search(only)
-    history = view_of(catalog).history.items
-    if not (commits := [hit for hit in together.hits if hit.key in history]):
+    together, history = search(only), view_of(catalog).history.items
+    if not (history and (apart := search(without_history(only))).hits):
         return together
-    apart = search(without_history(only))
-    if not apart.hits:
-        return together
+    commits = [hit for hit in together.hits if hit.key in history]
     return replace(apart, hits=_merged(apart.hits, commits[:_MOST_COMMITS], limit))
 
 

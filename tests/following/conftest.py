@@ -2,7 +2,10 @@ import pytest
 
 from cambium.base.git_command import Git
 from tests.following.repos import DEPLOY, TOML, commit
+from tests.releases.support import released
 from tests.support.world import git
+
+__all__ = ["released"]
 
 
 @pytest.fixture

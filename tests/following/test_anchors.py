@@ -49,7 +49,7 @@ def test_paths_are_stored_from_the_top_however_they_are_given(world, source, mon
             cambium.call("capture", content="Two.", files=files)
     write(source, {".gitignore": ".env\n", ".env": "PASSWORD=swordfish\n"})
     reply = cambium.call("capture", content="Three.", files=[".env", "typo.py"])
-    assert reply["item"]["anchor"]["files"] == {".env": {}, "typo.py": {}}
+    assert local_items(source)[reply["item"]["id"]]["anchor"]["files"] == {".env": {}, "typo.py": {}}
     assert len(reply["warnings"]) == 2 and stale(cambium) == {}
 
 

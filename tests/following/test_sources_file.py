@@ -18,7 +18,8 @@ def test_it_reads_the_same_however_it_was_saved(encoding, line_end):
     ("text", "named"),
     [
         ("[sources]\n\ndocs = [*.md]", "line 3"),
-        ("[sources]\ndocs = [“*.md”]", "line 2"),
+        ("[sources]\ndocs = [“*.md”]", "line 2.*curly quotes"),
+        ("[sources]\nhistory =\xa0true", "line 2.*no-break"),
         ("[sources]\ndoc = []", "sources.doc is not a known key. Did you mean docs"),
         ("[source]", "Did you mean sources"),
         ('[sources]\ncommand = "make docs"', "sources.command is not a known key"),
