@@ -159,6 +159,6 @@ class Journal:
             self._key = hashlib.sha256(f"{self._name!a} {self._home.path.stat().st_ino}".encode()).hexdigest()[:10]
 
     def _take_in(self, line: Line) -> None:
-        for item_id in line.ids:
-            self._tallies[item_id] = self._tallies.pop(item_id, None) or Tally()  # the latest go last
+        for item_id in line.ids:  # each moves to the end, where the latest are
+            self._tallies[item_id] = self._tallies.pop(item_id) if item_id in self._tallies else Tally()
             self._tallies[item_id].take_in(line)

@@ -1,6 +1,7 @@
 """Who may enter team and org scope. `promote` and the review lists ask the same functions, so they agree."""
 
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from cambium.base.errors import Refusal
 from cambium.notes import copies, lifecycle, specificity, succession
@@ -114,7 +115,8 @@ def refuse_twin(item: Item, in_org: Twins) -> None:
 def left_behind(catalog: Catalog) -> list[tuple[Held, Held]]:
     """Active copies that a promotion or a deprecation has yet to clear away, each with the copy that is served."""
     found = []
-    for item_id in sorted(promotion.in_two_scopes(catalog)):
+    pairs = combinations((snapshot.items.keys() for snapshot in catalog.snapshots.values()), 2)
+    for item_id in sorted({item_id for one, other in pairs for item_id in one & other}):
         served, *narrower = catalog.copies(item_id)
         found += [
             (copy, served) for copy in narrower if copy.item.active and promotion.is_copy_of(copy.item, served.item)

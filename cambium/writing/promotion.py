@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from itertools import combinations
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
@@ -13,7 +12,6 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, merged, substance
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
-from cambium.stores.catalog import Catalog
 from cambium.stores.scopes import Scopes
 
 _ROUNDS = 8
@@ -110,12 +108,6 @@ def absorb(
 def is_copy_of(item: Item, wider: Item) -> bool:
     """Whether a promotion made one from the other. Teammates who distill one record get the same id without that."""
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
-
-
-def in_two_scopes(catalog: Catalog) -> set[str]:
-    """Their ids, found without reading an item."""
-    pairs = combinations((snapshot.items for snapshot in catalog.snapshots.values()), 2)
-    return {key for pair in pairs for key in min(pair, key=len) if all(key in items for items in pair)}
 
 
 def to_org(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
