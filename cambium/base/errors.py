@@ -9,6 +9,14 @@ class BadArguments(CambiumError):
     """The call does not fit the tool's signature."""
 
 
+class NotFound(CambiumError):
+    """No item has the id."""
+
+
+class DamagedStore(CambiumError):
+    """A store cannot be written until its file is mended."""
+
+
 class Refusal(Exception):
     """A gate's decision. It becomes an ordinary reply with a `status`, not an error."""
 

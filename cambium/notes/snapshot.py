@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, DamagedStore
 from cambium.base.text import one_line
 from cambium.notes.entries import Facet, Items
 from cambium.notes.items import Item
@@ -82,7 +82,7 @@ class Draft:
 
     def __init__(self, base: Snapshot) -> None:
         if base.damage:
-            raise CambiumError(base.damage)
+            raise DamagedStore(base.damage)
         self.base = base
         self.edits: dict[str, Item | None] = {}
         self._other_keys: dict[str, Any] | None = None

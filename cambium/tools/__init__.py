@@ -14,7 +14,7 @@ from cambium.runtime.call import Call, Progress, no_progress
 from cambium.runtime.session import Session
 from cambium.tools.registry import TOOLS, Tool
 
-__all__ = ["TOOLS", "answer", "run", "validated"]
+__all__ = ["TOOLS", "answer", "dispatch", "run", "validated"]
 
 # Importing a module registers its tools; this is the order in which they are listed.
 for _module in (
@@ -45,7 +45,7 @@ def run(
     writable: bool = True,
 ) -> dict[str, Any]:
     """The tool's reply, which has the key `error` if it failed. It never raises."""
-    return answer(Call(session, agent, progress, writable), lambda call: _dispatch(call, name, arguments))
+    return answer(Call(session, agent, progress, writable), lambda call: dispatch(call, name, arguments))
 
 
 def answer(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def answer(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str
     return dict(encodable(reply | {"warnings": call.warnings}))
 
 
-def _dispatch(call: Call, name: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
+def dispatch(call: Call, name: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
     if name not in TOOLS:
         raise CambiumError(f"There is no tool named {one_line(name, 60)!r}. The tools are: {', '.join(TOOLS)}.")
     tool = TOOLS[name]

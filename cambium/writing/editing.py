@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from cambium.base.errors import CambiumError, Refusal
+from cambium.base.errors import CambiumError, NotFound, Refusal
 from cambium.base.text import one_line
 from cambium.following import attachments
 from cambium.following.followed import is_followed
@@ -36,7 +36,7 @@ def locate(space: Scopes, item_id: str) -> Held:
     if held := catalog.get(item_id):
         return held
     doubts = " ".join(space.syncer.warnings() + catalog.warnings)
-    raise CambiumError(f"No item has the id {one_line(item_id, 80)!r}. Find its id with recall. {doubts}".strip())
+    raise NotFound(f"No item has the id {one_line(item_id, 80)!r}. Find its id with recall. {doubts}".strip())
 
 
 def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn) -> Edited:
