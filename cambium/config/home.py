@@ -50,6 +50,8 @@ def find_clone_at(path: Path, timeout: float) -> Clone | None:
 class Home:
     """`.cambium/` in the project clone. It is made at the first write, so that reading leaves no trace."""
 
+    wider: "Home | None" = None  # if set, it too gets each line that is logged here
+
     def __init__(self, path: Path, folder_name: str, clone: Clone | None = None) -> None:
         """Without its `clone`, it keeps no copies."""
         self.path = path

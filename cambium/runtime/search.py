@@ -23,15 +23,16 @@ from cambium_index.storage.folder import SegmentFolder
 
 
 class Search:
-    def __init__(self, scopes: Scopes, patience: float) -> None:
+    def __init__(self, scopes: Scopes, patience: float, *, part: str = "", loader: ModelLoader | None = None) -> None:
+        """`part` names a view that lacks some scopes, which borrows the whole one's `loader`."""
         home, settings, background = scopes.home, scopes.settings, scopes.background
         with suppress(OSError):  # on a read-only disk, what is not saved yet lives in memory
             home.create()
         self._catalog = scopes.catalog
         view = repr((scopes.clone and scopes.clone.worktree, settings.org_repo, settings.remote, settings.team_branch))
-        folder = SegmentFolder(home.path / "index", f"{text_checksum(view):016x}", _recipe(), home.create)
+        folder = SegmentFolder(home.path / "index", f"{text_checksum(view + part):016x}", _recipe(), home.create)
         follower = Follower(folder, lambda: _listing(scopes.catalog()), background)
-        loader = ModelLoader(settings.model, settings.cache, background)
+        loader = loader or ModelLoader(settings.model, settings.cache, background)
         self.engine = Engine(follower, loader, home.path / "calibrations", background, patience=patience)
 
     def follow(self) -> Catalog:
