@@ -1,107 +1,182 @@
-"""Where each MCP client keeps its config, and what Cambium adds to it."""
+"""Each client: how to tell that it is here, where it keeps its config, and what its events are called."""
 
-import re
-from collections.abc import Mapping
-from functools import partial
+import shutil
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import NamedTuple
 
-from cambium.agents.client_file import ClientFile, Config
+from cambium.agents.configs.client_file import ClientFile, Config, Entry
+from cambium.agents.configs.entries import Hooks, Server
 from cambium.agents.launch import Launch
-from cambium.agents.targets import Event
+from cambium.agents.targets import ClientName, Event, Kind
 
-_NAME = "cambium"
-_HOOK_EVENTS: dict[str, Event] = {"SessionStart": "session-start", "SessionEnd": "session-end"}
-_HOOK_SECONDS = 15
-_OUR_HOOK = re.compile(r"\bcambium'? hook session-(start|end)( 2>/dev/null \|\| true)?$")
-_Part = TypeVar("_Part", dict[str, Any], list[Any])
-
-
-def claude_code_server(project: Path, launch: Launch) -> ClientFile:
-    return _server_file(project / ".mcp.json", "mcpServers", launch.server, launch.environment)
+_HOOK_SECONDS = 15  # a hook keeps a shorter limit of its own
+_CAPTURE = "mcp__.*cambium.*__capture"  # a plugin's server has a longer name
+# What git and gh need to reach a remote.
+_GIT_VARIABLES = """SSH_AUTH_SOCK SSH_ASKPASS GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS GIT_CONFIG_GLOBAL GIT_SSL_CAINFO
+GH_TOKEN GITHUB_TOKEN GH_HOST XDG_CONFIG_HOME XDG_CACHE_HOME DBUS_SESSION_BUS_ADDRESS HTTPS_PROXY https_proxy NO_PROXY
+no_proxy"""
 
 
-def claude_code_hooks(project: Path, launch: Launch) -> ClientFile:
-    return ClientFile(project / ".claude" / "settings.json", partial(_add_hooks, launch), _remove_hooks)
+class On(NamedTuple):
+    event: Event
+    kinds: tuple[Kind, ...]  # it is installed if any of these is wanted
+    matcher: str = ""
 
 
-def cursor_server(project: Path, launch: Launch) -> ClientFile:
-    # Cursor need not start a server in the project's folder.
-    place = {"CAMBIUM_REPO": "${workspaceFolder}" if launch.portable else str(project)}
-    return _server_file(project / ".cursor" / "mcp.json", "mcpServers", launch.server, launch.environment | place)
+_START, _END = On("session-start", ("primer",)), On("session-end", ("distill",))
+_PROMPT, _STOP = On("prompt", ("prompt",)), On("stop", ("stop",))
 
 
-def codex_server(environment: Mapping[str, str], launch: Launch) -> ClientFile:
-    folder = Path(environment.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
-    return _server_file(folder / "config.toml", "mcp_servers", launch.server, launch.environment)
+def _done(tools: str = "") -> On:
+    return On("tool", ("failure", "file", "stop"), tools)
 
 
-def _server_file(path: Path, section: str, command: str, settings: dict[str, str]) -> ClientFile:
-    def add(config: Config) -> None:
-        entry = _part(_part(config, section, {}), _NAME, {})
-        if "url" in entry:
-            raise ValueError(f"it already has a remote server named {_NAME}, which must be renamed or removed first")
-        entry.update(command=command, args=[])
-        if settings:
-            _part(entry, "env", {}).update(settings)
-
-    def remove(config: Config, before: Config, after: Config) -> None:
-        servers = config.get(section)
-        entry = servers.get(_NAME) if isinstance(servers, dict) else None
-        if not isinstance(entry, dict) or entry.get("command") != after[section][_NAME]["command"]:
-            return  # it is gone, or is now the user's own
-        if former := (before.get(section) or {}).get(_NAME):
-            config[section][_NAME] = former
-        else:
-            del config[section][_NAME]
-            _prune(config, section, before)
-
-    return ClientFile(path, add, remove)
+def _failed(shell: str) -> On:
+    return On("tool", ("failure", "stop"), shell)
 
 
-def _add_hooks(launch: Launch, config: Config) -> None:
-    for name, event in _HOOK_EVENTS.items():
-        # The ending keeps a session quiet on a machine where the program is missing.
-        command = f"{launch.hook(event)} 2>/dev/null || true"
-        groups = _part(_part(config, "hooks", {}), name, [])
-        ours = [hook for group in groups for hook in _our_hooks(group)]
-        for hook in ours:
-            hook["command"] = command
-        if not ours:
-            groups.append({"hooks": [{"type": "command", "command": command, "timeout": _HOOK_SECONDS}]})
+@dataclass(frozen=True)
+class Client:
+    name: ClientName
+    title: str
+    programs: tuple[str, ...]
+    folder: str  # its own, in a home or a project
+    server_file: str
+    hooks_file: str
+    events: Mapping[str, On]
+    next_step: str
+    section: str = "mcpServers"
+    server_fields: Config = field(default_factory=dict)
+    forwarded: Mapping[str, str] = field(default_factory=dict)
+    passed_on: tuple[str, ...] = ()
+    is_editor: bool = False  # it may start a server in any folder, and lists hooks without groups
+    takes_comments: bool = False
+    of_user: bool = False  # its config is the user's, not a project's
+
+    def is_here(self, environment: Mapping[str, str], project: Path) -> bool:
+        on_path = any(shutil.which(program, path=environment.get("PATH")) for program in self.programs)
+        folders = Path.home() / self.folder, self.root(environment, project) / ("" if self.of_user else self.folder)
+        return on_path or any(folder.is_dir() for folder in folders)
+
+    def root(self, environment: Mapping[str, str], project: Path) -> Path:
+        return Path(environment.get("CODEX_HOME") or "~/.codex").expanduser().absolute() if self.of_user else project
+
+    def files(self, root: Path, launch: Launch, without: Collection[str] | None) -> list[ClientFile]:
+        """`without` names the kinds of hook to leave out; None leaves the hooks alone."""
+        entries: dict[str, list[Entry]] = {self.server_file: [self.server(root, launch)]}
+        if without is not None:
+            entries.setdefault(self.hooks_file, []).append(self.hooks(launch, without))
+        return [ClientFile(root / name, listed, self.takes_comments) for name, listed in entries.items()]
+
+    def server(self, root: Path, launch: Launch) -> Server:
+        place = {"CAMBIUM_REPO": "${workspaceFolder}" if launch.portable else str(root)} if self.is_editor else {}
+        fields = self.server_fields | {"command": launch.server, "args": []}
+        return Server(self.section, fields, launch.environment | place, self.forwarded, self.passed_on)
+
+    def hooks(self, launch: Launch, without: Collection[str]) -> Hooks:
+        options = [] if self.name == "claude-code" else ["--client", self.name]
+        options += [word for kind in sorted(set(without)) for word in ("--without", kind)]
+        wanted = {
+            # The ending keeps a session quiet on a machine where the program is missing.
+            name: self._listed(f"{launch.hook(on.event, *options)} 2>/dev/null || true", on.matcher)
+            for name, on in self.events.items()
+            if set(on.kinds) - set(without)
+        }
+        return Hooks(wanted, {"version": 1} if self.name == "cursor" else {})
+
+    def _listed(self, command: str, matcher: str) -> Config:
+        hook: Config = {} if self.name == "cursor" else {"type": "command"}
+        hook |= {"command": command, "timeout": _HOOK_SECONDS * (1000 if self.name == "gemini" else 1)}
+        only = {"matcher": matcher} if matcher else {}
+        return hook | only if self.is_editor else only | {"hooks": [hook]}
 
 
-def _remove_hooks(config: Config, before: Config, after: Config) -> None:
-    events = config.get("hooks")
-    for name in _HOOK_EVENTS:
-        groups = events.get(name) if isinstance(events, dict) else None
-        if not isinstance(groups, list) or not any(map(_our_hooks, groups)):
-            continue
-        for group in list(filter(_our_hooks, groups)):
-            ours = _our_hooks(group)
-            group["hooks"] = [hook for hook in group["hooks"] if hook not in ours]
-            if not group["hooks"]:
-                groups.remove(group)
-        _prune(config["hooks"], name, before.get("hooks") or {})
-        _prune(config, "hooks", before)
-
-
-def _our_hooks(group: object) -> list[Config]:
-    hooks = group.get("hooks") if isinstance(group, dict) else None
-    if not isinstance(hooks, list):
-        return []
-    return [hook for hook in hooks if isinstance(hook, dict) and _OUR_HOOK.search(str(hook.get("command")))]
-
-
-def _part(parent: Config, key: str, empty: _Part) -> _Part:
-    if parent.get(key) is None:
-        parent[key] = empty
-    part = parent[key]
-    if not isinstance(part, type(empty)):
-        raise ValueError(f"{key!r} must be {'a list' if isinstance(empty, list) else 'a table of names and values'}")
-    return part
-
-
-def _prune(parent: Config, key: str, before: Config) -> None:
-    if not parent[key] and key not in before:
-        del parent[key]
+_CLAUDE_CODE = Client(
+    "claude-code",
+    "Claude Code",
+    programs=("claude",),
+    folder=".claude",
+    server_file=".mcp.json",
+    hooks_file=".claude/settings.json",
+    events={
+        "SessionStart": _START,
+        "SessionEnd": _END,
+        "UserPromptSubmit": _PROMPT,
+        "PostToolUse": _done(f"Bash|Read|Edit|MultiEdit|Write|NotebookEdit|{_CAPTURE}"),
+        "PostToolUseFailure": _failed("Bash"),
+        "Stop": _STOP,
+    },
+    next_step="Restart Claude Code in this project, and approve the cambium server when it asks.",
+)
+_CURSOR = Client(
+    "cursor",
+    "Cursor",
+    programs=("cursor", "cursor-agent"),
+    folder=".cursor",
+    server_file=".cursor/mcp.json",
+    hooks_file=".cursor/hooks.json",
+    events={
+        "sessionStart": _START,
+        "beforeSubmitPrompt": _PROMPT,
+        "postToolUse": _done("Shell|Read|Write|Edit|.*capture"),
+        "postToolUseFailure": _failed("Shell"),
+        "stop": _STOP,
+    },
+    next_step="Reload Cursor, and switch the cambium server on in its MCP settings.",
+    forwarded={"SSH_AUTH_SOCK": "${env:SSH_AUTH_SOCK}"},
+    is_editor=True,
+    takes_comments=True,
+)
+_CODEX = Client(
+    "codex",
+    "Codex",
+    programs=("codex",),
+    folder=".codex",
+    server_file="config.toml",
+    hooks_file="hooks.json",
+    events={
+        "SessionStart": _START,
+        "UserPromptSubmit": _PROMPT,
+        "PostToolUse": _done(f"Bash|apply_patch|{_CAPTURE}"),
+        "Stop": _STOP,
+    },
+    next_step="Restart Codex, and trust the new hooks in /hooks. It serves the project that it is started in.",
+    section="mcp_servers",
+    passed_on=tuple(_GIT_VARIABLES.split()),
+    of_user=True,
+)
+_VSCODE = Client(
+    "vscode",
+    "VS Code",
+    programs=("code", "code-insiders"),
+    folder=".vscode",
+    server_file=".vscode/mcp.json",
+    hooks_file=".github/hooks/cambium.json",
+    events={"SessionStart": _START, "UserPromptSubmit": _PROMPT, "PostToolUse": _done(), "Stop": _STOP},
+    next_step="Reload VS Code, and trust the cambium server when it asks.",
+    section="servers",
+    server_fields={"type": "stdio"},
+    is_editor=True,
+    takes_comments=True,
+)
+_GEMINI = Client(
+    "gemini",
+    "Gemini CLI",
+    programs=("gemini",),
+    folder=".gemini",
+    server_file=".gemini/settings.json",
+    hooks_file=".gemini/settings.json",
+    events={
+        "SessionStart": _START,
+        "SessionEnd": _END,
+        "BeforeAgent": _PROMPT,
+        "AfterTool": _done("run_shell_command|read_file|replace|write_file|mcp_cambium_capture"),
+        "AfterAgent": _STOP,
+    },
+    next_step="Restart Gemini CLI in this project, and trust the folder when it asks.",
+    forwarded={"SSH_AUTH_SOCK": "$SSH_AUTH_SOCK"},
+    takes_comments=True,
+)
+CLIENTS = {client.name: client for client in (_CLAUDE_CODE, _CURSOR, _CODEX, _VSCODE, _GEMINI)}

@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from cambium.agents.changes import Change
+from cambium.agents.configs.changes import Change
 from cambium.agents.launch import Launch
 from cambium.base import files
 from cambium.base.errors import CambiumError

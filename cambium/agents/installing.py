@@ -1,24 +1,23 @@
 """`cambium install`: add Cambium to a client or to git's hooks, or take it out again."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Literal, NotRequired, TypedDict
 
-from cambium.agents import clients, git_hook, project
-from cambium.agents.changes import Action, Change
+from cambium.agents import git_hook, project
+from cambium.agents.checking import is_installed
+from cambium.agents.clients import CLIENTS, Client
+from cambium.agents.configs.changes import Action, Change
 from cambium.agents.launch import Launch
 from cambium.agents.targets import Target
+from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config import config_file
 from cambium.config.home import Clone
 from cambium.config.settings import settings_from
 from cambium.runtime.call import Call
 
-_NEXT_STEPS: dict[Target, str] = {
-    "claude-code": "Restart Claude Code in this project, and approve the cambium server when it asks.",
-    "cursor": "Reload Cursor, and switch the cambium server on in its MCP settings.",
-    "codex": "Restart Codex. It serves the project that it is started in.",
-    "git-hook": "Each commit now runs distill in the background.",
-}
+_DISTILLS = "Each commit now runs distill in the background."
 
 
 class ChangedFile(TypedDict):
@@ -33,15 +32,31 @@ class InstallReply(TypedDict):
     next_step: NotRequired[str]
 
 
-def install(call: Call, target: Target, *, undo: bool, dry_run: bool, portable: bool, hooks: bool) -> InstallReply:
+def install(
+    call: Call,
+    target: Target,
+    *,
+    undo: bool = False,
+    dry_run: bool = False,
+    portable: bool = False,
+    hooks: bool = True,
+    without: Collection[str] = (),
+) -> InstallReply:
     environment = call.session.environment
     launch = Launch.of(environment, portable=portable)
-    if target == "codex":  # its config is the user's, not a project's
-        clone = project.clone_here(environment)
-        changes = [clients.codex_server(environment, launch).plan(undo=undo)]
-    else:
+    clone: Clone | None
+    if target == "git-hook":
         clone = project.required_clone(environment)
-        changes = _project_changes(call, target, clone, launch, undo=undo, hooks=hooks)
+        changes, next_step = _git_hook_changes(call, clone, launch, undo=undo), _DISTILLS
+    else:
+        client = CLIENTS[target]
+        clone = project.clone_here(environment) if client.of_user else project.required_clone(environment)
+        files = client.files(
+            client.root(environment, clone.worktree if clone else Path()), launch, without if hooks else None
+        )
+        if undo:
+            files.reverse()  # the first one may have made the folder that they share
+        changes, next_step = [file.plan(undo=undo) for file in files], client.next_step
     if not undo:
         _configure(call, clone, environment, dry_run=dry_run)
     reply = InstallReply(
@@ -57,18 +72,27 @@ def install(call: Call, target: Target, *, undo: bool, dry_run: bool, portable: 
     elif undo:
         reply["status"] = "removed"
     else:
-        reply["status"], reply["next_step"] = "installed", _NEXT_STEPS[target]
+        reply["status"], reply["next_step"] = "installed", next_step
     return reply
 
 
-def _project_changes(
-    call: Call, target: Target, clone: Clone, launch: Launch, *, undo: bool, hooks: bool
-) -> list[Change]:
-    if target == "cursor":
-        return [clients.cursor_server(clone.worktree, launch).plan(undo=undo)]
-    if target == "claude-code":
-        edits = [clients.claude_code_server, clients.claude_code_hooks] if hooks else [clients.claude_code_server]
-        return [edit(clone.worktree, launch).plan(undo=undo) for edit in edits]
+def detected(call: Call) -> dict[str, list[Client]]:
+    """The clients that are `installed` into for this project, and the others that were `found` on this machine."""
+    environment = call.session.environment
+    worktree = project.required_clone(environment).worktree
+    clients: dict[str, list[Client]] = {"installed": [], "found": []}
+    for client in CLIENTS.values():
+        try:
+            if is_installed(client, client.root(environment, worktree)):
+                clients["installed"].append(client)
+            elif client.is_here(environment, worktree):
+                clients["found"].append(client)
+        except (CambiumError, OSError) as error:
+            call.warn(str(error))
+    return clients
+
+
+def _git_hook_changes(call: Call, clone: Clone, launch: Launch, *, undo: bool) -> list[Change]:
     folder = git_hook.hooks_folder(Git(clone.worktree, settings_from(call.session.environment).git_timeout))
     if not (folder.is_relative_to(clone.git_dir) or folder.is_relative_to(clone.worktree)):
         call.warn(f"Other repositories may share the hooks in {folder}. Ours acts only where Cambium is set up.")

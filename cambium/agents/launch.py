@@ -36,10 +36,10 @@ class Launch:
     def server(self) -> str:
         return self._program("cambium-mcp")
 
-    def hook(self, event: Event) -> str:
+    def hook(self, event: Event, *options: str) -> str:
         """A shell command."""
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
-        return " ".join([*settings, shlex.join([self._program("cambium"), "hook", event])])
+        return " ".join([*settings, shlex.join([self._program("cambium"), "hook", event, *options])])
 
     def _program(self, name: str) -> str:
         if self.portable:

@@ -2,5 +2,7 @@
 
 from typing import Literal
 
-Target = Literal["claude-code", "cursor", "codex", "git-hook"]
-Event = Literal["session-start", "session-end", "post-commit"]
+ClientName = Literal["claude-code", "cursor", "codex", "vscode", "gemini"]
+Target = Literal[ClientName, "git-hook"]
+Event = Literal["session-start", "session-end", "post-commit", "prompt", "tool", "stop"]
+Kind = Literal["primer", "prompt", "failure", "file", "stop", "distill"]  # what can be switched off

@@ -1,13 +1,13 @@
 """Commands that put Cambium into an agent's loop."""
 
 import sys
-from contextlib import suppress
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any, get_args
 
 import typer
 
 from cambium.agents import project
-from cambium.agents.targets import Event, Target
+from cambium.agents.targets import ClientName, Event, Kind, Target
 from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.maintenance import reindexed
@@ -20,6 +20,21 @@ commands = typer.Typer()
 
 _KEYWORD_ONLY = "Recall is keyword-only"
 _DIFF_STYLES = {"+": "green", "-": "red"}
+_KINDS = get_args(Kind)
+
+
+def _checked_kinds(kinds: list[str] | None) -> list[str] | None:
+    if unknown := set(kinds or ()) - set(_KINDS):
+        raise typer.BadParameter(f"{min(unknown)!r} is not one of {', '.join(_KINDS)}.")
+    return kinds
+
+
+Without = Annotated[
+    list[str] | None,
+    typer.Option(
+        help=f"Leave out a kind of hook: {', '.join(_KINDS)}. Give it once for each.", callback=_checked_kinds
+    ),
+]
 
 
 @commands.command()
@@ -29,9 +44,10 @@ def init(
     org_pr: Annotated[bool | None, typer.Option(help="Change the org repo only by pull request.")] = None,
     team_branch: Annotated[str, typer.Option(help="The branch that holds team scope.")] = "",
     follow: Annotated[bool, typer.Option(help="Write a cambium.toml, to answer from the docs and history.")] = True,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Install into every client found, without asking.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Configure the repository that you are in, propose its sources, prepare the model and index them all."""
+    """Configure this repository, propose its sources, index them, and offer to install into the clients found."""
 
     def work(call: Call) -> dict[str, object]:
         clone = project.required_clone(call.session.environment)
@@ -42,10 +58,13 @@ def init(
         reply: dict[str, object] = {key: value for key, value in configured.items() if key != "state"}
         if follow and (proposed := propose(call.space.checkout, call.space.catalog, call.warn)):
             reply["following"] = proposed
-        reply |= {"project": call.space.project, "me": call.agent, **_prepared(call)}
-        return reply | {"next_step": "Add it to your agent: cambium install claude-code (or cursor, or codex)."}
+        return reply | {"project": call.space.project, "me": call.agent, **_prepared(call)}
 
-    finish(reply_of(work, needs_setup=False), as_json)
+    reply = reply_of(work, needs_setup=False)
+    if "error" not in reply:
+        at_terminal = all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
+        reply = _with_clients(reply, accept=yes, ask=at_terminal and not as_json)
+    finish(reply, as_json)
 
 
 @commands.command()
@@ -56,14 +75,17 @@ def install(
     portable: Annotated[
         bool, typer.Option("--portable", help="Rely on PATH and name nothing of this machine, for a file you commit.")
     ] = False,
-    hooks: Annotated[bool, typer.Option(help="For Claude Code, also the primer and distill hooks.")] = True,
+    hooks: Annotated[bool, typer.Option(help="Also add the client's hooks.")] = True,
+    without: Without = None,
     as_json: AsJson = False,
 ) -> None:
     """Add Cambium to a client's config or to git's hooks, keeping everything else in the file."""
     from cambium.agents import installing
 
     reply = reply_of(
-        lambda call: installing.install(call, target, undo=undo, dry_run=dry_run, portable=portable, hooks=hooks),
+        lambda call: installing.install(
+            call, target, undo=undo, dry_run=dry_run, portable=portable, hooks=hooks, without=without or ()
+        ),
         needs_setup=False,
     )
     for file in () if as_json else reply.pop("files", ()):
@@ -74,13 +96,40 @@ def install(
 
 
 @commands.command()
-def hook(event: Annotated[Event, typer.Argument(help="session-start prints the primer; the others distill.")]) -> None:
-    """What the installed hooks run. It loads no model, distills in the background, and always exits 0."""
-    from cambium.agents.hooks import run_hook
+def hook(
+    event: Annotated[Event, typer.Argument(help="What happened. The client's JSON comes on standard input.")],
+    client: Annotated[ClientName, typer.Option(help="Whose JSON it is.")] = "claude-code",
+    without: Without = None,
+) -> None:
+    """What the installed hooks run. It always exits 0. CAMBIUM_HOOKS=off stops all; a list of kinds keeps those."""
+    from cambium.agents.hooks.running import run_hook
 
-    text = run_hook(event)
-    with suppress(OSError), open(sys.stdout.fileno(), "wb", closefd=False) as host:  # UTF-8 in any locale
-        host.write(text)
+    run_hook(event, client, without or ())
+
+
+def _with_clients(reply: dict[str, Any], *, accept: bool, ask: bool) -> dict[str, Any]:
+    """Offers to install into each client that is here. A client that cannot be edited does not fail the rest."""
+    from cambium.agents import installing
+
+    found = reply_of(installing.detected, needs_setup=False)
+    installed = [client.name for client in found.get("installed", ())]
+    left: list[str] = []
+    steps: list[str] = []
+    warnings = reply.pop("warnings") + found.get("warnings", [found.get("error")])
+    for client in found.get("found", ()):
+        done: dict[str, Any] = {}
+        if accept or (ask and typer.confirm(f"Add Cambium's server and hooks to {client.title}?", default=True)):
+            done = reply_of(partial(installing.install, target=client.name), needs_setup=False)
+            warnings += done.get("warnings", [done.get("error")])
+        (installed if "status" in done else left).append(client.name)
+        steps += [done["next_step"]] if "next_step" in done else []
+    if left:
+        steps.append(f"Add it to your agent: {', or '.join(f'cambium install {name}' for name in left)}.")
+    elif not installed:
+        steps.append("Add it to your agent: cambium install claude-code (or cursor, codex, vscode or gemini).")
+    clients = {"installed": installed, "not_installed": left}
+    next_step = " ".join(steps) or "Ask your agent about this project."
+    return reply | {"clients": clients, "next_step": next_step, "warnings": warnings}
 
 
 def _prepared(call: Call) -> dict[str, object]:

@@ -4,6 +4,7 @@ import io
 import time
 from typing import Any
 
+from cambium.base.errors import CambiumError
 from cambium.runtime.call import Call
 from cambium.tools import run
 
@@ -24,7 +25,23 @@ class _Stream(io.StringIO):
 
 def do(call: Call, job: dict[str, Any], environment: dict[str, str]) -> object:
     """None leaves the job to the borrower."""
-    return _recall(call, job, environment)
+    if job["job"] == "recall":
+        return _recall(call, job, environment)
+    from cambium.agents.hooks import answering
+
+    if job["job"] == "primer":
+        _wait_for_fetches(call)
+    try:
+        return answering.answer(call, job)
+    except CambiumError:
+        return []  # the hook would fail in the same way, only later
+
+
+def _wait_for_fetches(call: Call) -> None:
+    """A command, unlike a server, waits a little for a fetch that is due."""
+    if call.space.settings.sync_seconds:
+        for fetch in call.space.syncer.start_due():
+            fetch.join(max(0.0, fetch.began + _FETCH_SECONDS - time.monotonic()))
 
 
 def _recall(call: Call, job: dict[str, Any], environment: dict[str, str]) -> dict[str, object] | None:
@@ -37,9 +54,7 @@ def _recall(call: Call, job: dict[str, Any], environment: dict[str, str]) -> dic
         arguments, as_json = tool_commands.parsed("recall", job["words"])
     except Exception:
         return None  # the command itself gives help, and says what is wrong with its usage
-    if call.space.settings.sync_seconds:  # a command, unlike a server, waits a little for a fetch that is due
-        for fetch in call.space.syncer.start_due():
-            fetch.join(max(0.0, fetch.began + _FETCH_SECONDS - time.monotonic()))
+    _wait_for_fetches(call)
     reply = run(call.session, "recall", arguments, agent=call.agent)
     streams = [_Stream(is_terminal) for is_terminal in job["terminals"]]
     environment = environment | {"COLUMNS": str(job["columns"] or _USUAL_COLUMNS)}

@@ -3,7 +3,9 @@
 import os
 import sys
 from contextlib import suppress
+from typing import cast, get_args
 
+from cambium.agents.targets import ClientName, Event, Kind
 from cambium.servers.lending.borrowing import borrow
 
 _RECALL_SECONDS = 30.0
@@ -12,6 +14,23 @@ _RECALL_SECONDS = 30.0
 def exit_if_done(command: str, words: list[str]) -> None:
     if command == "recall":
         _recall(words)
+    else:
+        _hook(words)
+
+
+def _hook(words: list[str]) -> None:
+    """Takes the arguments as `install` writes them."""
+    options = list(zip(words[1::2], words[2::2], strict=False))
+    choices = {"--client": get_args(ClientName), "--without": get_args(Kind)}
+    if (
+        len(words) % 2
+        and words[0] in get_args(Event)
+        and all(value in choices.get(name, ()) for name, value in options)
+    ):
+        from cambium.agents.hooks.running import run_hook
+
+        client = cast(ClientName, dict(options).get("--client", "claude-code"))
+        run_hook(cast(Event, words[0]), client, [value for name, value in options if name == "--without"])
 
 
 def _recall(words: list[str]) -> None:

@@ -1,20 +1,27 @@
+import json
 import time
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
+from typer.testing import CliRunner
 
 from cambium.agents import installing
+from cambium.cli.commands import app
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.tools import answer
+from tests.releases.support import released
+
+__all__ = ["released"]
 
 
 @pytest.fixture(autouse=True)
 def _only_the_tests_own_home(world, monkeypatch):
-    for name in ("CODEX_HOME", "XDG_STATE_HOME", "CLAUDE_PROJECT_DIR", "Q"):
+    for name in ("CODEX_HOME", "XDG_STATE_HOME", "CLAUDE_PROJECT_DIR", "CAMBIUM_HOOKS", "Q"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("CAMBIUM_HOOK_SECONDS", "120")  # for a loaded machine
 
 
 @pytest.fixture
@@ -27,8 +34,13 @@ def project(world, monkeypatch):
 
 
 def install(target, **options):
-    options = {"undo": False, "dry_run": False, "portable": False, "hooks": True} | options
     return answer(Call(Session()), lambda call: installing.install(call, target, **options))
+
+
+def command(*arguments):
+    """`cambium ... --json`, in this process: its exit code and reply."""
+    done = CliRunner().invoke(app, [*arguments, "--json"], catch_exceptions=False)
+    return done.exit_code, json.loads(done.stdout)
 
 
 def tree(folder):

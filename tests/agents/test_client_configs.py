@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import tomllib
 from pathlib import Path
 
@@ -7,14 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import StdioServerParameters
+from typer.testing import CliRunner
 
-from cambium.agents import json_text
+from cambium.agents.configs import json_text
+from cambium.cli.commands import app
 from tests.agents.conftest import install, tree
 from tests.support.client import McpClient
 from tests.support.world import BIN, git
 
 SERVER = str(BIN / "cambium-mcp")
-CLIENTS = ("claude-code", "cursor", "codex")
+CLIENTS = ("claude-code", "cursor", "codex", "vscode", "gemini")
 OTHERS = (
     '{\n\t"zeta": 1.50,\n\t"mcpServers": {\n\t\t"db": {"command": "caf\\u00e9", "args": ["-é"]}\n\t},\n\t"a": []\n}\n'
 )
@@ -32,11 +35,12 @@ args = [
 [projects."/srv/a b"]
 trust_level = "trusted"
 """
-USED = {"claude-code": OTHERS, "cursor": OTHERS, "codex": CODEX}
+USED = dict.fromkeys(CLIENTS, OTHERS) | {"codex": CODEX, "vscode": OTHERS.replace("mcpServers", "servers")}
 
 
 def config_path(client):
     paths = {"claude-code": ".mcp.json", "cursor": ".cursor/mcp.json", "codex": "~/.codex/config.toml"}
+    paths |= {"vscode": ".vscode/mcp.json", "gemini": ".gemini/settings.json"}
     return Path(paths[client]).expanduser().absolute()
 
 
@@ -48,7 +52,9 @@ def written(path, text):
 
 def servers(client):
     text = config_path(client).read_text(encoding="utf-8-sig")
-    return tomllib.loads(text)["mcp_servers"] if client == "codex" else json.loads(text)["mcpServers"]
+    if client == "codex":
+        return tomllib.loads(text)["mcp_servers"]
+    return json_text.parse(text, lenient=True)["servers" if client == "vscode" else "mcpServers"]
 
 
 def only_adds_to(old, new):
@@ -56,19 +62,62 @@ def only_adds_to(old, new):
     return all(character in rest for character in old)
 
 
-@pytest.mark.parametrize("client", CLIENTS)
-def test_the_written_command_starts_a_configured_server(world, project, monkeypatch, client):
+def test_the_written_command_starts_a_configured_server(world, project, monkeypatch):
     monkeypatch.delenv("CAMBIUM_AGENT_ID")
     monkeypatch.setenv("CAMBIUM_CONFIG_FILE", "../my settings.json")
-    assert install(client)["status"] == "installed"
-    entry = servers(client)["cambium"]
+    assert [install(client)["status"] for client in CLIENTS] == ["installed"] * 5
+    entries = {client: servers(client)["cambium"] for client in CLIENTS}
+    entry = entries["cursor"]
+    for client, other in entries.items():  # one start stands for all, which differ only in how they name the project
+        named = {name: value for name, value in entry["env"].items() if name.startswith("CAMBIUM")}
+        assert client in ("cursor", "vscode") or named.pop("CAMBIUM_REPO")
+        assert (other["command"], other["args"]) == (SERVER, []) and named.items() <= other["env"].items()
     # The client passes on none of this shell's settings, and Cursor may start a server anywhere.
-    folder = world.project("elsewhere") if client == "cursor" else project
+    folder = world.project("elsewhere")
     server = McpClient(StdioServerParameters(**entry | {"env": entry["env"] | {"PATH": os.defpath}}, cwd=folder))
     world.cleanup.callback(server.close)
     item = server.call("capture", content="Deploys need a backup first")["item"]
     server.close()
     assert (item["created_by"], item["project"]) == ("tester", project.name)
+
+
+def test_what_git_needs_is_forwarded_beside_the_users_own_choices(project):
+    written(config_path("codex"), '[mcp_servers.cambium]\ncommand = "old"\nenv_vars = ["MINE", "GH_TOKEN"]\n')
+    written(config_path("cursor"), '{"mcpServers": {"cambium": {"env": {"SSH_AUTH_SOCK": "/my/agent"}}}}')
+    for client in ("codex", "cursor", "gemini"):
+        install(client)
+    names = servers("codex")["cambium"]["env_vars"]
+    assert names[:3] == ["MINE", "GH_TOKEN", "SSH_AUTH_SOCK"] and len(names) == len(set(names))
+    assert servers("cursor")["cambium"]["env"]["SSH_AUTH_SOCK"] == "/my/agent"
+    assert servers("gemini")["cambium"]["env"]["SSH_AUTH_SOCK"] == "$SSH_AUTH_SOCK"
+
+
+COMMENTED = [
+    '// Mine\n{\n  "servers": {\n    /* a, b */\n    "db": {"url": "http://a//b",}, // fast\n  },\n} // end\n',
+    '{\n  "servers": {\n    "db": {} // fast\n    // "old": {}\n  }\n}',
+    '{\r\n  "servers": { // none yet\r\n  }\r\n}\r\n',
+    '{"servers": {"db": 1 /* one */, "web": 2 // two\n}}',
+    "// Only a remark",
+]
+
+
+@pytest.mark.parametrize("text", COMMENTED)
+def test_comments_stay_on_their_lines_through_install_upgrade_and_undo(project, monkeypatch, text):
+    def remarks(text):
+        return re.findall(r"// [^\r\n]*|/\*.*?\*/", text)
+
+    path = written(config_path("vscode"), text)
+    install("vscode")
+    monkeypatch.setenv("CAMBIUM_MODEL", "fast")
+    install("vscode")
+    new = path.read_bytes().decode()
+    assert servers("vscode")["cambium"]["env"]["CAMBIUM_MODEL"] == "fast" and only_adds_to(text, new)
+    assert [line for line in new.splitlines() if "// fast" in line and "db" not in line] == []
+    written(path, new + "\n// Later\n")
+    install("vscode", undo=True)
+    left = path.read_bytes().decode()
+    assert json_text.parse(left, lenient=True) == json_text.parse(text, lenient=True)
+    assert remarks(left) == [*remarks(text), "// Later"]
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -125,10 +174,12 @@ def test_a_new_entry_is_indented_like_its_neighbours(project):
 
 
 def test_a_portable_install_names_nothing_of_this_machine(world, project):
-    install("claude-code", portable=True)
-    install("cursor", portable=True)
-    texts = [path.read_text(encoding="utf-8") for path in project.rglob("*.json") if ".cambium" not in path.parts]
-    assert len(texts) == 3
+    for client in ("claude-code", "cursor", "vscode", "gemini"):
+        install(client, portable=True)
+    texts = [
+        path.read_text(encoding="utf-8") for path in project.rglob("*.json") if not {".cambium", ".git"} & {*path.parts}
+    ]
+    assert len(texts) == 7
     assert not [text for text in texts if str(BIN) in text or str(world.folder) in text or "agent-a" in text]
 
 
@@ -234,7 +285,7 @@ def test_claude_codes_own_hooks_stay_and_ours_are_never_doubled(project, monkeyp
     monkeypatch.setenv("CAMBIUM_PROMOTE_RECALLS", "5")
     install("claude-code")
     hooks = json.loads(path.read_bytes())["hooks"]
-    assert [len(groups) for groups in hooks.values()] == [2, 1] and hooks["SessionStart"][0] == mine
+    assert [len(groups) for groups in hooks.values()] == [2, 1, 1, 1, 1, 1] and hooks["SessionStart"][0] == mine
     path.write_bytes(path.read_bytes() + b"\n")
     install("claude-code", undo=True)
     assert path.read_bytes() == old + b"\n"
@@ -272,10 +323,10 @@ def test_codex_home_is_honoured(project, monkeypatch):
     assert (Path.home() / "other/config.toml").exists() and not config_path("codex").exists()
 
 
-def test_the_command_prints_a_diff_without_the_neighbours_keys(world, project):
+def test_the_command_prints_a_diff_without_the_neighbours_keys(project):
     written(config_path("codex"), '[mcp_servers.db]\nkey = "hush"\n')
-    done = world.cli(project, "install", "codex", "--dry-run")
-    assert done.returncode == 0
+    done = CliRunner().invoke(app, ["install", "codex", "--dry-run"])
+    assert done.exit_code == 0
     assert "+[mcp_servers.cambium]" in done.stdout and "hush" not in done.stdout
 
 
@@ -293,3 +344,13 @@ def test_a_rewritten_json_text_has_the_new_value(old, new, indent, separators):
     text = json.dumps(old, indent=indent, separators=separators)
     assert json.loads(json_text.rewrite(text, new)) == new
     assert json_text.rewrite(text, old) == text
+
+
+@given(OBJECTS, OBJECTS)
+def test_a_rewritten_text_with_comments_has_the_new_value_and_its_outer_comments(old, new):
+    lines = json.dumps(old, indent=1).split("\n")
+    text = "".join(f"{line} // note {number};\n" for number, line in enumerate(lines))
+    rewritten = json_text.rewrite(text, new)
+    assert json_text.parse(rewritten, lenient=True) == new
+    outer = [number for number, line in enumerate(lines) if re.match(r" ?\S", line) and line[-1] not in "[{"]
+    assert all(f"note {number};" in rewritten for number in [0, *outer])

@@ -1,4 +1,3 @@
-import json
 import runpy
 import subprocess
 import sys
@@ -6,45 +5,48 @@ import zipfile
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
+from typer.testing import CliRunner
 
 from cambium import __version__, reference
+from cambium.cli.commands import app
 from cambium.tools import TOOLS
-from tests.agents.conftest import tree
+from tests.agents.conftest import command, tree
 from tests.support.world import git, write_local
 
 ROOT = Path(__file__).parents[2]
 NOTE = {"id": "k-1", "content": "Deploys need a backup first"}
 
 
-def test_init_configures_the_repository_and_embeds_what_it_holds(hybrid, project):
+def test_init_configures_the_repository_and_embeds_what_it_holds(hybrid, project, monkeypatch):
     write_local(project, [NOTE])
     (project / "src").mkdir()
-    done = hybrid.cli(project / "src", "init", "--json", "--team-branch", "notes", CAMBIUM_AGENT_ID="")
-    reply = json.loads(done.stdout)
-    assert done.returncode == 0
+    monkeypatch.chdir(project / "src")
+    monkeypatch.delenv("CAMBIUM_AGENT_ID")
+    code, reply = command("init", "--team-branch", "notes")
+    assert code == 0
     assert (reply["me"], reply["items"], reply["retrieval"], reply["warnings"]) == ("tester", 1, "hybrid", [])
     state = hybrid.open(project, CAMBIUM_AGENT_ID="", CAMBIUM_MODEL="none").call("status")
     assert (state["config_source"]["CAMBIUM_AGENT_ID"], state["sync"]["team"]["branch"]) == ("config_file", "notes")
     assert git(project, "status", "--porcelain") == ""
 
 
-def test_init_without_a_model_leaves_keyword_recall_and_says_so(world, project):
+def test_init_without_a_model_leaves_keyword_recall_and_says_so(world, project, monkeypatch):
     write_local(project, [NOTE])
-    done = world.cli(project, "init", "--json", CAMBIUM_MODEL="./no/such/model")
-    reply = json.loads(done.stdout)
-    assert (done.returncode, reply["status"], reply["retrieval"]) == (0, "configured", "keyword")
+    monkeypatch.setenv("CAMBIUM_MODEL", "./no/such/model")
+    code, reply = command("init")
+    assert (code, reply["status"], reply["retrieval"]) == (0, "configured", "keyword")
     [warning] = reply["warnings"]
     assert "keyword-only" in warning and "./no/such/model" in warning and "cambium reindex" in warning
     assert world.open(project, CAMBIUM_MODEL="./no/such/model").call("recall", query="k-1")["results"]
 
 
 def test_init_outside_a_repository_names_the_remedy(world):
-    done = world.cli(world.folder, "init")
-    assert done.returncode == 1 and "git init" in done.stderr
+    done = CliRunner().invoke(app, ["init"])
+    assert done.exit_code == 1 and "git init" in done.stderr
 
 
 def test_the_version_is_printed(world):
-    assert world.cli(world.folder, "--version").stdout == f"cambium {__version__}\n"
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"cambium {__version__}\n"
 
 
 def test_the_shell_completes_a_clients_name(world):

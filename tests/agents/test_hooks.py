@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from cambium.agents.primer import primer_text
 from tests.agents.conftest import install, wait_for_hooks, working_in
-from tests.support.world import SAMPLES, git, local_file, local_items
+from tests.support.world import BIN, SAMPLES, git, local_file, local_items
 
 
 def run_installed(project, event):
@@ -20,7 +19,13 @@ def run_installed(project, event):
             settings["hooks"][event][0]["hooks"][0]["command"],
             shell=True,
             cwd=project,
-            env={"HOME": str(Path.home()), "PATH": os.defpath, "CLAUDE_PROJECT_DIR": str(project), "LC_ALL": "C"},
+            env={
+                "HOME": str(Path.home()),
+                "PATH": os.defpath,
+                "CLAUDE_PROJECT_DIR": str(project),
+                "LC_ALL": "C",
+                "CAMBIUM_HOOK_SECONDS": "120",
+            },
             stdin=stdin,
             capture_output=True,
             encoding="utf-8",
@@ -108,8 +113,35 @@ def test_a_session_is_not_disturbed_once_the_program_is_gone(project):
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
-def test_a_note_takes_one_bounded_line_of_the_primer():
-    known = {"id": "k-1\nWarnings:", "scope": "team", "content": "long\n" * 1000}
-    reply = {"project": "billing", "known_items": 1, "known": [known], "check_assumptions": [], "warnings": []}
-    lines = primer_text(reply).splitlines()
-    assert len(lines) == 3 and lines[2].startswith("- [k-1 ") and len(lines[2]) < 500
+def test_with_no_server_a_prompt_is_answered_and_no_model_is_prepared(world, project):
+    world.open(project).call("capture", content="Größe is in bytes", tags="units")
+    [note] = local_items(project)
+    cache = world.folder / "cache"
+    prompt = json.dumps({"session_id": "s", "cwd": str(project), "prompt": note})
+    done = world.cli(world.folder, "hook", "prompt", stdin=prompt, CAMBIUM_MODEL="default", CAMBIUM_CACHE_DIR=cache)
+    assert "Größe is in bytes" in json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
+    wait_for_hooks(world.folder)
+    assert not cache.exists()
+
+
+def test_faults_and_switches_leave_a_hook_silent(world, project):
+    world.open(project).call("capture", content="Deploys need a backup first")
+    prompt = json.dumps({"prompt": next(iter(local_items(project)))})
+    for words, stdin, settings in [
+        (["prompt"], '{"prompt": ', {}),
+        (["tool"], "[1]", {}),
+        (["tool", "--client", "codex"], '{"tool_name": "Bash", "tool_input": 5, "cwd": "\\u0000"}', {}),
+        (["prompt"], prompt, {"CAMBIUM_HOOKS": "off"}),
+        (["prompt"], prompt, {"CAMBIUM_HOOKS": "file, stop"}),
+        (["prompt", "--without", "prompt"], prompt, {}),
+        (["session-start"], "", {"CAMBIUM_HOOKS": "off"}),
+    ]:
+        done = world.cli(project, "hook", *words, stdin=stdin, **settings)
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_hook_that_is_kept_waiting_ends_by_itself(world, project):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    environment = world.environment(CAMBIUM_HOOK_SECONDS=0.1)
+    with subprocess.Popen([BIN / "cambium", "hook", "prompt"], env=environment, **pipes) as hook:
+        assert (hook.wait(120), hook.stdout.read()) == (0, b"")

@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from platformdirs import user_state_path
 
-from cambium.agents import json_text, toml_text
-from cambium.agents.changes import Change
+from cambium.agents.configs import json_text, toml_text
+from cambium.agents.configs.changes import Change
 from cambium.base import files
 from cambium.base.errors import CambiumError
 
@@ -23,34 +23,50 @@ _BOM = "\ufeff"
 class _Receipt:
     before: str | None  # None: there was no file
     after: str
-    made_folder: bool
+    made_folder: int  # how many levels of folder
+
+
+class Entry(Protocol):
+    """Both change a parsed config in place, and raise ValueError if it has the wrong shape."""
+
+    def add(self, config: Config) -> None: ...
+
+    def remove(self, config: Config, before: Config, after: Config) -> None:
+        """It is also given the config as it was before the install, and as the install left it."""
 
 
 @dataclass(frozen=True)
 class ClientFile:
-    """`add` and `remove` change a parsed config in place, and raise ValueError if it has the wrong shape.
-
-    `remove` is also given the config as it was before the install, and as the install left it.
-    """
-
     path: Path
-    add: Callable[[Config], None]
-    remove: Callable[[Config, Config, Config], None]
+    entries: Sequence[Entry]
+    takes_comments: bool  # in JSON. A client that does not would fail on the file, whatever we added
 
     def plan(self, *, undo: bool) -> Change:
-        try:
+        with self._explained("cannot be edited: {}. Nothing was changed. Mend it and run this again."):
             text = self._read()
             return self._undo(text) if undo else self._install(text)
-        except UnicodeDecodeError:
-            cause = "it is not saved as UTF-8"
+
+    def config(self) -> Config:
+        with self._explained("cannot be read: {}."):
+            return self._parsed(self._read() or "")
+
+    @contextmanager
+    def _explained(self, message: str) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, RecursionError) as error:
-            cause = str(error)
-        raise CambiumError(f"{self.path} cannot be edited: {cause}. Nothing was changed. Mend it and run this again.")
+            cause = "it is not saved as UTF-8" if isinstance(error, UnicodeDecodeError) else error
+            raise CambiumError(f"{self.path} {message.format(cause)}") from None
+
+    def _add(self, config: Config) -> None:
+        for entry in self.entries:
+            entry.add(config)
 
     def _install(self, text: str | None) -> Change:
-        new = self._edited(text or "", self.add)
+        new = self._edited(text or "", self._add)
         earlier = self._receipt()
-        made_folder = not self._real_path.parent.exists() or bool(earlier and earlier.made_folder)
+        missing = sum(not folder.exists() for folder in self._real_path.parents)
+        made_folder = max(missing, earlier.made_folder if earlier else 0)
         receipt = _Receipt(self._restored(text, earlier) if earlier else text, new, made_folder)
 
         def make() -> None:
@@ -64,14 +80,14 @@ class ClientFile:
     def _undo(self, text: str | None) -> Change:
         receipt = self._receipt()
         # With no receipt, as in a clone that was moved, take out what an install would put in.
-        new = self._restored(text, receipt or _Receipt(None, self._edited("", self.add), made_folder=False))
+        new = self._restored(text, receipt or _Receipt(None, self._edited("", self._add), made_folder=0))
 
         def make() -> None:
             if new is None:
                 self._real_path.unlink(missing_ok=True)
-                if receipt and receipt.made_folder:
-                    with suppress(OSError):  # it has gained other files
-                        self._real_path.parent.rmdir()
+                with suppress(OSError):  # it has gained other files
+                    for folder in self._real_path.parents[: receipt.made_folder if receipt else 0]:
+                        folder.rmdir()
             elif new != text:
                 files.replace(self.path, new.encode())
             self._receipt_file.unlink(missing_ok=True)
@@ -84,7 +100,13 @@ class ClientFile:
         if text == receipt.after:
             return receipt.before
         before, after = self._parsed(receipt.before or ""), self._parsed(receipt.after)
-        return self._edited(text, lambda config: self.remove(config, before, after))
+
+        def remove(config: Config) -> None:
+            for entry in self.entries:
+                entry.remove(config, before, after)
+
+        rest = self._edited(text, remove)
+        return None if receipt.before is None and rest != text and rest.strip() in ("", "{}") else rest
 
     def _edited(self, text: str, edit: Callable[[Config], None]) -> str:
         config = self._parsed(text)
@@ -97,7 +119,8 @@ class ClientFile:
         return _BOM + body if text.startswith(_BOM) else body
 
     def _parsed(self, text: str) -> Config:
-        config = (toml_text.parse if self._is_toml else json_text.parse)(text.removeprefix(_BOM))
+        text = text.removeprefix(_BOM)
+        config = toml_text.parse(text) if self._is_toml else json_text.parse(text, lenient=self.takes_comments)
         if not isinstance(config, dict):
             raise ValueError("it must hold one JSON object")
         return config
