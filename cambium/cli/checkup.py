@@ -1,5 +1,6 @@
 """`cambium doctor` and `cambium discard`."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
@@ -28,12 +29,16 @@ def doctor(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the configuration, stores, remotes, model and index, and name each remedy. Exits 1 if any is broken."""
+    """Check the configuration, stores, remotes, model, index and clients, with remedies. Exits 1 if any is broken."""
+    from cambium.agents.checking import check_clients
     from cambium.doctor import examine
 
     if restore and accept_rewrite:
         raise typer.BadParameter("Give --restore or --accept-rewrite, not both.")
-    reply = reply_of(lambda call: examine(call, restore=restore, accept_rewrite=accept_rewrite), needs_setup=False)
+    reply = reply_of(
+        lambda call: examine(call, restore=restore, accept_rewrite=accept_rewrite, more=check_clients(os.environ)),
+        needs_setup=False,
+    )
     code = DONE if reply.get("status") in ("healthy", "degraded") else FAILED
     if as_json or "error" in reply:
         finish(reply, as_json, code)

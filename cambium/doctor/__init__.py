@@ -19,7 +19,7 @@ class Report(TypedDict):
     accepted: list[Accepted]
 
 
-def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False) -> Report:
+def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False, more: Iterable[Finding] = ()) -> Report:
     state = call.session.state()
     findings = [*stores.check_git(), *configuration.check_settings(state)]
     restored: list[Restored] = []
@@ -37,6 +37,7 @@ def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False) 
         if restored or accepted:
             stores.retry_counts(space)
         findings += _check_workspace(space)
+    findings += more
     states = {finding["state"] for finding in findings}
     return Report(
         status="broken" if "broken" in states else "degraded" if "warning" in states else "healthy",

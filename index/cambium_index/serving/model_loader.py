@@ -27,6 +27,7 @@ class Ready:
 class ModelLoader:
     def __init__(self, name: str, cache: Path, background: Background) -> None:
         self.name = name
+        self.may_prepare = True  # False: a model that is not ready is neither downloaded nor compiled
         self.ready: Ready | None = None
         self.profile: Profile | None = None
         self._cache = cache
@@ -87,6 +88,8 @@ class ModelLoader:
             try:
                 self.ready = self._load(profile)
             except NotPrepared:
+                if not self.may_prepare:
+                    raise ModelError("it is not prepared yet") from None
                 self._not_worth_waiting.set()
                 self._prepare(profile)
                 if not self._closing.is_set():
