@@ -1,41 +1,50 @@
-"""A KB bot that answers with provenance, or says that it doesn't know: kb_bot.py URL "QUESTION"
+"""A KB bot that answers with a citation, or says that it doesn't know. It needs only the standard library."""
 
-If the server wants a token, put it in KB_BOT_TOKEN.
-"""
-
-import asyncio
+import argparse
+import json
 import os
 import sys
-
-from httpx2 import TransportError
-from mcp import Client, MCPError
-from mcp.client.oauth import BearerAuth
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 
-async def answer(url: str, question: str) -> str:
-    token = os.environ.get("KB_BOT_TOKEN")
-    async with Client(url, auth=BearerAuth(token) if token else None) as client:
-        reply = (await client.call_tool("recall", {"query": question, "limit": 1})).structured_content
-    if "error" in reply:
-        return f"I couldn't look that up. {reply['error']}"
+def recall(server: str, question: str, guess: str) -> dict:
+    headers = {"Content-Type": "application/json"}
+    if token := os.environ.get("KB_BOT_TOKEN"):
+        headers["Authorization"] = f"Bearer {token}"
+    url = server.rstrip("/").removesuffix("/mcp") + "/v1/recall"
+    body = json.dumps({"query": question, "guess": guess, "limit": 1}).encode()
+    try:
+        with urlopen(Request(url, body, headers), timeout=60) as response:
+            return json.load(response)
+    except HTTPError as refusal:
+        if refusal.headers.get_content_type() != "application/json":  # a proxy's own page
+            raise
+        raise OSError(json.load(refusal)["error"]) from None
+
+
+def answer(reply: dict) -> str:
     if reply["no_confident_match"]:  # the question is now in knowledge_gaps, for someone to answer
         return "I don't know. Nothing written down answers that."
     hit = reply["results"][0]
-    origin = " ".join(str(hit["source"].get(part) or "") for part in ("system", "ref")).strip()
-    if (source := hit["source"]).get("path"):  # a section of the docs, or an imported file
-        origin = f"{source['path']}:{source.get('line', 1)}"
-    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin, source.get("url")]
-    provenance += [f"may be stale: {hit['may_be_stale']}"] if "may_be_stale" in hit else []
+    source = hit["source"]
+    if source.get("path"):
+        origin = ":".join(str(source[part]) for part in ("path", "line") if source.get(part))
+    else:
+        origin = " ".join(str(source.get(part) or "") for part in ("system", "ref")).strip()
+    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin]
     provenance += [f"endorsed by {stamp['by']}" for stamp in hit["trust"]["endorsements"]]
-    return f"{hit['content']}\nSource: {', '.join(filter(None, provenance))} (relevance {hit['relevance']:.0%})"
+    cited = f"Source: {', '.join(filter(None, provenance))} (relevance {hit['relevance']:.0%})"
+    return "\n".join(filter(None, (hit["content"], cited, source.get("url"), hit.get("may_be_stale"))))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, epilog="If the server wants a token, set KB_BOT_TOKEN.")
+    parser.add_argument("server", help="such as http://127.0.0.1:8765")
+    parser.add_argument("question", nargs="+")
+    parser.add_argument("--guess", default="", help="the likely answer, as a bot's own model would draft it")
+    given = parser.parse_intermixed_args()
     try:
-        print(asyncio.run(answer(sys.argv[1], " ".join(sys.argv[2:]))))
-    except* (MCPError, TransportError) as failure:
-        while isinstance(failure, ExceptionGroup):  # the client's task groups nest
-            failure = failure.exceptions[0]
+        print(answer(recall(given.server, " ".join(given.question), given.guess)))
+    except (OSError, ValueError) as failure:
         sys.exit(f"I couldn't ask the server. {failure}")

@@ -24,8 +24,10 @@ class Refused(Exception):
         self.reason = reason
         self._headers = headers
 
-    def response(self) -> JSONResponse:
-        """As a JSON-RPC error, which MCP clients pass on to their users."""
+    def response(self, *, plain: bool) -> JSONResponse:
+        """As a tool's failure if `plain`; else as a JSON-RPC error, which MCP clients pass on to their users."""
+        if plain:
+            return JSONResponse({"error": str(self)}, self.status, self._headers)
         error = {"code": _SERVER_ERROR, "message": str(self)}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self._headers)
 

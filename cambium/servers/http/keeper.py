@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Iterable
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.runtime.workspace import Workspace
@@ -15,10 +16,11 @@ _log = logging.getLogger(__name__)
 
 
 class Keeper:
-    def __init__(self, space: Workspace) -> None:
+    def __init__(self, space: Workspace, narrowed: Iterable[Workspace]) -> None:
         # Once set it stays set: else one large promotion would take every replica out of service at the same time.
         self.ready = threading.Event()
         self._space = space
+        self._views = [space, *narrowed]
         self._closing = space.background.closing
 
     def start(self) -> None:
@@ -30,7 +32,8 @@ class Keeper:
             flush.join(seconds)
             if flush.is_alive():
                 _log.warning("Gave up after %g s; recall counts not pushed stay in the clone's journal", seconds)
-        self._space.close()
+        for view in reversed(self._views):
+            view.close()
 
     def _run(self) -> None:
         interval = self._space.settings.sync_seconds
@@ -38,7 +41,8 @@ class Keeper:
         while not self._closing.is_set():
             try:
                 if self.ready.is_set():
-                    self._space.warm_up()  # or the first question after a quiet night would get last night's answer
+                    for view in self._views:
+                        view.warm_up()  # or the first question after a quiet night would get last night's answer
                 else:
                     self._warm()
             except Exception:
@@ -51,18 +55,25 @@ class Keeper:
         space.syncer.fetch_now()
         for line in (*space.setup_warnings, *space.syncer.warnings()):
             _log.warning("%s", line)
+        for view in self._views:  # in turn, so that each finds the vectors of the one before
+            retrieval = self._wait_for_vectors(view)
+        if retrieval:
+            _log.info("Ready, with %s recall", retrieval)
+            self.ready.set()
+
+    def _wait_for_vectors(self, space: Workspace) -> str:
+        """How it will recall; empty if the server closes first."""
         space.search.warm_up()
         remind_at = 0.0
         while not self._closing.is_set():
             trial = space.search.engine.search("is the index warm", 1)
             if trial.mode == "hybrid" or space.settings.model == NO_MODEL:
-                _log.info("Ready, with %s recall", trial.mode)
-                self.ready.set()
-                return
+                return trial.mode
             if time.monotonic() >= remind_at:
                 remind_at = time.monotonic() + _REMINDER_SECONDS
                 _log.info("Not ready yet. %s", " ".join(trial.warnings))
             self._closing.wait(_POLL_SECONDS)
+        return ""
 
     def _flush(self) -> None:
         for scope in ("local", "team"):

@@ -20,7 +20,7 @@ class Metrics:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.request_seconds = Histogram(
-            "cambium_request_seconds", "Time to answer at /mcp, queueing included", buckets=_SECONDS, registry=registry
+            "cambium_request_seconds", "Time to answer a call, queueing included", buckets=_SECONDS, registry=registry
         )
         self.refusals = Counter("cambium_refusals", "Requests that were not served", ["reason"], registry=registry)
         self._tool_seconds = Histogram(

@@ -4,20 +4,25 @@ import asyncio
 import logging
 import os
 import signal
+from functools import partial
 from typing import NoReturn
 
 import uvicorn
 
 from cambium.base.errors import CambiumError
+from cambium.runtime.narrowing import NarrowedSession
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
 from cambium.servers.http.app import App
+from cambium.servers.http.connections import ACCEPTED_AT_ONCE, Connection, Waiting
 from cambium.servers.http.guard import Guard
 from cambium.servers.http.keeper import Keeper
 from cambium.servers.http.listener import listen, url_of
 from cambium.servers.http.logs import start_logging
 from cambium.servers.http.metrics import Metrics
 from cambium.servers.http.settings import HttpSettings, http_settings_from
+from cambium.servers.http.token_desk import TokenDesk
+from cambium.servers.lanes import Lanes
 from cambium.stores import syncing
 
 # Together they stay under the 30 seconds that Kubernetes allows before it kills.
@@ -43,12 +48,26 @@ class HttpServer:
             self._listener.close()
             raise
         _warn_of_weak_settings(settings)
+        _log_access(settings, space)
         self.url = url_of(self._listener)
-        self.keeper = Keeper(space)
+        access = {agent: settings.access_of(agent) for agent in [token.agent for token in settings.tokens] or [""]}
+        limited = {given.scopes for given in access.values() if given.is_narrowed}
+        narrowed = {scopes: NarrowedSession(session, scopes) for scopes in limited}
+        self.keeper = Keeper(space, [view.space for view in narrowed.values()])
         is_ready = self.keeper.ready.is_set
-        self._app = App(session, Guard(settings, host), Metrics(space, is_ready), is_ready, writable=writable)
+        metrics, lanes = Metrics(space, is_ready), Lanes(writable=writable)
+        desks = {
+            given: TokenDesk(narrowed.get(given.scopes, session), given, space, metrics, lanes, writable=writable)
+            for given in set(access.values())
+        }
+        desk_of = {agent: desks[given] for agent, given in access.items()}
+        self._app = App(desk_of, Guard(settings, host), metrics, is_ready)
+        unfinished = Waiting(settings.max_waiting, settings.request_seconds, metrics.refusals.labels("unfinished").inc)
+        idle = Waiting(settings.max_waiting, _KEEP_ALIVE_SECONDS)
         config = uvicorn.Config(
             self._app,
+            http=partial(Connection, unfinished, idle),  # type: ignore[arg-type]
+            backlog=ACCEPTED_AT_ONCE,
             lifespan="off",
             ws="none",
             log_config=None,
@@ -73,7 +92,7 @@ class HttpServer:
         self._uvicorn.should_exit = True
 
     async def _serve(self) -> None:
-        async with self._app.transport.run():
+        async with self._app.running():
             await self._uvicorn.serve([self._listener])
 
 
@@ -105,6 +124,15 @@ def _workspace(session: Session) -> Workspace:
         f"There is nothing to serve: {named or 'the working folder'} is not a git clone. "
         "Set CAMBIUM_REPO to a project's clone, or only CAMBIUM_ORG_REPO to a clone of the org repo."
     )
+
+
+def _log_access(settings: HttpSettings, space: Workspace) -> None:
+    """So that a limit which never arrived, as under a misspelt variable, can be seen to be missing."""
+    for agent in dict.fromkeys(token.agent for token in settings.tokens):
+        access = settings.access_of(agent)
+        _log.info("%s sees %s scope%s", agent, access.scope_names, ", and only reads" if access.read_only else "")
+        if access.scopes.isdisjoint(space.stores):
+            _log.warning("No scope that %s sees is configured, so it will find nothing.", agent)
 
 
 def _warn_of_weak_settings(settings: HttpSettings) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from cambium.base.errors import CambiumError
+from cambium.notes.items import SCOPES, Scope
 
 # A space, a quote or a semicolon is a sign of pairs that were joined or quoted wrongly.
 _NOT_IN_TOKEN = re.compile(r"""[^!-~]|[;"']""")
@@ -17,6 +18,19 @@ _HOST_NAME = re.compile(r"[a-z0-9_.:-]+")
 class Token(NamedTuple):
     agent: str
     secret: SecretStr
+
+
+class Access(NamedTuple):
+    scopes: frozenset[Scope] = frozenset(SCOPES)
+    read_only: bool = False
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self.scopes != frozenset(SCOPES)
+
+    @property
+    def scope_names(self) -> str:
+        return "+".join(scope for scope in SCOPES if scope in self.scopes)
 
 
 def host_in(address: str) -> str:
@@ -53,6 +67,20 @@ def _tokens(text: str) -> list[Token]:
     return [Token(agent, SecretStr(secret)) for secret, agent in agents.items()]
 
 
+def _access(text: str) -> list[tuple[str, Access]]:
+    """Whatever is not understood is refused, since a limit that was passed over would look like one in force."""
+    limited: dict[str, Access] = {}
+    for number, entry in enumerate(_entries(text), 1):
+        agent, _, given = (part.strip() for part in entry.partition(":"))
+        words = set(given.lower().replace("+", " ").split())
+        if not (agent and words and words <= {"read", *SCOPES}):
+            raise ValueError(f"entry {number} is not of the form agent:read+team+org, with any of these or local")
+        if agent in limited:
+            raise ValueError(f"entry {number} names an agent again; join its limits with +")
+        limited[agent] = Access(frozenset([scope for scope in SCOPES if scope in words] or SCOPES), "read" in words)
+    return list(limited.items())
+
+
 def _host_names(text: str) -> list[str]:
     names = [host_in(entry) for entry in _entries(text)]
     if not all(names):
@@ -67,6 +95,11 @@ class HttpSettings(BaseModel):
         default=(),
         alias="CAMBIUM_HTTP_TOKENS",
         description="`agent:token` pairs, comma separated; unset, the server binds to loopback only",
+    )
+    access: Annotated[tuple[tuple[str, Access], ...], BeforeValidator(_access)] = Field(
+        default=(),
+        alias="CAMBIUM_HTTP_ACCESS",
+        description="Limits on agents' tokens, such as `support:read+team+org`, comma separated",
     )
     public_names: Annotated[tuple[str, ...], BeforeValidator(_host_names)] = Field(
         default=(),
@@ -83,6 +116,22 @@ class HttpSettings(BaseModel):
         ge=0,
         le=10**9,
     )
+    request_seconds: float = Field(
+        default=30,
+        alias="CAMBIUM_HTTP_REQUEST_SECONDS",
+        description="How long a request may take to arrive",
+        gt=0,
+        le=60,
+    )
+    max_waiting: int = Field(
+        default=256,
+        alias="CAMBIUM_HTTP_MAX_WAITING",
+        description="How many connections may have an unfinished request, and how many may be idle",
+        gt=0,
+    )
+
+    def access_of(self, agent: str) -> Access:
+        return dict(self.access).get(agent, Access())
 
 
 NAMES = tuple(str(field.alias) for field in HttpSettings.model_fields.values())
@@ -91,7 +140,15 @@ NAMES = tuple(str(field.alias) for field in HttpSettings.model_fields.values())
 def http_settings_from(environment: Mapping[str, Any]) -> HttpSettings:
     """An empty value is one that was not given."""
     try:
-        return HttpSettings.model_validate({name: environment[name] for name in NAMES if environment.get(name)})
+        settings = HttpSettings.model_validate({name: environment[name] for name in NAMES if environment.get(name)})
     except ValidationError as error:
         faults = [f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}" for fault in error.errors()]
         raise CambiumError(f"{'; '.join(faults)}. Correct it in the environment.") from None
+    agents = {token.agent for token in settings.tokens}
+    for number, (agent, _) in enumerate(settings.access, 1):
+        if agent not in agents:
+            raise CambiumError(
+                f"CAMBIUM_HTTP_ACCESS: entry {number} names no agent of CAMBIUM_HTTP_TOKENS, so it would limit nobody. "
+                "Correct it in the environment."
+            )
+    return settings

@@ -59,6 +59,9 @@ class Served:
         response = self.post(call_message(tool, **arguments), bearer(token) if token else None)
         return response.json()["result"]["structuredContent"]
 
+    def plain(self, tool, token="", /, **arguments):
+        return self.http.post(f"/v1/{tool}", json=arguments, headers=bearer(token) if token else None)
+
 
 class InThread(Served):
     def __init__(self, world, clone, *, writable=False, warm=True, **settings):

@@ -25,6 +25,8 @@ def test_only_a_whole_known_token_is_let_in(world):
         response = served.post(call_message("record_need", content="A runbook"), headers)
         assert (response.status_code, response.headers["WWW-Authenticate"]) == (401, 'Bearer realm="cambium"')
         assert served.http.get("/metrics", headers=headers).status_code == 401
+        assert served.http.get("/openapi.json", headers=headers).status_code == 401
+        assert served.http.post("/v1/record_need", json={"content": "A runbook"}, headers=headers).status_code == 401
     assert local_items(clone) == {}
     assert served.post(RECALL, {"Authorization": f"bearer  {TOKEN_B}"}).status_code == 200
 
@@ -35,6 +37,7 @@ def test_host_and_origin_are_checked_on_every_route(world):
     def statuses(**headers):
         headers |= bearer(TOKEN_A)
         pages = [served.http.get(path, headers=headers) for path in ("/healthz", "/readyz", "/metrics")]
+        pages += [served.http.get("/v1/openapi.json", headers=headers), served.http.post("/v1/status", headers=headers)]
         return {response.status_code for response in (served.post(RECALL, headers), *pages)}
 
     for host in ("localhost", "[::1]:80", "kb.example.com", "KB.example.com:8443"):
@@ -63,6 +66,7 @@ def test_a_body_over_the_limit_is_refused_whether_or_not_its_length_is_declared(
         status, message = refusal(served.http.post("/mcp", content=content))
         assert status == 413
         assert "2,000 bytes (CAMBIUM_HTTP_MAX_BODY_BYTES)" in message
+    assert served.http.post("/v1/recall", content=fitting + b" ").status_code == 413
     assert served.http.post("/mcp", content=iter([fitting[:20], fitting[20:]])).status_code == 200
 
 
@@ -72,7 +76,7 @@ def test_one_token_over_its_rate_holds_up_neither_another_nor_the_probes(world):
     with pytest.raises(MCPError, match="limit of 1 requests a minute"):
         client.call("recall", query=QUERY)
     refused = served.post(RECALL, bearer(TOKEN_A))
-    assert refused.status_code == 429
+    assert refused.status_code == served.plain("status", TOKEN_A).status_code == 429
     assert 1 <= int(refused.headers["Retry-After"]) <= 60
     assert served.post(RECALL, bearer(TOKEN_B)).status_code == 200
     assert served.http.get("/healthz", headers=bearer(TOKEN_A)).status_code == 200
@@ -107,6 +111,7 @@ def test_malformed_requests_are_refused_and_the_server_lives(world):
         assert served.http.post("/mcp", content=body).status_code == 400
     assert served.post(RECALL, {"Content-Type": "text/plain"}).status_code in (400, 415)
     assert served.http.get("/mcp").status_code == served.http.post("/healthz").status_code == 405
-    assert refusal(served.http.get("/sse")) == (404, "There is nothing here. MCP is at /mcp.")
+    status, message = refusal(served.http.get("/sse"))
+    assert status == 404 and "MCP is at /mcp" in message
     assert served.http.post("/mcp/", json=RECALL).status_code == 200
     assert served.call("recall", query="half an emoji \ud83d")["query"] == "half an emoji \ufffd"

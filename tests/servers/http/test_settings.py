@@ -51,6 +51,28 @@ def test_malformed_tokens_are_refused_without_being_shown(text, cause):
     assert "s3cret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("text", ["bot-a:read+team+org", " bot-a : Org + TEAM read ,\r\n"])
+def test_limits_read_the_same_however_they_are_typed_and_leave_other_agents_alone(text):
+    settings = http_settings_from({"CAMBIUM_HTTP_TOKENS": TOKENS, "CAMBIUM_HTTP_ACCESS": text})
+    assert settings.access_of("bot-a") == ({"team", "org"}, True)
+    assert settings.access_of("bot-b") == ({"local", "team", "org"}, False)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("bot-a:raed", "entry 1 is not of the form"),
+        ("bot-a:", "entry 1 is not of the form"),
+        ("bot-a:team,org", "entry 2 is not of the form"),
+        ("bot-a:team,bot-a:read", "entry 2 names an agent again"),
+        ("bot-c:read", "entry 1 names no agent"),
+    ],
+)
+def test_a_limit_that_would_not_hold_is_refused(text, cause):
+    with pytest.raises(CambiumError, match=f"CAMBIUM_HTTP_ACCESS: {cause}"):
+        http_settings_from({"CAMBIUM_HTTP_TOKENS": TOKENS, "CAMBIUM_HTTP_ACCESS": text})
+
+
 @pytest.mark.parametrize("text", ["kb.example.com", "KB.Example.com.:8443", " https://kb.example.com/mcp "])
 def test_a_public_name_may_be_typed_as_a_url(text):
     assert http_settings_from({"CAMBIUM_HTTP_PUBLIC_NAME": text}).public_names == ("kb.example.com",)
