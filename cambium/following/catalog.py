@@ -54,3 +54,11 @@ def following(stored: Catalog, look: Callable[[Catalog], View]) -> Catalog:
 
 def view_of(catalog: Catalog) -> View:
     return catalog.followed.view if isinstance(catalog, _Following) else View()
+
+
+def searched(catalog: Catalog) -> list[Held]:
+    """Every item that a recall can find: stored ones, sections and commits. It parses them all."""
+    served = {held.item.id: held for held in catalog}
+    for snapshot in reversed(catalog.followed):
+        served |= {item.id: Held("team", item) for item in snapshot.items.values()}
+    return [held for held in served.values() if held.item.active]
