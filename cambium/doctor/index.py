@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cambium.base.text import counted
 from cambium.doctor.finding import Finding, broken, ok, warning
+from cambium.following.catalog import searched
 from cambium.runtime.documents import document
 from cambium.runtime.workspace import Workspace
 from cambium_index.serving.calibrations import Calibrations
@@ -66,7 +67,7 @@ def _unprepared(profile: Profile, cache: Path) -> Finding:
 def _check_vectors(space: Workspace, encoder: Encoder) -> Finding:
     vectors = VectorCache(vectors_path(space.home.path / "index", encoder), encoder.width, checked=True)
     vectors.refresh()
-    active = space.catalog().active()
+    active = searched(space.catalog())
     lacking = sum(any(piece.key not in vectors.slots for piece in pieces(document(held))) for held in active)
     if not lacking:
         return ok("index", f"It has the vectors of every active item ({len(active):,}).")

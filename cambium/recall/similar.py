@@ -42,12 +42,13 @@ def compared_with(space: Workspace, item: Item) -> list[tuple[Held, "Likeness"]]
 
 
 def likely_duplicates(call: Call, limit: int) -> list[tuple[Held, Held]]:
-    """Pairs of active items, each with the newer first; the most alike pair leads."""
+    """Pairs of active stored items, each with the newer first; the most alike pair leads."""
+    from cambium.runtime.documents import STORED
     from cambium_index.compare.duplicates import likeliest
 
     catalog = call.read(searchable=True)
     dismissed = dismissals.read(call.space.home)
-    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit + len(dismissed))
+    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit + len(dismissed), STORED)
     held = [(newer, older) for one, other in pairs if (newer := catalog.get(one)) and (older := catalog.get(other))]
     return [pair for pair in held if dismissals.of_items(pair[0].item, pair[1].item) not in dismissed][:limit]
 

@@ -3,6 +3,9 @@ import shutil
 import pytest
 
 from cambium import CambiumError
+from cambium.recall.similar import likely_duplicates
+from cambium.runtime.call import Call
+from cambium.runtime.session import Session
 from tests.following.repos import DEPLOY, TOML, best, commit, hits, result, write
 from tests.support.world import git, local_items
 
@@ -174,6 +177,10 @@ def test_a_section_cannot_be_changed_here_and_is_not_among_the_stored_items(worl
     assert cambium.call("stale_report")["entries"] == cambium.call("review_promotions")["needs_asks"] == []
     assert "shipit" not in cambium.call("export_markdown", scope="all")["markdown"]
     assert cambium.call("status")["scopes"]["team"]["total"] == 0
+    commit(repo, {"docs/again.md": DEPLOY})
+    session = Session(repo)
+    world.cleanup.callback(session.close)
+    assert likely_duplicates(Call(session), 5) == []
 
 
 def test_without_the_file_nothing_is_followed(world, repo):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cambium_index.compare import similarity
 from cambium_index.compare.similarity import Claim, Likeness
+from cambium_index.document import Filter
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving.engine import Engine, View
 from cambium_index.vectors.dense import DenseLeg
@@ -18,15 +19,17 @@ _BLOCK = 256
 _LEAST_JUDGED = 200
 
 
-def likeliest(engine: Engine, claim: Claim, limit: int) -> list[tuple[str, str]]:
+def likeliest(engine: Engine, claim: Claim, limit: int, among: Filter) -> list[tuple[str, str]]:
     """Pairs of keys, the newer first; the most alike pair leads."""
-    return engine.read(lambda view: _likeliest(view, claim, limit))
+    return engine.read(lambda view: _likeliest(view, claim, limit, among))
 
 
-def _likeliest(view: View, claim: Claim, limit: int) -> list[tuple[str, str]]:
+def _likeliest(view: View, claim: Claim, limit: int, among: Filter) -> list[tuple[str, str]]:
     corpus, encoder, _ = view
     times = corpus.documents.times.tolist()
-    rows = sorted(corpus.documents, key=lambda row: (-times[row], corpus.key_of(row)))
+    allowed = corpus.allowed(among)
+    wanted = corpus.documents if allowed is None else np.flatnonzero(allowed).tolist()
+    rows = sorted(wanted, key=lambda row: (-times[row], corpus.key_of(row)))
     if len(rows) < 2:
         return []
     sketches = _vector_sketches(rows, corpus.dense) if encoder and corpus.dense else _term_sketches(rows, corpus)
