@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from cambium.following.anchors import is_anchored
 from cambium.notes import versions
 from cambium.notes.items import Item, Scope
 from cambium.notes.snapshot import Proposal
@@ -51,6 +52,8 @@ class ItemReply(Proposed):
 def shown(item: Item, scope: Scope) -> dict[str, Any]:
     """The whole item, with the fields that clients rely on even if its file leaves them out."""
     stored = item.stored()
+    if is_anchored(item):
+        stored.pop("anchor", None)  # hashes of lines, which would only fill a reader's context
     trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()
     basics = item.model_dump(include={"id", "type", "kind", "content", "why", "tags", "project", "source", "status"})
     return basics | stored | {"scope": scope, "trust": trust}
