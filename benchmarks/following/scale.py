@@ -2,7 +2,6 @@
 
 import json
 import random
-import resource
 import statistics
 import subprocess
 import sys
@@ -60,7 +59,8 @@ def _first_answer(pages: int) -> tuple[float, float]:
 
 def _answer_once(root: str) -> None:
     def peak() -> float:
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        """Linux only. The peak that getrusage gives is inherited from the parent."""
+        return int(Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
     for module in ("cambium.readers.markdown", "cambium.runtime.search", "ftfy", "git", "pathspec"):
         import_module(module)  # loading is no part of the growth

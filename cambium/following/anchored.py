@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.following import anchors, drift
@@ -13,11 +13,18 @@ from cambium.following.drift import Fate
 from cambium.following.followed import is_followed
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
+from cambium.notes.copies import best_first
 from cambium.notes.items import Held
-from cambium.notes.snapshot import Warn
+from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.catalog import Catalog
 
 _log = logging.getLogger(__name__)
+
+
+class _Known(NamedTuple):
+    state: tuple[str, str]  # of the anchored notes, and of HEAD
+    fates: Mapping[str, list[str]]
+    moves: set[tuple[str, str]]
 
 
 class Anchored:
@@ -26,7 +33,7 @@ class Anchored:
         self._root = checkout.clone.worktree if checkout else None
         self._project = project
         self._notes = Selection(lambda facet: facet.active and "files" in facet.fields)
-        self._anchors: tuple[object, list[Anchor], str] = None, [], ""
+        self._latest = _Known(("", ""), {}, set())
 
     def path(self, given: str) -> str:
         return anchors.in_repository(given, self._root)
@@ -52,24 +59,20 @@ class Anchored:
 
     def notes_at(self, catalog: Catalog, path: str) -> list[Held]:
         """The active notes on a path, under a present or former name, then those on folders above it or files in it."""
-        found = []
-        fates = self._fates(catalog)
-        for held in self._active(catalog):
-            names = {name for one in anchors.anchors_of(held.item) for name in (one.path, _fate(fates, one).path)}
-            if any(anchors.overlap(name, path) for name in names):
-                found.append((path not in names, -held.item.trust.recalls, held.item.id, held))
-        return [entry[-1] for entry in sorted(found)]
+        if not (related := {name for name in self.paths(catalog) if anchors.overlap(name, path)}):
+            return []
+        related |= self.former_names(catalog, path)
+        exact = {path, *(then for then, now in self._moves(catalog) if now == path)}
+        notes = [held for held in self._active(catalog) if related.intersection(anchors.files_of(held.item))]
+        return sorted(notes, key=lambda held: (exact.isdisjoint(anchors.files_of(held.item)), *best_first(held.item)))
 
     def paths(self, catalog: Catalog) -> set[str]:
         """All that notes are anchored to, under present and former names."""
-        fates = self._fates(catalog)
-        return {name for one in self._all(catalog)[0] for name in (one.path, _fate(fates, one).path)}
+        return {name for move in self._moves(catalog) for name in move}
 
     def former_names(self, catalog: Catalog, path: str) -> set[str]:
         """The anchored paths that have since moved to this one, or to within or above it."""
-        fates = self._fates(catalog)
-        moved = ((one.path, _fate(fates, one).path) for one in self._all(catalog)[0])
-        return {then for then, now in moved if then != now and anchors.overlap(now, path)}
+        return {then for then, now in self._moves(catalog) if then != now and anchors.overlap(now, path)}
 
     def files_now(self, catalog: Catalog, held: Held) -> list[str]:
         return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
@@ -87,7 +90,7 @@ class Anchored:
 
     def _fates_of(self, catalog: Catalog, held: Held) -> list[tuple[Anchor, Fate]]:
         own = anchors.anchors_of(held.item)
-        fates = self._fates(catalog) if own and self._is_ours(held) else {}
+        fates = self._known(catalog).fates if own and self._is_ours(held) else {}
         return [(anchor, _fate(fates, anchor)) for anchor in own]
 
     def _is_ours(self, held: Held) -> bool:
@@ -98,32 +101,32 @@ class Anchored:
         served = (catalog.get(item_id) for item_id in {item.id for _, item in self._notes.of(catalog).copies})
         return [held for held in served if held and held.item.active and self._is_ours(held)]
 
-    def _all(self, catalog: Catalog) -> tuple[list[Anchor], str]:
-        """Every anchor, and a digest of them."""
-        known = self._anchors
-        if (notes := self._notes.of(catalog)).digest != known[0]:
-            items = [held.item for held in notes.copies if self._is_ours(held)]
-            found = {drift.key(anchor): anchor for item in items for anchor in anchors.anchors_of(item)}
-            known = self._anchors = notes.digest, list(found.values()), digest(*sorted(found))
-        return known[1:]
+    def _moves(self, catalog: Catalog) -> set[tuple[str, str]]:
+        """Each anchored path, with its present name."""
+        return self._known(catalog).moves
 
-    def _fates(self, catalog: Catalog) -> Mapping[str, list[str]]:
-        found, version = self._all(catalog)
-        checkout = self._checkout
+    def _known(self, catalog: Catalog) -> _Known:
+        notes, known = self._notes.of(catalog), self._latest
         try:
-            if not (checkout and found and (head := checkout.head.commit())):
-                return {}
-            snapshot = checkout.derived(
-                "anchors",
-                "",
-                head + version,
-                lambda draft: drift.update(draft.other_keys, checkout.repository(), head, found),
-            )
+            state = notes.digest, self._checkout.head.commit() if self._checkout and notes.digest else ""
+            if state != known.state:
+                items = [held.item for held in notes.copies if self._is_ours(held)]
+                found = {drift.key(anchor): anchor for item in items for anchor in anchors.anchors_of(item)}
+                fates = self._fates(found, state[1])
+                moves = {(anchor.path, _fate(fates, anchor).path) for anchor in found.values()}
+                known = self._latest = _Known(state, fates, moves)
         except (CambiumError, OSError) as error:  # the notes are still worth serving
             _log.warning("Anchored files could not be checked: %s", error)
+        return known
+
+    def _fates(self, found: dict[str, Anchor], head: str) -> Mapping[str, list[str]]:
+        if not ((checkout := self._checkout) and found and head):
             return {}
-        fates: Mapping[str, list[str]] = snapshot.other_keys["fates"]
-        return fates
+
+        def derive(draft: Draft) -> None:
+            drift.update(draft.other_keys, checkout.repository(), head, found.values())
+
+        return dict(checkout.derived("anchors", "", digest(head, *sorted(found)), derive).other_keys["fates"])
 
     def _holds_uncommitted(self, anchor: Anchor, fate: Fate) -> bool:
         """A note is often written before the work that it describes is committed."""

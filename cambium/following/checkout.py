@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -31,11 +32,13 @@ class Checkout:
         basis = digest(_code(), basis)
 
         def run(draft: Draft) -> None:
-            if draft.other_keys.get("basis") != basis:
+            # Values are replaced and never edited, so they need not be copied, which would take longer than the work.
+            kept, draft.base = draft.base.other_keys, replace(draft.base, other_keys={})
+            if kept.get("basis") != basis:
+                kept = {"basis": basis}
                 for item_id in draft.base.items:
                     draft.remove(item_id)
-                draft.other_keys.clear()
-                draft.other_keys["basis"] = basis
+            draft.other_keys.update(kept)
             derive(draft)
 
         if name not in self._stores:

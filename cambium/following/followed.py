@@ -22,6 +22,7 @@ from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores.catalog import Catalog
 
 _ID = re.compile(r"[cd]-[0-9a-f]{12}")
+_WATCHED = ("config", "shallow", "objects/pack")  # for the remote's address, and for what a clone has fetched
 _MOST_FAULTS = 3
 _SHALLOW = "This clone is shallow, so older commits are not searched. `git fetch --unshallow` brings them."
 
@@ -103,7 +104,7 @@ class Followed:
         written = contents(f"{clone.worktree}/{FILE_NAME}")
         if not (written or is_bare):
             return _NOTHING
-        state = checkout.head.commit(), written, _stamp(f"{clone.git_dir}/config"), _stamp(f"{clone.git_dir}/shallow")
+        state = checkout.head.commit(), written, [_stamp(f"{clone.git_dir}/{name}") for name in _WATCHED]
         known = self._derived
         if state != known[0]:
             known = self._derived = state, self._derive(checkout, state[0], written, digest(repr(state)))
@@ -121,7 +122,10 @@ class Followed:
         docs, exclude, has_history = kept["sources"]
         sources = Sources(tuple(docs), tuple(exclude), has_history)
         is_shallow = bool(repository.boundary)
-        patterns, state = repr((sources.docs, sources.exclude)), repr((head, is_shallow))
+        patterns, state = (
+            repr((sources.docs, sources.exclude)),
+            repr((head, is_shallow, repository.is_partial and version)),
+        )
 
         def read_pages(draft: Draft) -> None:
             steps = checkout.derived(

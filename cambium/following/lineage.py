@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from cambium.base.errors import CambiumError
+from cambium.base.git_command import GitTimeoutError
 from cambium.following import places
 from cambium.following.places import Placed
 from cambium.following.repository import Change, Repository
@@ -99,9 +100,12 @@ class _Reader:
 
     def steps(self, *revisions: str) -> list[Step]:
         options = "--no-merges", "--date-order", "--timestamp", f"--max-count={_MOST_COMMITS}"
-        rows = map(str.split, self._repository.listed(*options, *revisions))
-        times = {commit: int(seconds) for seconds, commit in rows}
-        return self.examined(times, self._repository.changes(list(times)))
+        try:
+            rows = map(str.split, self._repository.listed(*options, *revisions))
+            times = {commit: int(seconds) for seconds, commit in rows}
+            return self.examined(times, self._repository.changes(list(times)))
+        except GitTimeoutError:  # a vast history then counts as a shallow one, and the pages are still served
+            return []
 
     def examined(self, times: dict[str, int], changes: dict[str, list[Change]]) -> list[Step]:
         """Takes commits newest first, and gives steps oldest first."""

@@ -96,3 +96,5 @@ def test_a_shallow_clone_says_so_and_a_partial_one_fetches_nothing(world, repo):
         )
         assert bool(hits(cambium, "shipit")) == (name == "treeless")
         assert sorted((partial / ".git" / "objects" / "pack").iterdir()) == packs
+        git(partial, "sparse-checkout", "disable")
+        assert hits(cambium, "shipit")
