@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.scratch import Scratch, scratch_project
-from cambium.following.sources_file import FILE_NAME
+from cambium.following.sources import FILE_NAME
 from cambium.runtime.call import Call
 
 _START = 1_700_000_000

@@ -9,14 +9,14 @@ from functools import cached_property
 from cambium.base.errors import CambiumError
 from cambium.base.text import counted
 from cambium.config.settings import Settings
-from cambium.following import history, lineage, overlay, sections, sources_file
+from cambium.following import overlay
 from cambium.following.checkout import Checkout
 from cambium.following.forges import Forge, forge_of
 from cambium.following.head import contents
 from cambium.following.overlay import Finder
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
-from cambium.following.sources_file import FILE_NAME, Sources
+from cambium.following.sources import DOCS, FILE_NAME, HISTORY, Sources
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores.catalog import Catalog
@@ -33,7 +33,7 @@ def has_followed_form(item_id: str) -> bool:
 
 def is_followed(item: Item) -> bool:
     """Whether it is a section or a commit, which no store holds."""
-    return has_followed_form(item.id) and item.source.get("system") in (sections.SYSTEM, history.SYSTEM)
+    return has_followed_form(item.id) and item.source.get("system") in (DOCS, HISTORY)
 
 
 @dataclass(frozen=True)
@@ -111,38 +111,36 @@ class Followed:
         return known[1]
 
     def _derive(self, checkout: Checkout, head: str, written: bytes, version: str) -> View:
-        most, project, repository = self._settings.history_commits, self._project, checkout.repository()
+        most, project, remote = self._settings.history_commits, self._project, self._settings.remote
 
-        def read_sources(draft: Draft) -> None:
-            sources, fault = _sources(written, checkout, head)
-            url = re.sub(r"(?<=://)[^/]*@", "", repository.remote_url(self._settings.remote))
-            draft.other_keys.update(sources=[sources.docs, sources.exclude, sources.history], fault=fault, url=url)
+        def read_settings(draft: Draft) -> None:
+            from cambium.following import deriving
 
-        kept = checkout.derived("sources", self._settings.remote, version, read_sources).other_keys
-        docs, exclude, has_history = kept["sources"]
-        sources = Sources(tuple(docs), tuple(exclude), has_history)
-        is_shallow = bool(repository.boundary)
-        patterns, state = (
-            repr((sources.docs, sources.exclude)),
-            repr((head, is_shallow, repository.is_partial and version)),
-        )
+            deriving.settings(draft, checkout, head, written, remote)
 
         def read_pages(draft: Draft) -> None:
-            steps = checkout.derived(
-                "lineage", patterns, state, lambda own: lineage.update(own.other_keys, repository, sources, head)
-            )
-            blobs = {path: blob for path, blob in repository.files(head).items() if blob and sources.follows(path)}
-            sections.derive(draft, repository, blobs, lineage.replayed(steps.other_keys), project)
+            from cambium.following import deriving
+
+            deriving.pages(draft, checkout, head, view.sources, project)
 
         def read_commits(draft: Draft) -> None:
-            history.derive(draft, repository, head, most, project)
+            from cambium.following import deriving
 
-        view = View(version, head, sources, kept["url"], is_shallow)
+            deriving.commits(draft, checkout, head, most, project)
+
+        kept, repository = checkout.derived("sources", remote, version, read_settings).other_keys, checkout.repository()
+        docs, exclude, has_history = kept["sources"]
+        view = View(
+            version, head, Sources(tuple(docs), tuple(exclude), has_history), kept["url"], bool(repository.boundary)
+        )
         if head and docs:
-            view = replace(view, docs=checkout.derived("docs", project, patterns + state, read_pages))
+            state = repr(
+                (head, view.sources.docs, view.sources.exclude, view.is_shallow, repository.is_partial and version)
+            )
+            view = replace(view, docs=checkout.derived("docs", project, state, read_pages))
         if head and has_history:
-            depth = repr((head, most, sorted(repository.boundary)))
-            view = replace(view, history=checkout.derived("history", f"{project} {is_shallow}", depth, read_commits))
+            basis, state = repr((project, view.is_shallow)), repr((head, most, sorted(repository.boundary)))
+            view = replace(view, history=checkout.derived("history", basis, state, read_commits))
         return replace(view, warnings=tuple(filter(None, (kept["fault"], *_faults(view)))))
 
     def _with_overlay(self, checkout: Checkout, view: View, stored: Catalog) -> View:
@@ -159,23 +157,6 @@ class Followed:
                 view = replace(view, overlay=checkout.derived("overlay", "", inputs, lay))
             known = self._overlaid = state, view
         return known[1]
-
-
-def _sources(written: bytes, checkout: Checkout, head: str) -> tuple[Sources, str]:
-    """Those of the file in the worktree, or failing that the committed one's; and what is wrong with it."""
-    fault = ""
-    if written:
-        try:
-            return sources_file.parse(written), ""
-        except CambiumError as error:
-            fault = str(error)
-    repository = checkout.repository()
-    for _, data in repository.read(repository.sizes(repository.files(head, FILE_NAME).values())):
-        try:
-            return sources_file.parse(data), fault and f"{fault} The committed version is followed until it is mended."
-        except CambiumError as error:
-            fault = fault or str(error)
-    return Sources(), fault and f"{fault} No docs or history are followed until it is mended."
 
 
 def _faults(view: View) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Any
 
 from cambium.base import clock, limits
 from cambium.following.repository import Commit, Repository
+from cambium.following.sources import HISTORY
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft
 
-SYSTEM = "history"
 _MOST_FILES = 50
 _MESSAGE_CHARACTERS = limits.ITEM_BYTES // 8
 _BODY_WORDS = 3
@@ -93,7 +93,7 @@ def _marked(item: Item, reverted_by: str) -> Item:
 
 def _item(commit: Commit, text: str, paths: list[str], project: str) -> Item:
     date = moment.isoformat() if (moment := clock.parse(commit.date)) else ""
-    source: dict[str, Any] = {"system": SYSTEM, "ref": commit.id[:12], "commit": commit.id, "date": date}
+    source: dict[str, Any] = {"system": HISTORY, "ref": commit.id[:12], "commit": commit.id, "date": date}
     source |= {"author": commit.author, "files": paths[:_MOST_FILES]}
     if len(paths) > _MOST_FILES:
         source["more_files"] = len(paths) - _MOST_FILES

@@ -12,7 +12,7 @@ from cambium.base.git_command import GitTimeoutError
 from cambium.following import places
 from cambium.following.places import Placed
 from cambium.following.repository import Change, Repository
-from cambium.following.sources_file import Sources
+from cambium.following.sources import Sources
 from cambium.readers.pages import read_page
 
 PAGE_BYTES = 5 * 1024 * 1024

@@ -3,14 +3,16 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cambium.base import clock
 from cambium.base.text import distinct
 from cambium.following import places
-from cambium.following.sections import Read
 from cambium.notes.items import Held, Item
 from cambium.notes.snapshot import Draft, Snapshot
+
+if TYPE_CHECKING:
+    from cambium.following.sections import Read
 
 COVERED = "covered"  # the status of what stands in for an imported copy, and keeps it out of the index
 _TELLING_WORDS = 5
@@ -23,7 +25,7 @@ class Finder:
         self._docs = docs
 
     @cached_property
-    def pages(self) -> Mapping[str, Read]:
+    def pages(self) -> Mapping[str, "Read"]:
         pages: Mapping[str, Read] = self._docs.other_keys.get("pages", {})
         return pages
 

@@ -4,9 +4,10 @@ import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from cambium.readers.page import Section
+if TYPE_CHECKING:
+    from cambium.readers.page import Section
 
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 _TELLING_WORDS = 5  # with fewer, two texts may be equal by chance
@@ -17,7 +18,7 @@ _MOST_PAIRS = 100_000
 class Placed(NamedTuple):
     place: str
     path: str
-    section: Section
+    section: "Section"
 
 
 def digest(*parts: str) -> str:
@@ -33,7 +34,7 @@ def place(path: str, headings: tuple[str, ...], number: int = 1) -> str:
     return digest(path, str(number), *headings)
 
 
-def placed(path: str, sections: Iterable[Section]) -> list[Placed]:
+def placed(path: str, sections: Iterable["Section"]) -> list[Placed]:
     seen: Counter[tuple[str, ...]] = Counter()
     found = []
     for section in sections:

@@ -12,9 +12,8 @@ from cambium.base import files
 from cambium.following import reporting
 from cambium.following.catalog import view_of
 from cambium.following.checkout import Checkout
-from cambium.following.sources_file import FILE_NAME
+from cambium.following.sources import FILE_NAME
 from cambium.notes.snapshot import Warn
-from cambium.readers.pages import SUFFIXES
 from cambium.stores.catalog import Catalog
 
 # Others' text, samples, and lists that repeat the history or say the same in every project.
@@ -67,6 +66,8 @@ def propose(checkout: Checkout | None, catalog: Callable[[], Catalog], warn: War
 
 
 def text_for(tracked: list[str]) -> str:
+    from cambium.readers.pages import SUFFIXES  # late, since every command loads this module
+
     pages = [PurePosixPath(name) for name in tracked if name.lower().endswith(SUFFIXES)]
     unwanted = {page: pattern for page in pages if (pattern := _exclusion(page))}
     docs = sorted({f"*{page.suffix}" for page in pages if page not in unwanted} or {"*.md"})

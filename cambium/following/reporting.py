@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from cambium.base.text import counted
 from cambium.following.followed import View
-from cambium.following.sources_file import FILE_NAME
+from cambium.following.sources import FILE_NAME
 
 
 class Summary(TypedDict):

@@ -9,12 +9,11 @@ from cambium.base.text import one_line
 from cambium.following import places
 from cambium.following.lineage import PAGE_BYTES, Lineage
 from cambium.following.repository import Repository
+from cambium.following.sources import DOCS
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft
 from cambium.readers.page import Page, Section
 from cambium.readers.pages import read_page
-
-SYSTEM = "docs"
 
 
 class Read(TypedDict):
@@ -80,7 +79,7 @@ def _read(repository: Repository, blobs: dict[str, str]) -> Iterator[tuple[str, 
 
 def _item(section_id: str, path: str, page: Page, section: Section, changed: str, project: str) -> Item:
     heading = one_line(" > ".join(section.headings), 200)
-    source = {"system": SYSTEM, "ref": f"{path}#{heading}" if heading else path, "path": path, "line": section.line}
+    source = {"system": DOCS, "ref": f"{path}#{heading}" if heading else path, "path": path, "line": section.line}
     source |= {name: value for name, value in {"heading": heading, "details": section.details}.items() if value}
     written = clock.parse(section.date)
     optional: dict[str, Any] = {

@@ -2,53 +2,18 @@
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from functools import cached_property
-from pathlib import PurePosixPath
 from typing import Any
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
+from cambium.following.sources import FILE_NAME, Sources, matcher
 from cambium.readers.decoding import decoded
-from cambium.readers.pages import SUFFIXES
 
-FILE_NAME = "cambium.toml"
 _KEYS = ("docs", "exclude", "history")
 _PASTED = re.compile(r"^[^#\n]*[\xa0\u2018\u2019\u201c\u201d]", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r"\\\w|[\w*]\\\*")
-
-
-@dataclass(frozen=True)
-class Sources:
-    docs: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    history: bool = False
-
-    def follows(self, path: str) -> bool:
-        """A pattern such as `docs/` takes in pages alone. Any other kind of file must be named by its ending."""
-        return path.lower().endswith(self._endings) and self._included(path) and not self._excluded(path)
-
-    def could_be_page(self, path: str) -> bool:
-        return path.lower().endswith(self._endings)
-
-    def unused(self, pages: Iterable[str]) -> list[str]:
-        """The patterns under `docs` that take in none of these."""
-        return [line for line in self.docs if not line.startswith("!") and not any(map(_matcher([line]), pages))]
-
-    @cached_property
-    def _endings(self) -> tuple[str, ...]:
-        names = [PurePosixPath(line.lower()) for line in self.docs if not line.endswith(("/", "*"))]
-        return *SUFFIXES, *(name.suffix or name.name for name in names if name.name)
-
-    @cached_property
-    def _included(self) -> Callable[[str], bool]:
-        return _matcher(self.docs)
-
-    @cached_property
-    def _excluded(self) -> Callable[[str], bool]:
-        return _matcher(self.exclude)
 
 
 def parse(data: bytes) -> Sources:
@@ -98,13 +63,7 @@ def _fault(pattern: str) -> str:
     if re.search(r"\{.*,.*\}", pattern):
         return "has braces, which git does not expand; give one pattern for each"
     try:
-        _matcher([pattern])
+        matcher([pattern])
     except (ValueError, re.error):
         return "is not one that .gitignore would take"
     return ""
-
-
-def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    from pathspec import GitIgnoreSpec  # late, since an unchanged HEAD needs no patterns
-
-    return GitIgnoreSpec.from_lines(patterns).match_file

@@ -95,7 +95,8 @@ def test_feedback_reaches_teammates_and_shallow_clones_and_outlasts_renames(worl
     assert (stub["status"], stub["asks"], stub["tags"]) == ("attached", [ASK], ["oncall"])
     assert "shipit" not in json.dumps(stub)
     early = world.clone(remote, "early", "--depth=1")
-    assert best(ci := world.open(early, CAMBIUM_SYNC_SECONDS=0), "gremlins")["id"] == section
+    ci = world.open(early, CAMBIUM_SYNC_SECONDS=0)
+    assert best(ci, "gremlins")["id"] == section
 
     commit(shared, {"docs/deploy.md": None, "ops/release.md": DEPLOY.replace("Rollback", "Going back")})
     git(shared, "push", "--quiet")

@@ -3,7 +3,8 @@ import pytest
 from cambium import CambiumError
 from cambium.following.forges import forge_of
 from cambium.following.proposing import text_for
-from cambium.following.sources_file import Sources, parse
+from cambium.following.sources import Sources
+from cambium.following.sources_file import parse
 from tests.following.repos import TOML, commit, hits, write
 
 

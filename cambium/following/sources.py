@@ -1,0 +1,48 @@
+"""Which files and commits are followed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+FILE_NAME = "cambium.toml"
+DOCS, HISTORY = "docs", "history"  # each is the `source.system` of its items
+
+
+@dataclass(frozen=True)
+class Sources:
+    docs: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    history: bool = False
+
+    def follows(self, path: str) -> bool:
+        """A pattern such as `docs/` takes in pages alone. Any other kind of file must be named by its ending."""
+        return path.lower().endswith(self._endings) and self._included(path) and not self._excluded(path)
+
+    def could_be_page(self, path: str) -> bool:
+        return path.lower().endswith(self._endings)
+
+    def unused(self, pages: Iterable[str]) -> list[str]:
+        """The patterns under `docs` that take in none of these."""
+        return [line for line in self.docs if not line.startswith("!") and not any(map(matcher([line]), pages))]
+
+    @cached_property
+    def _endings(self) -> tuple[str, ...]:
+        from cambium.readers.pages import SUFFIXES  # late, like the patterns
+
+        names = [PurePosixPath(line.lower()) for line in self.docs if not line.endswith(("/", "*"))]
+        return *SUFFIXES, *(name.suffix or name.name for name in names if name.name)
+
+    @cached_property
+    def _included(self) -> Callable[[str], bool]:
+        return matcher(self.docs)
+
+    @cached_property
+    def _excluded(self) -> Callable[[str], bool]:
+        return matcher(self.exclude)
+
+
+def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    from pathspec import GitIgnoreSpec  # late, since an unchanged HEAD needs no patterns
+
+    return GitIgnoreSpec.from_lines(patterns).match_file
