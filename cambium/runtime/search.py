@@ -76,9 +76,12 @@ def _listing(catalog: Catalog) -> Listing:
     for scope, snapshot in sources:
         table = snapshot.items.table
         _, own, keys, _ = np.frombuffer(table.rows, np.uint64).reshape(-1, 4).T
-        served = (own != 0) & ~np.isin(keys, hidden)
+        served = own != 0
+        if len(hidden):  # sorted, so that the search is quick
+            order = np.argsort(keys)
+            served[order[hidden[hidden.searchsorted(keys[order]) % len(hidden)] == keys[order]]] = False
         served[list(table.skipped)] = False
-        hidden = np.concatenate([hidden, keys])
+        hidden = np.sort(np.concatenate([hidden, keys]))
         stamps.append(own[served] ^ np.uint64(text_checksum(scope)))
         places.append(np.flatnonzero(served))
     owners, all_places = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)

@@ -55,8 +55,11 @@ class Corpus:
         return other
 
     def sample(self, count: int) -> list[int]:
-        """Rows picked as if at random. A few edits change few of the picks."""
-        return list(np.flatnonzero(self.documents.live)[np.argsort(self.stamps())[:count]].tolist())
+        """Rows picked as if at random, by the hash of their opening text. A few edits change few of the picks."""
+        needs = Needs.joined([part.needs for part, _ in self.parts])
+        rows = np.flatnonzero(self.documents.live)
+        openings = needs.keys[(np.cumsum(needs.sizes) - needs.sizes)[rows]]
+        return list(rows[np.argsort(openings)[:count]].tolist())
 
     def allowed(self, wanted: Filter) -> Mask | None:
         """By row, whether it passes the filter; None if there is no filter."""

@@ -16,8 +16,9 @@ from cambium_index.serving.follower import Follower
 from cambium_index.storage.folder import UNUSED_SECONDS
 from cambium_index.vectors.dense import DenseLeg, Piece, pieces
 from cambium_index.vectors.embedder import BATCH, Embedder
+from cambium_index.vectors.query_memory import QueryMemory
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_index.vectors.vector_file import Keys
+from cambium_index.vectors.vector_file import Keys, distinct
 from cambium_models.profiles import ModelError
 from cambium_models.running.encoder import Encoder
 from cambium_models.system.background import Background
@@ -49,6 +50,8 @@ class VectorKeeper:
             if not path.exists():
                 shutil.copyfile(path.with_name(f"vectors-{encoder.fingerprint}.bin"), path)
         self.embedder = Embedder(encoder, VectorCache(path, encoder.width, follower.folder.make))
+        queries = path.with_name(f"queries-{encoder.fingerprint}.bin")
+        self.queries = QueryMemory(encoder, queries, follower.folder.make, background)
         self.backlog: int | None = None  # documents left, while there are too many to wait for
         self._follower = follower
         self._background = background
@@ -106,10 +109,9 @@ class VectorKeeper:
     def tidy(self) -> None:
         cache, entries = self.embedder.cache, self.attached()[1].entries
         if cache.is_bloated(entries):
-            other_views = [
-                np.frombuffer(parcel.load("pieces"), np.uint64) for parcel in self._follower.folder.parcels()
-            ]
-            self.embedder.cache = cache = cache.keeping_only(np.concatenate([self._used(), *other_views]))
+            views = [np.frombuffer(parcel.load("pieces"), np.uint64) for parcel in self._follower.folder.parcels()]
+            if cache.is_bloated(len(used := distinct(np.concatenate([self._used(), *views])))):
+                self.embedder.cache = cache = cache.keeping_only(used)
             cache.spare = max(cache.spare, len(cache.slots) - entries)  # or it would be tried again at once
         elif cache.holds_too_much:
             self.embedder.cache = cache.reopened()
@@ -180,13 +182,16 @@ class VectorKeeper:
 
     def _used(self) -> Keys:
         keys = (part.needs.keys[np.repeat(live, part.needs.sizes)] for part, live in self._follower.corpus.parts)
-        return np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
+        return distinct(np.concatenate([np.empty(0, np.uint64), *keys]))
 
     def _drop_other_files(self) -> None:
         """Other models' vectors, and an earlier release's once it seems to be out of use."""
         folder = self._path.parent
-        for path in [*folder.glob("embeddings-*"), *folder.glob("vectors-*"), *folder.glob("keywords.*")]:
+        own = self._path.stem.partition("-")[2]
+        for path in [
+            path for kind in ("embeddings-*", "queries-*", "vectors-*", "keywords.*") for path in folder.glob(kind)
+        ]:
             with suppress(OSError):
-                is_recent = path.name.startswith("vectors-") and time.time() - path.stat().st_mtime < UNUSED_SECONDS
-                if path.stem != self._path.stem and not is_recent:
+                is_recent = time.time() - path.stat().st_mtime < UNUSED_SECONDS
+                if not (is_recent if path.name.startswith("vectors-") else own in path.name):
                     path.unlink()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cambium_index.document import Document
 from cambium_index.vectors import passages
 from cambium_index.vectors.vector_cache import VectorCache, cosines, text_key, vectors_of
+from cambium_index.vectors.vector_file import distinct
 from cambium_models.vectors import Floats, unit
 
 Mask = NDArray[np.bool_]
@@ -83,8 +84,8 @@ class DenseLeg:
         slots = cache.slots_of(needs.keys)
         owners = np.repeat(np.arange(len(live), dtype=np.int32), needs.sizes)
         lacking = (slots < 0) & live[owners]
-        self.waiting = np.unique(owners[lacking])  # rows
-        self.lacking = len(np.unique(needs.keys[lacking]))  # vectors
+        self.waiting = distinct(owners[lacking])  # rows
+        self.lacking = len(distinct(needs.keys[lacking]))  # vectors
         served = live.copy()
         served[self.waiting] = False
         self._slots, self._owners = slots[served[owners]], owners[served[owners]]

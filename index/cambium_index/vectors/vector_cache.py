@@ -130,7 +130,7 @@ class VectorCache:
     def keeping_only(self, keys: Keys) -> "VectorCache":
         """Drop every other vector from the file. This cache stays as it is, and is returned if that fails."""
         self.refresh()
-        slots = self.slots_of(np.unique(keys))
+        slots = self.slots_of(vector_file.distinct(keys))
         self._write(None, np.sort(slots[slots >= 0]))
         return self if self.fault else self.reopened()
 

@@ -7,6 +7,7 @@ checked, when a search needs them.
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from cambium_index.disk.mapping import Mapped
 from cambium_index.disk.parcel import Parcel, edition_of
 from cambium_index.disk.spans import Damaged, Span
 
+Number = TypeVar("Number", bound=np.integer)
 Keys = NDArray[np.uint64]
 Slots = NDArray[np.integer]
 Signs = NDArray[np.uint64]  # by word, then by vector
@@ -33,6 +35,12 @@ def checksums(records: Records) -> NDArray[np.uint64]:
     words = records.view("<u8").reshape(len(records), records.itemsize // 8)[:, 1:]
     sums: NDArray[np.uint64] = words @ (np.arange(1, 2 * words.shape[1], 2, dtype=np.uint64) * _SALT) + _SALT
     return sums
+
+
+def distinct(values: NDArray[Number]) -> NDArray[Number]:
+    """As `np.unique`, which is slower on numbers, and imports much at its first call."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def signs_of(records: Records) -> Signs:
