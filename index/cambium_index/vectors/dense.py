@@ -8,17 +8,14 @@ from numpy.typing import NDArray
 
 from cambium_index.document import Document
 from cambium_index.vectors import passages
+from cambium_index.vectors.shortlist import shortlist
 from cambium_index.vectors.vector_cache import VectorCache, cosines, text_key, vectors_of
 from cambium_index.vectors.vector_file import distinct
 from cambium_models.vectors import Floats, unit
 
 Mask = NDArray[np.bool_]
 
-_EXACT_UP_TO = 1_500  # vectors
-_SHORTLIST = 400
-_SHORTLIST_SHARE = 1 / 250  # of all vectors, on top of that
 _TOPIC_CHARACTERS = 100
-_BLOCK = 16_384  # vectors compared at once, which keeps the scratch arrays in the processor's cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,24 +144,9 @@ class DenseLeg:
         return offsets, places, self._slots[places + np.repeat(self._starts[rows], sizes)]
 
     def _shortlist(self, query: Floats, usable: Mask | None) -> NDArray[np.intp]:
-        total = len(self._slots)
-        count = total if usable is None else int(np.count_nonzero(usable))
-        if self.exact or count <= _EXACT_UP_TO:
-            return np.arange(total) if usable is None else np.flatnonzero(usable)
-        signs = np.packbits(query > 0).view(np.uint64)[:, None]
-        # The query's small components are mostly noise in a comparison of signs, so only its larger half votes.
-        strength = np.abs(query)
-        voters = np.packbits(strength > np.partition(strength, len(query) * 2 // 5)[len(query) * 2 // 5])
-        distances = np.empty(total, dtype=np.uint16)
-        for start in range(0, total, _BLOCK):
-            differing = self._signs[:, start : start + _BLOCK] ^ signs
-            differing &= voters.view(np.uint64)[:, None]
-            np.bitwise_count(differing).sum(axis=0, dtype=np.uint16, out=distances[start : start + _BLOCK])
-        if usable is not None:
-            distances[~usable] = np.iinfo(np.uint16).max
-        wanted = min(count - 1, _SHORTLIST + int(count * _SHORTLIST_SHARE))
-        # Everything as near as the last one is taken, so that the order of entries cannot matter.
-        return np.flatnonzero(distances <= np.partition(distances, wanted)[wanted])
+        if not self.exact:
+            return shortlist(self._signs, query, usable)
+        return np.arange(len(self._slots)) if usable is None else np.flatnonzero(usable)
 
 
 def _sums(vectors: Floats, starts: NDArray[np.intp], sizes: NDArray[np.int32]) -> Floats:
