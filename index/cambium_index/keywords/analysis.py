@@ -22,7 +22,7 @@ _WORD = regex.compile(r"\p{Lu}?\p{Ll}{3,}")
 _SEGMENT_BREAKS = re.compile(r"[./:\\ ]+")
 _EDGE_PUNCTUATION = "\"'`()[]{},.?!:;"
 _LONGEST_TERM = 80
-_MEMO_ENTRIES = 60_000
+_MEMO_ENTRIES = 300_000
 
 # "no" and "not" stay: they change what a rule says.
 STOP_WORDS = frozenset(

@@ -25,6 +25,7 @@ WORTH_SAVING = 128 << 10  # bytes, about 100 notes: fewer are analysed about as 
 _GROWTH = 8  # each segment has at least this many times the rows of all later ones
 _SPARE_ROWS = 32  # removed rows that a segment may keep, and as large a share again
 _ATTEMPTS = 4
+_LARGE = 20_000  # documents
 _log = logging.getLogger(__name__)
 
 
@@ -94,6 +95,8 @@ class Follower:
             parts[len(parts) - len(small) :] = [(fresh, np.ones(len(fresh), dtype=bool))]
         self.corpus = Corpus(parts=parts)
         self.version = listing.version  # last: whoever sees it must find the corpus
+        if len(self.corpus) >= _LARGE:
+            memory.release_unused()
 
     def _segments(self) -> list[Segment]:
         return [part for part, _ in self.corpus.parts]
