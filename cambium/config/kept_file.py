@@ -26,9 +26,10 @@ Join = Callable[[bytes, bytes | None], bytes]  # the copy, and the file that was
 
 def joined_lines(kept: bytes, present: bytes | None) -> bytes:
     """The blank first line ends a journal's name, whose totals may be older than those that the stores have."""
-    if present is not None and kept in present:
+    lines = kept.lstrip(b"\n")
+    if present is not None and lines in present:
         return present
-    return b"\n" + kept.lstrip(b"\n") + (b"\n" + present if present else b"")
+    return b"\n" + lines + (b"\n" + present if present else b"")
 
 
 class KeptFile:
@@ -202,3 +203,4 @@ def _duplicate(source: Path, copy: Path, appended: bytes) -> None:
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
     else:
         link.replace(copy)
+        link.unlink(missing_ok=True)  # renaming a link over another of the same file does nothing

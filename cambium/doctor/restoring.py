@@ -85,7 +85,7 @@ def restore(store: GitStore, warn: Warn) -> list[Restored]:
 
 
 def accept_rewrite(store: GitStore) -> list[Accepted]:
-    """Stop serving what the branch has lost, and drop each ref of ours that holds it."""
+    """Stop serving what the branch has lost, and drop each ref and copy of ours that holds it."""
     if store.branch.unpublished_tip():
         store.rebase_unpublished()
     with store.writing():
@@ -98,6 +98,7 @@ def accept_rewrite(store: GitStore) -> list[Accepted]:
         if store.git.resolve(tracking):
             store.git("update-ref", *([tracking, seen.tip] if seen.tip else ["-d", tracking]))
         store.branch.forget(seen.dropped)
+        store.saved_file.unlink(missing_ok=True)
     return [Accepted(scope=store.scope, commits=list(loss.commits), item_ids=sorted(loss.items))] if loss else []
 
 

@@ -24,7 +24,8 @@ class GitReader:
         self._reading = threading.Lock()
         self._tip = ""
         self._blob = ""
-        self._saved = SavedSnapshot(branch.folder / "knowledge.entries", self.name, branch.git_dir.stat)
+        self.saved_file = branch.folder / "knowledge.entries"
+        self._saved = SavedSnapshot(self.saved_file, self.name, branch.anchor.check)
         self._snapshot = Snapshot()
         self._weighing = threading.Lock()
         self._weighed: tuple[tuple[str, ...], Loss | None, Snapshot] | None = None

@@ -100,16 +100,18 @@ def test_a_force_push_that_keeps_every_item_passes_in_silence(rig, rewrite):
 
 
 @pytest.mark.parametrize(("purge", "left"), [(rewind, ["k-1"]), (delete, [])])
-def test_once_a_purge_is_accepted_nothing_in_the_clone_has_the_secret(rig, purge, left):
+def test_once_a_purge_is_accepted_nothing_in_the_clone_has_the_secret(rig, purge, left, monkeypatch):
+    monkeypatch.setattr("cambium.stores.saved_snapshot.WORTH_SAVING", 0)
     rig.seed_team(note("k-1"))
     write_local(rig.clone, [SECRET])
     cambium = rig.open()
     cambium.call("promote", item_id="k-secret", force=True)
     leaked = tip(rig.remote)
+    assert "k-secret" in ids(cambium.call("recall", query="k-secret")["results"])
     purge(rig.remote)
     assert "k-secret" in served(cambium)[0]
 
-    accepted = rig.world.cli(rig.clone, "doctor", "--accept-rewrite")
+    accepted = rig.cli("doctor", "--accept-rewrite")
     assert (accepted.returncode, "k-secret" in accepted.stdout.partition("gave up")[2]) == (0, True)
     assert (served(cambium), git(rig.clone, "for-each-ref", "--contains", leaked)) == ((left, ""), "")
     assert not any(b"swordfish" in path.read_bytes() for path in rig.clone.rglob("*") if path.is_file())
