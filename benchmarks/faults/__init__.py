@@ -1,1 +1,1 @@
-"""A seeded fault run: real servers under kills, outages, full disks and index damage, checked against a ledger."""
+"""A seeded fault run: real servers under kills, outages, rewrites and damage, checked against a ledger."""

@@ -5,14 +5,14 @@ import time
 from datetime import datetime
 from typing import Any
 
-from benchmarks.faults.ledger import Account, Ledger
+from benchmarks.faults.ledger import RACED_FIELDS, Account, Ledger
 from benchmarks.faults.seat import Seat
 from benchmarks.faults.server import Reply, Server
 from benchmarks.faults.site import Copies, Site, Teammate
 from benchmarks.faults.workload import SYNC
 from cambium.notes.items import SCOPES
 
-_EMBEDDING_SECONDS = 900
+_EMBEDDING_SECONDS = 120
 _PROBE_LIMIT = 10
 
 
@@ -47,6 +47,7 @@ def check_counts(ledger: Ledger, copies: Copies) -> None:
 
 def check_deprecations(ledger: Ledger, seat: Seat) -> None:
     """Ask for each deprecated item by its id. The seat checks every reply."""
+    seat.call("status", {})  # it takes the warning of a clean that no call has met yet
     if (warnings := seat.call(*SYNC).get("warnings")) != []:
         ledger.violate("crashes", f"a server of {seat.teammate.agent} did not recover: {warnings}")
     for item_id in ledger.deprecated:
@@ -59,7 +60,7 @@ def check_index(ledger: Ledger, site: Site, seats: list[Seat], queries: list[str
     expected = _rebuilt_rankings(site, teammate, queries)
     for seat in seats:
         deadline = time.monotonic() + _EMBEDDING_SECONDS
-        while seat.call("status", {})["index"]["pending"] and time.monotonic() < deadline:
+        while teammate.model != "none" and seat.call("status", {})["index"]["pending"] and time.monotonic() < deadline:
             time.sleep(0.5)
         for query, wanted in zip(queries, expected, strict=True):
             if (found := _ranking(seat.call("recall", {"query": query, "limit": _PROBE_LIMIT}))) != wanted:
@@ -68,10 +69,11 @@ def check_index(ledger: Ledger, site: Site, seats: list[Seat], queries: list[str
 
 def _missing_edits(account: Account, items: list[dict[str, Any]]) -> list[str]:
     versions = [version for item in items for version in (item, *item.get("history", []))]
-    bodies = {version.get(field) for version in versions for field in ("content", "example")}
+    kept = {(field, version.get(field)) for version in versions for field in ("content", *RACED_FIELDS)}
+    kept |= {("content", version.get("example")) for version in versions}
     notes = {given["note"] for item in items for given in item["trust"]["endorsements"]}
     stamps = [datetime.fromisoformat(item["last_verified"]) for item in items if item.get("last_verified")]
-    missing = [f"the body {body[-40:]!r}" for body in account.bodies if body not in bodies]
+    missing = [f"the {field} {text[-40:]!r}" for field, text in account.texts if (field, text) not in kept]
     missing += [repr(note) for note in account.endorsements if note not in notes]
     if (since := account.verified_since) and not any(stamp >= since for stamp in stamps):
         missing.append("its last verification")

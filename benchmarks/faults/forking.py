@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
+from subprocess import CompletedProcess
 from typing import IO, Any
 
 PRELOADED = "benchmarks.faults.preloaded"
@@ -29,6 +30,15 @@ class Forked:
         self.stdin, self.stdout, self.stderr = _file(requests, "wb"), _file(replies, "rb"), _file(errors, "rb")
 
 
+def run_command(words: list[str], folder: Path, environment: Mapping[str, str]) -> CompletedProcess[str]:
+    """`cambium`, for commands that log less than a pipe holds."""
+    forked = Forked(["cambium", *words], folder, environment)
+    with forked.stdin, forked.stdout, forked.stderr:
+        printed, log = (stream.read().decode(errors="replace") for stream in (forked.stdout, forked.stderr))
+    forked.process.join()
+    return CompletedProcess(words, forked.process.exitcode or 0, printed, log)
+
+
 def _file(end: Connection, mode: str) -> IO[Any]:
     with end:
         return os.fdopen(os.dup(end.fileno()), mode)
@@ -38,7 +48,9 @@ def _run(command: list[str], folder: Path, environment: dict[str, str], streams:
     for number, stream in enumerate(streams):
         os.dup2(stream.fileno(), number)
         stream.close()
-    sys.stdin, sys.argv = os.fdopen(0, encoding="utf-8", closefd=False), command
+    sys.stdin = os.fdopen(0, encoding="utf-8", closefd=False)
+    sys.stdout, sys.stderr = (os.fdopen(number, "w", 1, encoding="utf-8", closefd=False) for number in (1, 2))
+    sys.argv = command
     sys.dont_write_bytecode = True  # under a file limit, Python would leave truncated bytecode in the installation
     os.chdir(folder)
     os.environ.clear()

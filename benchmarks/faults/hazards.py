@@ -1,29 +1,40 @@
 """The faults other than kills. Each is a context, in force until it is left."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from random import Random
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+from benchmarks.faults.ledger import Ledger
 from benchmarks.faults.seat import Seat
 from benchmarks.faults.site import Site
+from cambium.notes.items import Scope
 
-Hazard = Callable[[Site, list[Seat], Random], AbstractContextManager[None]]
+
+class Scene(NamedTuple):
+    site: Site
+    seats: list[Seat]
+    ledger: Ledger
+    random: Random
+
+
+Hazard = Callable[[Scene], AbstractContextManager[None]]
 
 
 @contextmanager
-def _remote_vanishes(site: Site, seats: list[Seat], random: Random) -> Iterator[None]:
-    remote = random.choice(list(site.remotes.values()))
+def _remote_vanishes(scene: Scene) -> Iterator[None]:
+    remote = scene.random.choice(list(scene.site.remotes.values()))
     remote.address.unlink()
     yield
     remote.address.symlink_to(remote.repository)
 
 
 @contextmanager
-def _remote_hook(name: str, script: str, site: Site, seats: list[Seat], random: Random) -> Iterator[None]:
-    hook = random.choice(list(site.remotes.values())).repository / "hooks" / name
+def _remote_hook(name: str, script: str, scene: Scene) -> Iterator[None]:
+    hook = scene.random.choice(list(scene.site.remotes.values())).repository / "hooks" / name
     hook.write_text(f"#!/bin/sh\n{script}\n", encoding="utf-8")
     hook.chmod(0o755)
     yield
@@ -31,15 +42,15 @@ def _remote_hook(name: str, script: str, site: Site, seats: list[Seat], random: 
 
 
 @contextmanager
-def _disk_full(site: Site, seats: list[Seat], random: Random) -> Iterator[None]:
-    teammate = random.choice(site.teammates)
+def _disk_full(scene: Scene) -> Iterator[None]:
+    teammate = scene.random.choice(scene.site.teammates)
     # No room at all, or a little: then a file that is being written or appended to is cut part of the way.
     sizes = [0]
     for name in ("usage.jsonl", "knowledge.json"):
         with suppress(FileNotFoundError):
-            sizes.append((teammate.home / name).stat().st_size + random.randrange(200))
-    size = random.choice(sizes)
-    affected = [seat for seat in seats if seat.teammate == teammate]
+            sizes.append((teammate.home / name).stat().st_size + scene.random.randrange(200))
+    size = scene.random.choice(sizes)
+    affected = [seat for seat in scene.seats if seat.teammate == teammate]
     for seat in affected:
         seat.limit_files(size)
     yield
@@ -48,19 +59,46 @@ def _disk_full(site: Site, seats: list[Seat], random: Random) -> Iterator[None]:
 
 
 @contextmanager
-def _index_deleted(site: Site, seats: list[Seat], random: Random) -> Iterator[None]:
-    shutil.rmtree(random.choice(site.teammates).home / "index", ignore_errors=True)
+def _index_deleted(scene: Scene) -> Iterator[None]:
+    shutil.rmtree(scene.random.choice(scene.site.teammates).home / "index", ignore_errors=True)
     yield
 
 
 @contextmanager
-def _index_damaged(
-    damage: Callable[[BinaryIO, Random], object], site: Site, seats: list[Seat], random: Random
-) -> Iterator[None]:
-    for path in (random.choice(site.teammates).home / "index").glob("*"):
-        with suppress(FileNotFoundError), path.open("r+b") as file:
-            file.seek(random.randint(0, path.stat().st_size))
-            damage(file, random)
+def _index_damaged(damage: Callable[[BinaryIO, Random], object], scene: Scene) -> Iterator[None]:
+    teammate = scene.random.choice(scene.site.teammates)
+    paths = [path for clone in (teammate.project, teammate.org) for path in clone.glob(".git/cambium/*/*.entries")]
+    with suppress(FileNotFoundError):  # a server may be removing a folder
+        paths += (teammate.home / "index").rglob("*")
+    for path in paths:
+        with suppress(FileNotFoundError, IsADirectoryError), path.open("r+b") as file:
+            file.seek(scene.random.randint(0, file.seek(0, os.SEEK_END)))
+            damage(file, scene.random)
+    yield
+
+
+@contextmanager
+def _branch_rewritten(scope: Scope | None, most_commits: int | None, scene: Scene) -> Iterator[None]:
+    """With no `most_commits` to go back by, it is deleted. In the end each teammate runs `cambium doctor --restore`."""
+    site, ledger = scene.site, scene.ledger
+    remote = site.remotes[scope or scene.random.choice(list(site.remotes))]
+    ref, back = f"refs/heads/{remote.branch}", scene.random.randint(1, most_commits or 1)
+    ledger.era += 1
+    if history := site.git(remote.repository, "rev-list", "--first-parent", ref, check=False).split():
+        earlier = history[back : back + 1] if most_commits else []
+        change = (ref, *earlier) if earlier else ("-d", ref)
+        site.git(remote.repository, "-c", "core.filesRefLockTimeout=60000", "update-ref", *change)
+    yield
+    ledger.wait_for_calls()
+    for fault in site.restore():
+        ledger.violate("crashes", f"a restore left this: {fault}")
+    ledger.era += 1
+
+
+@contextmanager
+def _clone_cleaned(scene: Scene) -> Iterator[None]:
+    # It fails if a server puts a file into a folder that it is emptying, as it would for a user.
+    scene.site.git(scene.random.choice(scene.site.teammates).project, "clean", "-fdx", check=False)
     yield
 
 
@@ -69,6 +107,9 @@ HAZARDS: dict[str, Hazard] = {
     "remote_refuses": partial(_remote_hook, "pre-receive", "echo 'pushes are refused for now' >&2; exit 1"),
     # The branch has moved by then, and the client has not been told.
     "remote_drops_its_answer": partial(_remote_hook, "reference-transaction", '[ "$1" != committed ] || kill -9 $PPID'),
+    "branch_deleted": partial(_branch_rewritten, "team", None),
+    "clone_cleaned": _clone_cleaned,
+    "branch_rewound": partial(_branch_rewritten, None, 5),
     "disk_full": _disk_full,
     "index_deleted": _index_deleted,
     "index_truncated": partial(_index_damaged, lambda file, random: file.truncate()),

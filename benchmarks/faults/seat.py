@@ -29,7 +29,7 @@ class Seat:
         agent = self.teammate.agent
         try:
             server = self._server or self._start()
-            with self._ledger.calling() as began:
+            with self._ledger.calling(agent, tool, arguments) as attempt:
                 if killer:
                     self._server = None
                     delay = killer.uniform(0, self._durations.get(tool, 0.1))
@@ -38,15 +38,15 @@ class Seat:
                     started = time.monotonic()
                     reply = server.call(tool, **arguments)
                     self._durations[tool] = time.monotonic() - started
-                self._ledger.enter(agent, tool, arguments, reply)
+                self._ledger.enter(attempt, reply)
         except ServerLost as error:
             self._ledger.violate("crashes", f"a server of {agent}: {error}")
             self.close()
             return {"error": str(error)}
         if reply and tool == "recall":
             self._ledger.check_served(agent, reply, self._synced_at)
-        if reply and (tool, arguments) == SYNC and reply.get("warnings") == []:
-            self._synced_at = began
+        if reply and (tool, arguments) == SYNC and reply.get("warnings") == [] and self._ledger.is_undisturbed(attempt):
+            self._synced_at = attempt.began
         return reply or {"error": "killed"}
 
     def limit_files(self, size: int | None) -> None:
@@ -60,8 +60,7 @@ class Seat:
             server.close()
 
     def _start(self) -> Server:
-        # Under a file limit, Python would leave truncated bytecode in the installation.
-        environment = self._site.environment(self.teammate) | {"PYTHONDONTWRITEBYTECODE": "1"}
+        environment = self._site.environment(self.teammate)
         self._server = server = Server(self.teammate.project, environment, self._log)
         self._synced_at = _NEVER
         server.limit_files(self._file_limit)

@@ -4,14 +4,14 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.faults.forking import run_command
 from cambium.config.settings import NAMES, settings_from
-from cambium.notes.items import Scope
+from cambium.notes.items import SCOPES, Scope
 
 Copies = dict[str, list[tuple[Scope, dict[str, Any]]]]  # by id, widest first
 
@@ -39,6 +39,7 @@ class Teammate:
     agent: str
     project: Path
     org: Path
+    model: str
 
     @property
     def home(self) -> Path:
@@ -56,28 +57,37 @@ class Site:
             "GIT_CONFIG_NOSYSTEM": "1",
             "CAMBIUM_CONFIG_FILE": str(folder / "config.json"),
             "CAMBIUM_CACHE_DIR": str(settings_from(os.environ).cache),
-            "CAMBIUM_MODEL": model,
             "CAMBIUM_SYNC_SECONDS": "2",
         }
         self.remotes: dict[Scope, Remote] = {"org": self._remote("org", "main"), "team": self._remote("app", "cambium")}
-        self.teammates = [self._teammate(f"agent-{chr(ord('a') + number)}") for number in range(clones)]
+        # Loading a model is most of a restart's cost, so the other clones search by keyword.
+        self.teammates = [
+            self._teammate(f"agent-{chr(ord('a') + number)}", "none" if number else model) for number in range(clones)
+        ]
 
     def environment(self, teammate: Teammate) -> dict[str, str]:
-        own = {"REPO": teammate.project, "ORG_REPO": teammate.org, "AGENT_ID": teammate.agent}
+        own = {"REPO": teammate.project, "ORG_REPO": teammate.org, "AGENT_ID": teammate.agent, "MODEL": teammate.model}
         return self._environment | {f"CAMBIUM_{name}": str(value) for name, value in own.items()}
 
-    def command(self, teammate: Teammate, name: str) -> None:
-        """Run a `cambium` command that must succeed."""
-        command = [str(Path(sys.executable).with_name("cambium")), name, "--json"]
-        done = subprocess.run(command, env=self.environment(teammate), capture_output=True, encoding="utf-8")
-        if done.returncode:
-            raise RuntimeError(f"cambium {name} failed for {teammate.agent}: {done.stdout}{done.stderr}")
+    def command(self, teammate: Teammate, *words: str, **settings: str) -> dict[str, Any]:
+        """The reply of a `cambium` command."""
+        done = run_command([*words, "--json"], teammate.project, self.environment(teammate) | settings)
+        return dict(json.loads(done.stdout)) if done.stdout else {"error": done.stderr}
+
+    def restore(self) -> list[str]:
+        """What a team does about a deleted or rewound branch. Returns what the doctor still calls broken in a store."""
+        reports = [self.command(teammate, "doctor", "--restore", CAMBIUM_MODEL="none") for teammate in self.teammates]
+        findings = (
+            finding for report in reports for finding in report.get("checks", ()) if finding["check"].startswith(SCOPES)
+        )
+        failures = [report["error"] for report in reports if "error" in report]
+        return failures + [finding["detail"] for finding in findings if finding["state"] == "broken"]
 
     def reader_like(self, teammate: Teammate) -> Teammate:
         """A new clone with the teammate's local items. It cannot push, so its recalls are counted nowhere."""
-        reader = Teammate(teammate.agent, self.folder / f"reader-for-{teammate.agent}", teammate.org)
+        reader = Teammate(teammate.agent, self.folder / f"reader-for-{teammate.agent}", teammate.org, teammate.model)
         address = self.remotes["team"].address.as_uri()
-        self._git(self.folder, "clone", "--config=remote.origin.pushurl=nowhere", address, str(reader.project))
+        self.git(self.folder, "clone", "--config=remote.origin.pushurl=nowhere", address, str(reader.project))
         reader.home.mkdir()
         for path in teammate.home.glob("knowledge.json"):
             shutil.copy(path, reader.home)
@@ -86,7 +96,7 @@ class Site:
     def copies(self) -> Copies:
         """Every stored item, read from the remotes and the files without Cambium's own code."""
         texts: list[tuple[Scope, str]] = [
-            (scope, self._git(remote.repository, "show", f"{remote.branch}:knowledge.json", check=False))
+            (scope, self.git(remote.repository, "show", f"{remote.branch}:knowledge.json", check=False))
             for scope, remote in self.remotes.items()
         ]
         paths = [teammate.home / "knowledge.json" for teammate in self.teammates]
@@ -99,18 +109,18 @@ class Site:
 
     def _remote(self, name: str, branch: str) -> Remote:
         remote = Remote(self.folder / f"{name}.git", self.folder / f"{name}-address", branch)
-        self._git(self.folder, "init", "--bare", "--template=", "--initial-branch=main", str(remote.repository))
+        self.git(self.folder, "init", "--bare", "--template=", "--initial-branch=main", str(remote.repository))
         (remote.repository / "hooks").mkdir()
         remote.address.symlink_to(remote.repository)
         return remote
 
-    def _teammate(self, agent: str) -> Teammate:
-        teammate = Teammate(agent, self.folder / agent / "app", self.folder / agent / "org")
+    def _teammate(self, agent: str, model: str) -> Teammate:
+        teammate = Teammate(agent, self.folder / agent / "app", self.folder / agent / "org", model)
         for remote, path in ((self.remotes["team"], teammate.project), (self.remotes["org"], teammate.org)):
-            self._git(self.folder, "clone", remote.address.as_uri(), str(path))
+            self.git(self.folder, "clone", "--template=", remote.address.as_uri(), str(path))
         return teammate
 
-    def _git(self, folder: Path, *arguments: str, check: bool = True) -> str:
+    def git(self, folder: Path, *arguments: str, check: bool = True) -> str:
         command = ["git", *arguments]
         return subprocess.run(
             command, cwd=folder, env=self._environment, capture_output=True, encoding="utf-8", check=check

@@ -1,34 +1,41 @@
 import json
+import shutil
 import sys
 from contextlib import closing
+from random import Random
 
 import numpy as np
 import pytest
 
-from benchmarks.faults.hazards import HAZARDS
+from benchmarks.faults import audit
+from benchmarks.faults.figures import Figures
+from benchmarks.faults.hazards import HAZARDS, Scene
 from benchmarks.faults.run import Run
 from benchmarks.faults.workload import SYNC
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models import profiles
 from cambium_models.running.encoder import Encoder
 from tests.conftest import MODEL_CACHE
+from tests.stores.rig import branches
+from tests.support.world import git
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fills the disk with prlimit")
 
 
 def test_a_short_run_keeps_every_promise(prepared_model, world):
-    with closing(Run(world.folder / "run", seed=1, clones=2, servers=2, model="fast")) as run:
+    with closing(Run(world.folder / "run", seed="1", clones=2, servers=2, model="fast")) as run:
         run.prepare()
-        run.play(operations=140, kills=3)
+        run.play(operations=200, kills=5)
         run.audit()
-    figures = run.figures()
+    (totals := Figures()).add(run)
+    figures = totals.summary()
     assert not any(figures["violations"].values()), figures["violation_details"]
     assert figures["faults"].keys() == {*HAZARDS, "kill"}
     assert min(figures["acknowledged_writes"], figures["acknowledged_recall_counts"]) > 10
 
 
 def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
-    with closing(Run(world.folder / "run", seed=1, clones=1, servers=1, model="fast")) as run:
+    with closing(Run(world.folder / "run", seed="1", clones=1, servers=1, model="fast")) as run:
         [seat] = run.seats
         names = ["removed", "edits", "promoted", "undercounted", "overcounted", "revived", "untouched"]
         ids = {
@@ -69,7 +76,7 @@ def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
     assert sorted(found["lost_writes"]) == sorted(
         [
             f"{ids['removed']} is in no store",
-            f"{ids['edits']} lacks the body 'Another body.'",
+            f"{ids['edits']} lacks the content 'Another body.'",
             f"{ids['edits']} lacks 'Checked'",
             f"{ids['edits']} lacks its last verification",
             f"{ids['promoted']} was promoted to team, and is in local",
@@ -81,3 +88,39 @@ def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
     assert found["deprecated_served"] == [f"{ids['revived']} was served to agent-a from local scope"]
     assert found["index_differs"]
     assert len(found["crashes"]) == 1
+
+
+def test_the_checks_of_rewrites_cleans_and_racing_edits_can_fail(world):
+    with closing(Run(world.folder / "run", seed="1", clones=1, servers=1, model="none")) as run:
+        [seat], scene = run.seats, Scene(run.site, run.seats, run.ledger, Random(1))
+        project, team = seat.teammate.project, run.site.remotes["team"].repository
+        shared, local = (
+            seat.call("capture", {"content": name, "tags": name, "asks": [name]})["item"]["id"] for name in "ab"
+        )
+        read = seat.call("get_item", {"item_id": shared})
+        seen = {"item_id": shared, "version": read["version"]}
+
+        def ignoring_the_version(tool, **arguments):
+            with run.ledger.calling(seat.teammate.agent, tool, seen | arguments) as attempt:
+                run.ledger.enter(attempt, product.call(tool, item_id=shared, **arguments))
+
+        with world.open(project) as product:
+            seat.call("revise", seen | {"why": "First", "valid_while": ""})
+            ignoring_the_version("revise", why="Second", valid_while="")
+            product.call("revise", item_id=shared, content="Reworded")
+            ignoring_the_version("endorse", note="Unread")
+        seat.call("promote", {"item_id": shared, "force": True})
+        seat.close()
+
+        with HAZARDS["branch_deleted"](scene):  # with the clone's refs and copies taken away
+            shutil.rmtree(project / ".git" / "cambium")
+            for ref in git(project, "for-each-ref", "--format=%(refname)").split():
+                git(project, "update-ref", "-d", ref)
+        with HAZARDS["clone_cleaned"](scene):
+            audit.check_writes(run.ledger, run.site.copies())
+    assert branches(team) == []
+    assert run.ledger.violations["lost_writes"] == [f"{shared} is in no store", f"{local} is in no store"]
+    assert run.ledger.violations["edits_overwritten"] == [
+        f"{shared} took two edits of the same why",
+        f"{shared} was endorsed with a text that nobody read",
+    ]
