@@ -8,9 +8,14 @@ from tests.stores.rig import Rig
 __all__ = ["released"]
 
 
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    return tmp_path_factory.mktemp("templates")
+
+
 @pytest.fixture
-def rig(world, monkeypatch):
+def rig(world, templates, monkeypatch):
     programs = world.folder / "bin"
     programs.mkdir()
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
-    return Rig(world, programs)
+    return Rig(world, programs, templates)

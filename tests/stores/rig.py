@@ -8,12 +8,12 @@ import time
 from contextlib import closing, contextmanager
 from functools import cached_property
 
-from benchmarks.faults.forking import PRELOADED, PROCESSES
+from benchmarks.faults.forking import PRELOADED, PROCESSES, run_command
 from cambium import Cambium, tools
 from cambium.base.errors import CambiumError
 from cambium.runtime.session import Session
 from cambium.stores.syncing import Syncer
-from tests.support.world import git
+from tests.support.world import World, git
 
 REAL_GIT = shutil.which("git")
 RULE = "Send an idempotency key with every refund, because payment providers repeat requests."
@@ -73,6 +73,10 @@ def _work_in(work, clone, environment, arguments):
         work(cambium, *arguments)
 
 
+def _refs(remote):
+    return {path.name: path.read_bytes() for path in (remote / "HEAD", *remote.glob("refs/heads/*")) if path.is_file()}
+
+
 class Gate:
     """Holds up the first shell script that comes to it, until the test lets it go."""
 
@@ -91,25 +95,46 @@ class Gate:
 
 
 class Rig:
-    def __init__(self, world, programs):
+    def __init__(self, world, programs, templates):
         self.world = world
         self.programs = programs
+        self._templates = World(templates)
 
     @cached_property
     def remote(self):
-        return self.world.remote("billing")
+        return self._remote("billing")
 
     @cached_property
     def clone(self):
-        return self.world.clone(self.remote)
+        return self._clone(self.remote)
 
     @cached_property
     def org(self):
-        return self.world.remote("org")
+        return self._remote("org")
 
     @cached_property
     def org_clone(self):
-        return self.world.clone(self.org)
+        return self._clone(self.org)
+
+    def _remote(self, name):
+        """Copied, since making one starts several processes."""
+        template = self._templates.folder / "remotes" / f"{name}.git"
+        if not template.exists():
+            self._templates.clone(self._templates.remote(name), None, "--template=")
+        return shutil.copytree(template, self.world.folder / "remotes" / template.name)
+
+    def _clone(self, remote):
+        """A copy too, while the remote is still as its template is."""
+        template = self._templates.folder / "remotes" / remote.name
+        if not template.exists() or _refs(remote) != _refs(template):
+            return self.world.clone(remote, None, "--template=")
+        clone = shutil.copytree(self._templates.folder / remote.stem, self.world.folder / remote.stem)
+        config = clone / ".git" / "config"
+        config.write_text(config.read_text("utf-8").replace(template.as_uri(), remote.as_uri()), encoding="utf-8")
+        return clone
+
+    def cli(self, *words, **settings):
+        return run_command(list(words), self.clone, self.world.environment(**settings))
 
     def gate(self):
         gate = Gate(self.world.folder)

@@ -132,8 +132,8 @@ def test_both_files_of_a_full_log_come_back(project):
     assert log.read(home) == ([3, 4, 5, 6, 7], 0)
 
 
-def test_what_is_thrown_away_on_purpose_stays_away(world, project, short_sweeps):
-    cambium = world.open(project)
+def test_what_is_thrown_away_on_purpose_stays_away(rig, short_sweeps):
+    project, cambium = rig.clone, rig.open()
     cambium.call("capture", content="deleted with its file")
     local_file(project).unlink()
     assert known(cambium) == ([], "")
@@ -141,9 +141,9 @@ def test_what_is_thrown_away_on_purpose_stays_away(world, project, short_sweeps)
     cambium.call("feedback", query="discarded label", item_id=item_id, helpful=True)
     clean(project)
 
-    asked = world.cli(project, "discard", "--json")
+    asked = rig.cli("discard", "--json")
     assert (asked.returncode, "1 local item" in json.loads(asked.stdout)["error"]) == (1, True)
-    assert world.cli(project, "discard", "--yes").returncode == 0
+    assert rig.cli("discard", "--yes").returncode == 0
     stored = b"".join(path.read_bytes() for path in project.rglob("*") if path.is_file())
     assert b"discarded " not in stored and b"deleted with its file" not in stored
     clean(project)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.stores.rig import PROCESSES, RULE, branches, in_process, note, script, tip
-from tests.support.world import git, local_items, remote_items, write_local
+from tests.support.world import git, ids, local_items, remote_items, write_local
 
 WRITES_PER_CLONE = int(os.environ.get("WRITES_PER_CLONE", "5"))
 
@@ -16,10 +16,10 @@ def finish(processes):
     assert [process.exitcode for process in processes] == [0] * len(processes)
 
 
-def capture_many(cambium, name, start):
+def capture_many(cambium, name, start, record):
     start.wait()
-    for number in range(25):
-        cambium.call("capture", content=f"{name} {number}")
+    items = [cambium.call("capture", content=f"{name} {number}")["item"] for number in range(25)]
+    record.write_text("\n".join(ids(items)), encoding="utf-8")
 
 
 def promote_and_endorse(cambium, name, start):
@@ -47,12 +47,15 @@ def test_ten_parallel_captures_are_all_stored(rig):
     cambium = rig.open()
     with ThreadPoolExecutor(10) as pool:
         replies = list(pool.map(lambda number: cambium.call("capture", content=f"note {number}"), range(10)))
-    assert sorted(local_items(rig.clone)) == sorted(reply["item"]["id"] for reply in replies)
+    assert list(local_items(rig.clone)) == sorted(reply["item"]["id"] for reply in replies)
 
 
 def test_four_processes_store_all_their_captures(rig):
     start = PROCESSES.Barrier(4)
-    finish([in_process(capture_many, rig.clone, name, start) for name in "abcd"])
+    records = {name: rig.world.folder / name for name in "abcd"}
+    finish([in_process(capture_many, rig.clone, name, start, record) for name, record in records.items()])
+    acknowledged = [item_id for record in records.values() for item_id in record.read_text("utf-8").split()]
+    assert sorted(acknowledged) == list(local_items(rig.clone))
     stored = sorted(item["content"] for item in local_items(rig.clone).values())
     assert stored == sorted(f"{name} {number}" for name in "abcd" for number in range(25))
 

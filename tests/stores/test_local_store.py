@@ -1,26 +1,12 @@
 import json
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import pytest
 
 from cambium import CambiumError
-from tests.support.world import git, ids, local_file, local_items, write_local
+from tests.support.world import git, local_file, local_items, write_local
 
 ITEMS = [{"id": "k-1", "content": "Größe first"}, {"id": "k-2", "content": "second"}]
 CLEAN = json.dumps({"items": ITEMS}, indent=2, ensure_ascii=False)
-WRITER = """
-import sys
-from cambium import Cambium
-with Cambium() as cambium:
-    cambium.call("session_primer")
-    print("ready", flush=True)
-    sys.stdin.read()
-    for number in range(25):
-        print(cambium.call("capture", content=f"note {number}")["item"]["id"])
-"""
 
 
 def known(cambium):
@@ -31,24 +17,6 @@ def known(cambium):
 def save(project, data):
     local_file(project).parent.mkdir(exist_ok=True)
     local_file(project).write_bytes(data)
-
-
-def test_ten_captures_at_once_are_all_stored(cambium, project):
-    with ThreadPoolExecutor(10) as pool:
-        items = list(pool.map(lambda number: cambium.call("capture", content=f"note {number}")["item"], range(10)))
-    assert sorted(ids(items)) == list(local_items(project))
-
-
-def test_four_processes_with_25_captures_each_lose_none(project):
-    with ExitStack() as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "encoding": "utf-8", "cwd": project}
-        writers = [stack.enter_context(subprocess.Popen([sys.executable, "-c", WRITER], **pipes)) for _ in range(4)]
-        assert [writer.stdout.readline() for writer in writers] == ["ready\n"] * 4
-        for writer in writers:
-            writer.stdin.close()
-        acknowledged = [item_id for writer in writers for item_id in writer.stdout.read().split()]
-    assert len(acknowledged) == 100
-    assert sorted(acknowledged) == list(local_items(project))
 
 
 @pytest.mark.parametrize(

@@ -221,5 +221,5 @@ def test_what_was_written_with_no_remote_goes_to_review_too(rig, host):
     rig.open(CAMBIUM_ORG_PR=0).call("promote", item_id="k-1", to_scope="org")
     git(rig.org_clone, "remote", "add", "origin", rig.org)
     assert "Run `cambium sync`" in rig.call("stale_report")["warnings"][0]
-    assert rig.world.cli(rig.clone, "sync").returncode == 0
+    assert rig.cli("sync").returncode == 0
     assert list(remote_items(rig.org, EDITS)) == list(remote_items(rig.remote)) == ["k-1"]

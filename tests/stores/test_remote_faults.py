@@ -185,9 +185,11 @@ def test_a_mistyped_id_is_an_error_and_creates_no_branch(rig):
     assert branches(rig.remote) == branches(rig.org) == ["main"]
 
 
-def test_a_write_that_would_pass_95_mb_is_refused_and_the_item_stays(rig):
-    write_local(rig.clone, [note("k-huge", "x" * (95 * 2**20))])
-    with pytest.raises(CambiumError, match="would pass the limit of 95 MB"):
+def test_a_write_that_would_pass_95_mb_is_refused_and_the_item_stays(rig, monkeypatch):
+    assert limits.SHARED_FILE_BYTES == 95 * 2**20
+    monkeypatch.setattr(limits, "SHARED_FILE_BYTES", 2**20)
+    write_local(rig.clone, [note("k-huge", "x" * 2**20)])
+    with pytest.raises(CambiumError, match="would pass the limit of 1 MB"):
         rig.open().call("promote", force=True)
     assert (branches(rig.remote), list(local_items(rig.clone))) == (["main"], ["k-huge"])
 

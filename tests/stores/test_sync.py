@@ -38,8 +38,8 @@ def test_the_sync_command_keeps_counts_through_an_outage_and_then_pushes_them(ri
     away = rig.remote.rename(rig.remote.with_name("away"))
     assert ids(cambium.call("recall", query=RULE)["results"]) == ["k-1"]
     cambium.close()
-    failed = rig.world.cli(rig.clone, "sync", "--json")
+    failed = rig.cli("sync", "--json")
     assert (failed.returncode, "could not be synced" in json.loads(failed.stdout)["error"]) == (1, True)
     away.rename(rig.remote)
-    assert rig.world.cli(rig.clone, "sync").returncode == 0
+    assert rig.cli("sync").returncode == 0
     assert remote_items(rig.remote)["k-1"]["trust"]["recalls"] == 1
