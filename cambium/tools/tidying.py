@@ -8,7 +8,7 @@ from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import distinct
 from cambium.notes import specificity, undoing
-from cambium.notes.items import Item
+from cambium.notes.items import Item, check_size
 from cambium.recall import dismissals, gaps
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
@@ -56,12 +56,14 @@ def merge(
     into: Annotated[str, AfterValidator(str.strip), Field(description="The id of the item to keep")],
     version: Version = "",
     into_version: Version = "",
+    reason: Annotated[str, Field(description="Why it is the one to go")] = "",
 ) -> ItemReply:
     """Retire a duplicate. The item that is kept gains its asks, tags and trust, and the wider of their scopes."""
     if item_id == into:
         raise CambiumError("An item cannot be merged into itself. Give two ids.")
+    check_size(reason)
     going, staying = duplicates.Side(item_id, version), duplicates.Side(into, into_version)
-    edited = duplicates.merge(call.space, going, staying, call.agent, call.warn)
+    edited = duplicates.merge(call.space, going, staying, call.agent, call.warn, reason.strip())
     if promotion := editing.locate(call.space, item_id).item.promotion:
         call.warn(f"Close the pull request of {item_id} too: {promotion.get('pr') or 'see the org repo'}.")
     return item_reply("merged", edited)

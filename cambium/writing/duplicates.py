@@ -21,11 +21,12 @@ class Side(NamedTuple):
     seen: str  # the version that was read, if any
 
 
-def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn) -> editing.Edited:
+def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn, reason: str = "") -> editing.Edited:
     """The item that stays, with the asks, tags, trust and wider scope of both."""
     space.syncer.fetch_now()
     gone, kept = _stored(space, going.id), _stored(space, staying.id)
     scope, at = max(gone.scope, kept.scope, key=SCOPES.index), clock.now()
+    reason = reason or f"Merged into {staying.id}"
 
     def current(draft: Draft, held: Held) -> Item:
         if (item := draft.get(held.item.id)) is None and held.scope == scope:
@@ -44,7 +45,9 @@ def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn) -> edi
         arriving = [side for side in (item, other) if not draft.get(side.id)]
         draft.put(whole)
         if there := draft.get(going.id):
-            draft.put(copies.retired(there, staying.id, by, at))
+            retired = draft.put(lifecycle.deprecated(there, by, at, reason, staying.id))
+            if scope != "local":
+                refuse_secrets(retired, already_shared=there)
         for side in arriving:
             succession.retire_replaced(draft, side.changed(updated_at=at), staying.id)
         return whole
@@ -55,7 +58,7 @@ def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn) -> edi
         whole = promotion.leave_source(space, [kept.item], [whole], kept.scope, scope, warn)[0]
     if any(copy.scope != scope for copy in space.catalog().copies(going.id)):
         try:
-            editing.retire(space, going.id, by, at, f"Merged into {staying.id}", warn, successor=staying.id)
+            editing.retire(space, going.id, by, at, reason, warn, successor=staying.id)
         except (CambiumError, Refusal) as error:
             warn(f"{staying.id} has all that both had, but {going.id} is not retired yet; merge them again. {error}")
     return editing.Edited(scope, whole, proposal)
