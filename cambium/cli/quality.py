@@ -1,28 +1,67 @@
 """Commands that measure and refit recall on a team's own store."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
-from cambium.cli.output import AsJson, finish
+from cambium.cli.output import FAILED, AsJson, finish
 from cambium.runtime.call import Call
 
 if TYPE_CHECKING:
     from cambium.recall.labelled_queries import LabelledQuery
 
 commands = typer.Typer()
-_QUERIES = 'JSON Lines of {"query": ..., "relevant": ids}, with a "guess" if you like; no ids means unanswerable.'
+_QUERIES = (
+    'JSON Lines of {"query": ..., "relevant": ids, followed files or file#heading}, with a "guess" if you like; '
+    "an empty list means unanswerable."
+)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= float(text) <= 1:
+            return float(text)
+    raise typer.BadParameter("Give a share from 0 to 1, such as 0.9.")
 
 
 @commands.command("eval")
-def evaluate(queries: Annotated[Path, typer.Argument(help=_QUERIES)], as_json: AsJson = False) -> None:
+def evaluate(
+    queries: Annotated[Path, typer.Argument(help=_QUERIES)],
+    min_right: Annotated[
+        float | None,
+        typer.Option(parser=_share, metavar="SHARE", help="Fail if fewer answerable queries are answered rightly."),
+    ] = None,
+    max_false: Annotated[
+        float | None,
+        typer.Option(parser=_share, metavar="SHARE", help="Fail if more unanswerable queries are answered."),
+    ] = None,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Fail if a query got worse than in this earlier --json.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Measure ranking, false answers and calibration on your own labelled queries. Counts no recalls."""
-    from cambium.recall import evaluation
+    from cambium.recall.measuring import gate, report
 
-    reply = reply_of(lambda call: evaluation.evaluate(call, _read(call, queries)))
-    finish(reply if as_json or "error" in reply else _as_tables(reply), as_json)
+    def measure(call: Call) -> Mapping[str, object]:
+        bar = gate.Gate(min_right, max_false, gate.read_baseline(baseline) if baseline else None)
+        labelled, skipped = _read(call, queries)
+        found = report.evaluate(call, labelled)
+        if bar != gate.Gate():
+            misses = bar.misses(found, skipped, call.warn)
+            return {**found, "passed": not misses, "misses": [miss._asdict() for miss in misses]}
+        if not found["queries"]:
+            raise CambiumError(f"None of the queries can be used. {' '.join(call.warnings)}")
+        return found
+
+    reply = reply_of(measure)
+    code = FAILED if reply.get("misses") else None
+    finish(reply if as_json or "error" in reply else _as_tables(reply), as_json, code)
 
 
 @commands.command()
@@ -30,17 +69,18 @@ def calibrate(queries: Annotated[Path | None, typer.Argument(help=_QUERIES)] = N
     """Refit the probabilities and the threshold to your labelled queries and this clone's feedback."""
     from cambium.recall import evaluation
 
-    finish(reply_of(lambda call: evaluation.calibrate(call, _read(call, queries) if queries else [])), as_json)
+    finish(reply_of(lambda call: evaluation.calibrate(call, _read(call, queries)[0] if queries else [])), as_json)
 
 
-def _read(call: Call, path: Path) -> list["LabelledQuery"]:
+def _read(call: Call, path: Path) -> tuple[list["LabelledQuery"], int]:
+    """And how many of its lines were skipped."""
     from cambium.recall import labelled_queries
     from cambium.sources.record import Notes
 
     notes = Notes()
     queries = labelled_queries.read(path, notes)
     call.warn(*notes.lines)
-    return queries
+    return queries, notes.skipped
 
 
 def _as_tables(reply: dict[str, Any]) -> dict[str, Any]:
@@ -53,4 +93,6 @@ def _as_tables(reply: dict[str, Any]) -> dict[str, Any]:
         | {name: f"{found[name]['value']:.2f}" for name in ("ndcg@10", "right", "false") if name in found}
         for kind, found in reply["by_class"].items()
     ]
-    return reply | {"figures": figures, "by_class": by_class or ""}
+    shown = {name: value for name, value in reply.items() if name not in ("queries", "unknown_labels", "misses")}
+    misses = ["\n- ".join([miss["reason"], *miss["queries"]]) for miss in reply.get("misses", ())]
+    return shown | {"figures": figures or "", "by_class": by_class or "", "misses": "\n".join(misses)}

@@ -8,12 +8,13 @@ from cambium.base.errors import CambiumError
 from cambium.recall import labels
 from cambium.recall.finding import find
 from cambium.recall.labelled_queries import LabelledQuery
+from cambium.recall.measuring.targets import Targets, warn_of_unknown
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium_index.document import EVERYTHING
 from cambium_index.scoring import evidence
 from cambium_index.serving import calibrations
-from cambium_index.tuning import fitting, metrics
+from cambium_index.tuning import fitting
 from cambium_index.tuning.metrics import Outcome
 from cambium_models.calibration import ask_cover
 from cambium_models.profiles import NO_MODEL, ModelError
@@ -36,27 +37,10 @@ def outcome(call: Call, query: LabelledQuery) -> Outcome:
     return Outcome(ranked, reply["top_relevance"], answered, query.relevant, query.kind, query.group)
 
 
-def evaluate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
-    usable = _answerable_here(call, _ready(call), queries)
-    if not usable:
-        raise CambiumError("None of the queries can be used: the ids that they name are not active items here.")
-    outcomes = []
-    for done, query in enumerate(usable):
-        call.progress(done, len(usable), "Asking")
-        outcomes.append(outcome(call, query))
-    kinds = sorted({query.kind for query in usable} - {""})
-    return {
-        "answerable": sum(bool(query.relevant) for query in usable),
-        "unanswerable": sum(not query.relevant for query in usable),
-        "figures": metrics.summarise(outcomes),
-        "by_class": {kind: metrics.summarise([found for found in outcomes if found.kind == kind]) for kind in kinds},
-    }
-
-
 def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
     """Fit to these queries and the clone's feedback, and put the result in force for this clone and model."""
     space = call.space
-    catalog = _ready(call)
+    catalog = embedded(call)
     in_file = {labels.wording(query.text): _Judged(query) for query in _answerable_here(call, catalog, queries)}
     fed_back = _from_feedback(catalog, labels.read(space.home))
     judged = list((fed_back | in_file).values())
@@ -85,7 +69,7 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
     }
 
 
-def _ready(call: Call) -> Catalog:
+def embedded(call: Call) -> Catalog:
     """The catalog, with every item embedded: figures from a half-made index would mislead."""
     catalog = call.read(searchable=True)
     if call.space.settings.model != NO_MODEL:
@@ -97,17 +81,12 @@ def _ready(call: Call) -> Catalog:
 
 
 def _answerable_here(call: Call, catalog: Catalog, queries: Iterable[LabelledQuery]) -> list[LabelledQuery]:
-    """Without ids that are not served. A query that loses them all is left out, not taken for unanswerable."""
-    usable = []
-    unknown: set[str] = set()
-    for query in queries:
-        served = frozenset(item_id for item_id in query.relevant if (held := catalog.get(item_id)) and held.item.active)
-        unknown |= query.relevant - served
-        if served or not query.relevant:
-            usable.append(replace(query, relevant=served))
-    if unknown:
-        call.warn(f"{len(unknown)} ids name no active item, and were left out: {', '.join(sorted(unknown)[:5])}.")
-    return usable
+    """With ids for labels. A query whose labels all name nothing is left out, not taken for unanswerable."""
+    targets = Targets(catalog)
+    named = [(query, targets.of(query.relevant)) for query in queries]
+    warn_of_unknown((found for _, found in named), call.warn)
+    served = [(query, frozenset[str]().union(*found.values())) for query, found in named]
+    return [replace(query, relevant=ids) for query, ids in served if ids or not query.relevant]
 
 
 def _from_feedback(catalog: Catalog, given: Iterable[labels.Label]) -> dict[str, _Judged]:
