@@ -58,7 +58,7 @@ bench: install
 	$(PIP) --editable '.[bench]'
 	$(BIN)/python -m benchmarks.quality $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.similar
-	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.speed $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.sources
 
 fit: install

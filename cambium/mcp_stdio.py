@@ -8,12 +8,14 @@ import sys
 import threading
 from typing import TYPE_CHECKING, Any
 
-import anyio
-import anyio.to_thread
-from mcp.server.stdio import stdio_server
-
 from cambium.base import process
-from cambium.servers.mcp_server import LazySession, Work, build_server, without_lone_surrogates
+
+with process.collector_paused():
+    import anyio
+    import anyio.to_thread
+    from mcp.server.stdio import stdio_server
+
+    from cambium.servers.mcp_server import LazySession, Work, build_server, without_lone_surrogates
 
 if TYPE_CHECKING:
     from cambium.servers.lending.lender import Lender

@@ -6,6 +6,17 @@ import os
 import sys
 
 
+class collector_paused:  # a class, because contextlib would be one more import for the shortest commands
+    """For large imports. They make many objects that last, and passes over those are a tenth of their time."""
+
+    def __enter__(self) -> None:
+        gc.disable()
+
+    def __exit__(self, *exception: object) -> None:
+        gc.freeze()
+        gc.enable()
+
+
 def tune() -> None:
     # Our matrices are small. BLAS's threads would gain nothing, and spin on the cores that the encoders need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
