@@ -93,7 +93,8 @@ class Follower:
             documents = zip(listing.stamps[lacking].tolist(), listing.documents(lacking.tolist()), strict=True)
             fresh = segment.build(documents, small)
             parts[len(parts) - len(small) :] = [(fresh, np.ones(len(fresh), dtype=bool))]
-        self.corpus = Corpus(parts=parts)
+        if not _are_same(parts, self.corpus.parts):  # they are, when only recall counts were written
+            self.corpus = Corpus(parts=parts)
         self.version = listing.version  # last: whoever sees it must find the corpus
         if len(self.corpus) >= _LARGE:
             memory.release_unused()
@@ -117,6 +118,11 @@ class Follower:
             if version == self.version or not _is_untidy(self.corpus.parts):
                 break
         memory.release_unused()
+
+
+def _are_same(parts: Sequence[Part], others: Sequence[Part]) -> bool:
+    pairs = zip(parts, others, strict=False)
+    return len(parts) == len(others) and all(one[0] is other[0] and (one[1] == other[1]).all() for one, other in pairs)
 
 
 def _is_untidy(parts: Sequence[Part]) -> bool:
