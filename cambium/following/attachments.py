@@ -3,7 +3,7 @@
 Each is an item with the status "attached", which every release keeps and merges, and none serves.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from cambium.base import clock
@@ -11,13 +11,13 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.following.anchors import files_of
 from cambium.following.catalog import view_of
 from cambium.following.followed import View
-from cambium.following.overlay import with_attachment
+from cambium.following.overlay import ATTACHED, with_attachment
 from cambium.notes.items import Item, Scope
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.scopes import Scopes
 
-STATUS = "attached"
+STATUS = ATTACHED
 _FROM_GIT = ("content", "why", "example", "valid_while", "status", "last_verified", "trust", "pending_successors")
 
 Rule = Callable[[Item], Item]
@@ -76,9 +76,8 @@ def attach(space: Scopes, rules: Mapping[str, Rule], scope: Scope, warn: Warn) -
         for item_id, rule in rules.items():
             if (original := view.original(item_id)) is None:
                 continue
-            here = [stub for stub_id in stub_ids[item_id] if (stub := draft.get(stub_id))]
-            before = original
-            stubs = [*here, *filter(None, map(other.get, stub_ids[item_id]))]
+            here, before = _standing(map(draft.get, stub_ids[item_id])), original
+            stubs = here + _standing(map(other.get, stub_ids[item_id]))
             for stub in sorted(stubs, key=lambda stub: clock.seconds(stub.updated_at)):
                 before = with_attachment(before, stub)
             stub = _stub(view, original, rule(before), here[0] if here else None, space.agent, at)
@@ -99,6 +98,10 @@ def attach(space: Scopes, rules: Mapping[str, Rule], scope: Scope, warn: Warn) -
     if scope == "team" and taken:
         with suppress(CambiumError):  # it only repeats what the team now has
             space.local.apply(remove_shared)
+
+
+def _standing(stubs: Iterable[Item | None]) -> list[Item]:
+    return [stub for stub in stubs if stub and stub.status == STATUS]
 
 
 def _refuse_changes(before: Item, after: Item) -> None:

@@ -1,4 +1,4 @@
-"""The work that a new HEAD or a new cambium.toml sets off. It is loaded only then, since its parsers are slow to load."""
+"""The work that a new HEAD or a new cambium.toml sets off. It is loaded only then, along with the parsers."""
 
 import re
 

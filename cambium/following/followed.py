@@ -24,6 +24,7 @@ from cambium.stores.catalog import Catalog
 _ID = re.compile(r"[cd]-[0-9a-f]{12}")
 _WATCHED = ("config", "shallow", "objects/pack")  # for the remote's address, and for what a clone has fetched
 _MOST_FAULTS = 3
+_FILES_CITED = 10
 _SHALLOW = "This clone is shallow, so older commits are not searched. `git fetch --unshallow` brings them."
 
 
@@ -68,6 +69,9 @@ class View:
             return None
         item = self.overlay.items.get(item.id, item)
         source = {**item.source, "commit": item.source.get("commit", self.commit)}
+        if (files := source.get("files")) is not None:  # all of them are for the filter
+            source["files"], count = files[:_FILES_CITED], source.pop("file_count")
+            source |= {"more_files": count - _FILES_CITED} if count > _FILES_CITED else {}
         if self._forge:
             source["url"] = self._forge.link(source["commit"], source.get("path", ""), source.get("line", 1))
         return item.changed(source=source)
@@ -85,7 +89,7 @@ class Followed:
         self._checkout = checkout
         self._settings = settings
         self._project = project
-        self._attachments = Selection(lambda facet: "attached_to" in facet.fields)
+        self._attachments = Selection(lambda facet: facet.status == overlay.ATTACHED)
         self._imports = Selection(lambda facet: facet.active and facet.imported and facet.system == "markdown")
         self._derived: tuple[object, View] = None, View()
         self._overlaid: tuple[object, View] = None, View()
@@ -101,7 +105,8 @@ class Followed:
     def _from_git(self, checkout: Checkout) -> View:
         clone = checkout.clone
         is_bare = clone.worktree == clone.git_dir
-        written = contents(f"{clone.worktree}/{FILE_NAME}")
+        file = f"{clone.worktree}/{FILE_NAME}"
+        written = contents(file) if os.path.isfile(file) else b""  # noqa: PTH113  (a link to a device would never end)
         if not (written or is_bare):
             return _NOTHING
         state = checkout.head.commit(), written, [_stamp(f"{clone.git_dir}/{name}") for name in _WATCHED]

@@ -10,7 +10,7 @@ from cambium.following.sources import HISTORY
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft
 
-_MOST_FILES = 50
+_MOST_FILES = 200
 _MESSAGE_CHARACTERS = limits.ITEM_BYTES // 8
 _BODY_WORDS = 3
 _BULLET_WORDS = 6  # a squashed branch lists its bare subjects
@@ -94,9 +94,7 @@ def _marked(item: Item, reverted_by: str) -> Item:
 def _item(commit: Commit, text: str, paths: list[str], project: str) -> Item:
     date = moment.isoformat() if (moment := clock.parse(commit.date)) else ""
     source: dict[str, Any] = {"system": HISTORY, "ref": commit.id[:12], "commit": commit.id, "date": date}
-    source |= {"author": commit.author, "files": paths[:_MOST_FILES]}
-    if len(paths) > _MOST_FILES:
-        source["more_files"] = len(paths) - _MOST_FILES
+    source |= {"author": commit.author, "files": paths[:_MOST_FILES], "file_count": len(paths)}
     return Item(
         id=f"c-{commit.id[:12]}",
         kind="commit",

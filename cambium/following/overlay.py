@@ -14,6 +14,7 @@ from cambium.notes.snapshot import Draft, Snapshot
 if TYPE_CHECKING:
     from cambium.following.sections import Read
 
+ATTACHED = "attached"
 COVERED = "covered"  # the status of what stands in for an imported copy, and keeps it out of the index
 _TELLING_WORDS = 5
 

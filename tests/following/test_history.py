@@ -56,6 +56,10 @@ def test_commits_that_explain_are_found_with_their_date_and_files(world, repo):
     git(repo, "revert", "--no-edit", "HEAD")
     assert "may_be_stale" not in result(cambium, found["id"])
 
+    commit(repo, {f"gen/{number:02}": "x" for number in range(13)}, "Generate\n\nThe walrus needs all of these.")
+    wide = best(cambium, "walrus", path="gen/12")["source"]
+    assert (len(wide["files"]), wide["more_files"]) == (10, 3)
+
     bounded = world.open(repo, CAMBIUM_HISTORY_COMMITS=2)
     assert hits(bounded, "sockets") == []
     assert bounded.call("status")["following"]["older_commits"]

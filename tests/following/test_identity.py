@@ -136,6 +136,9 @@ def test_asks_stay_local_while_the_team_branch_refuses_and_promote_shares_them(w
     assert local_items(shared) == {}
     secret = cambium.call("revise", item_id=section, asks=["why does AKIAIOSFODNN7EXAMPLQ fail"])
     assert secret["status"] == "not_eligible"
+    cambium.call("deprecate", item_id=next(iter(remote_items(remote))))
+    assert hits(cambium, "gremlins") == []
+    assert cambium.call("revise", item_id=section, asks=["trolls"])["item"]["asks"] == ["trolls"]
 
 
 def test_generated_asks_count_only_for_the_text_that_was_read(world, repo):
