@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 # On Linux, PyPI's torch brings gigabytes of CUDA that Cambium never uses. With PIP_FIND_LINKS, you supply the wheel.
 TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytorch.org/whl/cpu)
-# A folder of public sets in BEIR's layout, for `bench` and `fit`.
+# A folder with docs-faq and any sets in BEIR's layout, for `gate`, `bench` and `fit`.
 DATA ?=
 DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
@@ -41,7 +41,7 @@ lint: install
 	$(BIN)/mypy
 
 gate: install
-	$(BIN)/python -m benchmarks.quality.gate
+	$(BIN)/python -m benchmarks.quality.gate $(DATA_OPTION)
 
 # The review page's tests need one. Where it cannot be installed unasked, they are skipped.
 browser:

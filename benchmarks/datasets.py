@@ -1,23 +1,24 @@
-"""Labelled data: the bundled engineering notes, and any folder in BEIR's layout."""
+"""Labelled data: the bundled engineering notes, the real docs of docs-faq, and any folder in BEIR's layout."""
 
 import csv
 import json
-import zlib
+import random
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from cambium.notes.items import Item
 from cambium.recall.labelled_queries import LabelledQuery
 
-NOTES = Path(__file__).parent / "notes"
+_ROOT = Path(__file__).parent.parent
+NOTES = _ROOT / "benchmarks" / "notes"
 # Each writer wrote two projects, and both are on the same side, so that no writer's style is in both.
 FIT_PROJECTS = ("ledger", "courier", "gateway", "clinic", "vision", "helpdesk", "storefront", "thermo")
 TEST_PROJECTS = ("platform", "warehouse", "booking", "skirmish", "transcode", "newsroom", "stride", "huddle")
-
-Half = Literal["fit", "test"]
+DOCS = "docs-faq"
+FETCHED = _ROOT / "build" / "data"
 
 
 @dataclass(frozen=True)
@@ -33,24 +34,65 @@ class Dataset:
         )
         return replace(self, items=tuple(items))
 
-    def half(self, half: Half) -> "Dataset":
-        """The same items, with the queries of half of the groups."""
-        side = ("fit", "test").index(half)
-        return replace(self, queries=tuple(q for q in self.queries if zlib.crc32(q.group.encode()) % 2 == side))
+    def bare(self) -> "Dataset":
+        return replace(self, queries=tuple(replace(query, guess="") for query in self.queries))
+
+    def swapping_guesses(self, every: int) -> "Dataset":
+        """Each n-th query has the guess of another query on the same project."""
+        order = random.Random(f"swap {self.name}").sample(self.queries, len(self.queries))
+        queries = (
+            query if place % every else replace(query, guess=order[place - 1].guess)
+            for place, query in enumerate(order)
+        )
+        return replace(self, queries=tuple(queries))
+
+    def sampled(self, items: int, queries: int) -> "Dataset":
+        """At most so many queries, with their answers and other items up to that number."""
+        chance = random.Random(self.name)
+        asked = chance.sample(self.queries, min(queries, len(self.queries)))
+        relevant = {key for query in asked for key in query.relevant}
+        others = [item for item in self.items if item.id not in relevant]
+        others = chance.sample(others, min(len(others), max(0, items - len(relevant))))
+        return Dataset(self.name, (*(item for item in self.items if item.id in relevant), *others), tuple(asked))
 
 
 def project(name: str) -> Dataset:
-    asks = {row["id"]: row["asks"] for row in _rows(NOTES / name / "asks.jsonl")}
+    asks = {row["id"]: row["asks"] for row in rows(NOTES / name / "asks.jsonl")}
     fields = ("id", "kind", "content", "why", "tags")
     items = [
         Item.model_validate({field: row[field] for field in fields} | {"asks": asks[row["id"]], "project": name})
-        for row in _rows(NOTES / name / "notes.jsonl")
+        for row in rows(NOTES / name / "notes.jsonl")
     ]
+    guesses = {row["id"]: row["guess"] for row in rows(NOTES / name / "guesses.jsonl")}
     queries = [
-        LabelledQuery(row["text"], frozenset(row["relevant"]), row["class"], min(row["relevant"], default=row["id"]))
-        for row in _rows(NOTES / name / "queries.jsonl")
+        LabelledQuery(row["text"], frozenset(row["relevant"]), row["class"], name, guesses[row["id"]])
+        for row in rows(NOTES / name / "queries.jsonl")
     ]
     return Dataset(name, tuple(items), tuple(queries))
+
+
+def data_folder(named: Path | None = None) -> Path | None:
+    """The folder of sets, if it has docs-faq: the one named, the one fetched, or one that clones share."""
+    places = [named] if named else [FETCHED, _ROOT.parent / "shared" / "data"]
+    return next((place for place in places if any((place / DOCS).glob("*/queries.jsonl"))), None)
+
+
+def real_docs(data: Path, *, detail: bool = False) -> list[Dataset]:
+    """One for each project; some have no queries. With `detail`, a query is the report's title and then its text."""
+    found = []
+    for path in sorted((data / DOCS).glob("*/notes.jsonl")):
+        name, asked = path.parent.name, path.with_name("queries.jsonl")
+        items = [
+            Item(id=row["id"], content=f"{row['heading']}\n\n{row['content']}", asks=row["asks"], project=name)
+            for row in rows(path)
+        ]
+        queries = [
+            LabelledQuery(text.strip(), frozenset(row["relevant"]), "", name, row["guess"])
+            for row in (rows(asked) if asked.exists() else ())
+            for text in [f"{row['text']}\n{row['detail']}" if detail else row["text"]]
+        ]
+        found.append(Dataset(name, tuple(items), tuple(queries)))
+    return found
 
 
 def pooled(name: str, parts: Iterable[Dataset]) -> Dataset:
@@ -67,19 +109,19 @@ def beir(folder: Path) -> Dataset:
                 relevant[query_id].add(item_id)
     items = [
         Item(id=str(row["_id"]), content="\n".join(filter(None, (row.get("title"), row["text"]))), kind="")
-        for row in _rows(folder / "corpus.jsonl")
+        for row in rows(folder / "corpus.jsonl")
     ]
-    rows = _rows(folder / "queries.jsonl")
-    groups = [str(row.get("metadata", {}).get("group", row["_id"])) for row in rows]
+    asked = rows(folder / "queries.jsonl")
+    groups = [str(row.get("metadata", {}).get("group", row["_id"])) for row in asked]
     # A group that is really a class, such as "out of scope", would put a whole class on one side of a split.
-    if max(map(groups.count, set(groups))) > len(rows) / 10:
-        groups = [str(row["_id"]) for row in rows]
+    if max(map(groups.count, set(groups))) > len(asked) / 10:
+        groups = [str(row["_id"]) for row in asked]
     queries = [
         LabelledQuery(row["text"], frozenset(relevant[str(row["_id"])]), "query", group)
-        for row, group in zip(rows, groups, strict=True)
+        for row, group in zip(asked, groups, strict=True)
     ]
     return Dataset(folder.name, tuple(items), tuple(queries))
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
+def rows(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]

@@ -4,35 +4,41 @@ import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.quality import report, studies
-from benchmarks.quality.studies import NO_ASKS, WITH_ASKS, Measured
-from benchmarks.scratch import WORK, scratch_project
-from cambium_models.profiles import NO_MODEL, PROFILES
+from benchmarks import datasets, fit
+from benchmarks.quality import feedback, report, studies
+from benchmarks.quality.studies import Measured
+from benchmarks.scratch import WORK
+from cambium_models.calibration import KEYWORD
+from cambium_models.profiles import PROFILES
 
 
-def measure(data: Path | None) -> Iterator[Measured]:
-    with scratch_project("default") as scratch:
-        yield from studies.notes(scratch)
-        yield from studies.by_store_size(scratch)
-        yield from studies.feedback(scratch)
+def measure(names: list[str], data: Path | None) -> Iterator[Measured]:
+    for name in names:
+        shipped = studies.shipped(name)
         if data:
-            folders = sorted(path.parent for path in (*data.glob("corpus.jsonl"), *data.glob("*/corpus.jsonl")))
-            yield from studies.public(scratch, "default", folders)
-    for model in (*(name for name in PROFILES if name != "default"), NO_MODEL):
-        with scratch_project(model) as scratch:
-            for asks in (WITH_ASKS, NO_ASKS):
-                yield Measured("other profiles", model, asks, studies.on_notes(scratch, asks))
+            held_out = studies.held_out(name, shipped.bench, fit.cases(shipped.bench, data))
+            yield from studies.real_docs(held_out, data)
+            if name in ("default", KEYWORD):
+                yield from studies.by_store_size(held_out, data)
+            if name in ("default", "pair"):
+                yield from studies.public(shipped, data)
+        yield from studies.notes(shipped)
+        if name == "default":
+            yield from feedback.measure()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder in BEIR's layout, or a folder of such folders")
+    parser.add_argument("--data", type=Path, help="a folder with docs-faq, and any sets in BEIR's layout")
     parser.add_argument("--out", type=Path, default=WORK)
+    parser.add_argument("--profiles", nargs="+", choices=[*PROFILES, KEYWORD], default=[*PROFILES, KEYWORD])
     options = parser.parse_args()
-    if options.data and not any(options.data.rglob("corpus.jsonl")):
-        parser.error(f"there is no corpus.jsonl in {options.data}")
+    if (data := datasets.data_folder(options.data)) is None:
+        if options.data:
+            parser.error(fit.NO_DATA)
+        print(f"Only the bundled notes are measured: {fit.NO_DATA}")
     measured = []
-    for found in measure(options.data):
+    for found in measure(options.profiles, data):
         print(f"{found.table}: {found.row}, {found.system}", flush=True)
         measured.append(found)
     report.write(measured, options.out)

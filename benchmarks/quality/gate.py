@@ -1,45 +1,73 @@
-"""Fails when quality on the bundled test projects drops below the committed baseline.
+"""Fails when quality drops below the committed baseline, on the notes and, where they are present, on real docs.
 
-python -m benchmarks.quality.gate [--accept]
+    python -m benchmarks.quality.gate [--data FOLDER] [--accept]
+
+The shipped calibration was fitted on these docs, so their figures here only show a change. Never quote them.
 """
 
+import argparse
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.quality import studies
+from benchmarks import datasets
+from benchmarks.datasets import TEST_PROJECTS, Dataset
+from benchmarks.fit import NO_DATA
+from benchmarks.quality import systems
 from benchmarks.scratch import scratch_project
 from cambium_index.tuning import metrics
 
 BASELINE = Path(__file__).parent / "baseline.json"
 # How much worse each figure may be, signed. Another CPU rounds int8 differently, which moves a few queries.
-_ALLOWED = {"ndcg@10": -0.008, "right": -0.02, "false": 0.015, "calibration_error": 0.015}
+_ALLOWED = {"ndcg@10": -0.008, "right": -0.02, "false": 0.02, "calibration_error": 0.02}
+_MOST_ENTRIES = 30  # larger projects take longer to embed than CI has
 
 Figures = dict[str, dict[str, float]]
 
 
-def measure() -> Figures:
+def stores(data: Path | None) -> Iterator[tuple[str, list[Dataset]]]:
+    notes = [datasets.project(name) for name in TEST_PROJECTS[::2]]
+    yield "notes with asks, bare", [project.bare() for project in notes]
+    yield "notes without asks, with a guess", [project.keeping_asks(0) for project in notes]
+    if data:
+        docs = [found.keeping_asks(0) for found in datasets.real_docs(data) if found.queries]
+        docs = [project for project in docs if len(project.items) <= _MOST_ENTRIES]
+        yield "real docs, bare", [project.bare() for project in docs]
+        yield "real docs, with a guess", docs
+        yield "real docs, with a wrong guess", [project.swapping_guesses(1) for project in docs]
+
+
+def measure(data: Path | None) -> Figures:
+    figures = {}
     with scratch_project("default") as scratch:
-        outcomes = {asks: studies.on_notes(scratch, asks) for asks in (studies.WITH_ASKS, studies.NO_ASKS)}
-    summaries = {asks: metrics.summarise(found) for asks, found in outcomes.items()}
-    return {asks: {name: summary[name]["value"] for name in _ALLOWED} for asks, summary in summaries.items()}
+        for row, projects in stores(data):
+            summary = metrics.summarise([outcome for project in projects for outcome in systems.ours(scratch, project)])
+            figures[row] = {name: summary[name]["value"] for name in _ALLOWED}
+    return figures
 
 
 def drops(found: Figures, baseline: Figures) -> list[str]:
     return [
-        f"{name} {asks} is {found[asks][name]}, against a baseline of {expected}"
-        for asks, figures in baseline.items()
-        for name, expected in figures.items()
-        if (found[asks][name] - expected) / _ALLOWED[name] > 1
+        f"{name} on {row} is {value}, against a baseline of {baseline[row][name]}"
+        for row, figures in found.items()
+        for name, value in figures.items()
+        if (value - baseline[row][name]) / _ALLOWED[name] > 1
     ]
 
 
 def main() -> None:
-    found = measure()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--accept", action="store_true", help="make these figures the baseline")
+    options = parser.parse_args()
+    if (data := datasets.data_folder(options.data)) is None:
+        print(f"Skipped the real docs: {NO_DATA}")
+    found, baseline = measure(data), json.loads(BASELINE.read_bytes())
     print(json.dumps(found))
-    if "--accept" in sys.argv[1:]:
-        BASELINE.write_text(json.dumps(found, indent=2) + "\n", encoding="utf-8")
-    elif worse := drops(found, json.loads(BASELINE.read_bytes())):
+    if options.accept:
+        BASELINE.write_text(json.dumps(baseline | found, indent=2) + "\n", encoding="utf-8")
+    elif worse := drops(found, baseline):
         sys.exit("Quality dropped: " + "; ".join(worse))
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -10,19 +10,26 @@ from typing import NamedTuple
 from benchmarks import datasets, fit
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS, Dataset
 from benchmarks.quality import systems
-from benchmarks.quality.systems import OURS
-from benchmarks.scratch import Scratch
-from cambium.recall import evaluation
-from cambium.recall.labelled_queries import LabelledQuery
-from cambium.runtime.call import Call
-from cambium.tools import run
+from benchmarks.quality.systems import FALSE_RATE, OURS, RATES, Store
+from cambium.notes.items import Item
+from cambium_index.tuning.fitting import Case
 from cambium_index.tuning.metrics import Outcome
+from cambium_index.tuning.training import Bench
+from cambium_models import calibration
+from cambium_models.calibration import KEYWORD, Calibration
+from cambium_models.profiles import PROFILES
 
-FALSE_RATE = 0.10
-WITH_ASKS, HALF_ASKS, NO_ASKS = "with asks", "half with asks", "without asks"
-_EVERY = {WITH_ASKS: 1, HALF_ASKS: 2, NO_ASKS: 0}
-_SMALL_STORES = {1: 24, 10: 3}  # for each project, by size
-_LEFT_OUT = ("stackfaq", "hint3-sofmattress")
+REAL_DOCS = "real docs"
+BARE, GUESS, QUARTER_WRONG, ALL_WRONG = "bare", "with a guess", "a quarter of the guesses swapped", "all swapped"
+_WAYS: dict[str, Callable[[Dataset], Dataset]] = {
+    BARE: Dataset.bare,
+    GUESS: lambda dataset: dataset,
+    QUARTER_WRONG: lambda dataset: dataset.swapping_guesses(4),
+    ALL_WRONG: lambda dataset: dataset.swapping_guesses(1),
+}
+_FOLDS = 5
+_SAMPLED_ITEMS, _SAMPLED_QUERIES = 600, 300
+_FILLER_CHARACTERS = 200
 
 
 class Measured(NamedTuple):
@@ -32,106 +39,112 @@ class Measured(NamedTuple):
     outcomes: list[Outcome]
 
 
-def test_projects(asks: str) -> list[Dataset]:
-    return [datasets.project(name).keeping_asks(_EVERY[asks]) for name in TEST_PROJECTS]
+class Subject(NamedTuple):
+    """A profile, with the calibration to use for each project."""
+
+    name: str
+    bench: Bench | None
+    calibrations: Mapping[str, Calibration]
+
+    def measure(
+        self, table: str, row: str, stores: Sequence[Dataset], ways: Iterable[str], rates: Iterable[float] = RATES[:1]
+    ) -> Iterator[Measured]:
+        found: dict[str, list[dict[float, Outcome]]] = {way: [] for way in ways}
+        for dataset in stores:
+            store = Store(self.bench, dataset)
+            for way, outcomes in found.items():
+                outcomes += (store.outcomes(q, self.calibrations[q.group]) for q in _WAYS[way](dataset).queries)
+        for rate in rates:
+            system = OURS + (f", {self.name}" if self.name != "default" else "")
+            system += f" at {rate:.0%}" if rate != FALSE_RATE else ""
+            for way, outcomes in found.items():
+                yield Measured(table, f"{row}, {way}" if row else way, system, [each[rate] for each in outcomes])
 
 
-def on_notes(scratch: Scratch, asks: str) -> list[Outcome]:
+def shipped(name: str) -> Subject:
+    found = calibration.read(calibration.shipped_path(name), [] if name == KEYWORD else PROFILES[name].keys)
+    assert found is not None
+    return Subject(name, fit.bench_for(name), defaultdict(lambda: found))
+
+
+def held_out(name: str, bench: Bench | None, cases: list[Case]) -> Subject:
+    """Each project of real docs gets a calibration that was fitted without it, as the shipped one is fitted."""
+    projects = sorted({case.group for case in cases} - set(FIT_PROJECTS))
+    calibrations: dict[str, Calibration] = {}
+    for fold in range(_FOLDS):
+        left_out = projects[fold::_FOLDS]
+        calibrations |= dict.fromkeys(left_out, fit.fitted(name, [c for c in cases if c.group not in left_out]))
+    return Subject(name, bench, calibrations)
+
+
+def real_docs(subject: Subject, data: Path) -> Iterator[Measured]:
+    projects = [project for project in datasets.real_docs(data) if project.queries]
+    plain = [project.keeping_asks(0) for project in projects]
+    yield from subject.measure(REAL_DOCS, "", plain, _WAYS, RATES)
+    yield from subject.measure(REAL_DOCS, "asks", projects, (BARE, GUESS, ALL_WRONG), RATES)
+    reports = [project.keeping_asks(0) for project in datasets.real_docs(data, detail=True) if project.queries]
+    yield from subject.measure(REAL_DOCS, "the whole report", reports, (BARE, GUESS))
+    if subject.name == "default":
+        yield from _baselines(REAL_DOCS, BARE, plain)
+
+
+def by_store_size(subject: Subject, data: Path) -> Iterator[Measured]:
+    """Real docs, cut down or filled up with other text, which counts as a wrong answer even where it would help."""
+    projects = [project.keeping_asks(0) for project in datasets.real_docs(data)]
+    asked, everything = [project for project in projects if project.queries], datasets.pooled("all", projects)
+    filler = [
+        item.changed(asks=[]) for name in (*FIT_PROJECTS, *TEST_PROJECTS) for item in datasets.project(name).items
+    ]
+    for folder in _public_sets(data):
+        items = datasets.beir(folder).items
+        filler += (i.changed(id=f"{folder.name}/{i.id}", content=i.content[:_FILLER_CHARACTERS]) for i in items)
+    stores = {10: [store for project in asked for store in _small(project, 10)]}
+    stores[100] = [_padded(project, random.Random(0).sample(everything.items, 200), 100) for project in asked]
+    stores |= {size: [_padded(everything, filler, size)] for size in (1_000, 10_000) if size <= len(filler)}
+    for size, found in stores.items():
+        yield from subject.measure("by store size", f"{size:,}", found, (BARE, GUESS, ALL_WRONG), RATES)
+
+
+def notes(subject: Subject) -> Iterator[Measured]:
     """Each test project is a store of its own."""
-    return [outcome for project in test_projects(asks) for outcome in systems.ours(scratch, project)]
+    for row, every in (("no asks", 0), ("asks", 1)):
+        projects = [datasets.project(name).keeping_asks(every) for name in TEST_PROJECTS]
+        ways = (BARE, GUESS, ALL_WRONG) if subject.name == "default" else (BARE, GUESS)
+        for found in subject.measure("notes", row, projects, ways):
+            yield found
+            for kind in sorted({outcome.kind for outcome in found.outcomes}) if subject.name == "default" else ():
+                yield Measured("notes by class", kind, found.row, [o for o in found.outcomes if o.kind == kind])
 
 
-def notes(scratch: Scratch) -> Iterator[Measured]:
-    for asks in _EVERY:
-        if asks != HALF_ASKS:
-            yield from _baselines("notes", asks, scratch, test_projects(asks))
-        outcomes = on_notes(scratch, asks)
-        yield Measured("notes", asks, OURS, outcomes)
-        for kind in sorted({outcome.kind for outcome in outcomes}) if asks != HALF_ASKS else ():
-            yield Measured("by class", kind, asks, [outcome for outcome in outcomes if outcome.kind == kind])
-
-
-def by_store_size(scratch: Scratch) -> Iterator[Measured]:
-    for asks in (WITH_ASKS, NO_ASKS):
-        projects = test_projects(asks)
-        others = [datasets.project(name).keeping_asks(_EVERY[asks]) for name in FIT_PROJECTS]
-        stores = {size: [store for project in projects for store in _small(project, size)] for size in _SMALL_STORES}
-        stores[100] = [_padded(project, projects, 100) for project in projects]
-        stores[1000] = [_padded(datasets.pooled("all", projects), others, 1000)]
-        for size, found in stores.items():
-            yield Measured(
-                "by store size", f"{size:,}", asks, [o for store in found for o in systems.ours(scratch, store)]
-            )
-
-
-def feedback(scratch: Scratch) -> Iterator[Measured]:
-    """Half of each note's queries get feedback through the tool; the other half, and the unanswerable, are asked."""
-    stores = {asks: test_projects(asks) for asks in (NO_ASKS, WITH_ASKS)}
-    stores[f"{NO_ASKS}, which are asked as queries"] = list(map(_asks_as_queries, test_projects(WITH_ASKS)))
-    for asks, projects in stores.items():
-        before, after = [], []
-        for project in projects:
-            by_note: defaultdict[frozenset[str], list[LabelledQuery]] = defaultdict(list)
-            for query in project.queries:
-                by_note[query.relevant].append(query)
-            unanswerable = by_note.pop(frozenset())
-            halves = [random.Random(0).sample(found, len(found)) for found in by_note.values() if len(found) > 1]
-            asked = replace(project, queries=(*(query for found in halves for query in found[1::2]), *unanswerable))
-            before += systems.ours(scratch, asked)
-            for query in (query for found in halves for query in found[::2]):
-                reply = run(scratch.session, "feedback", {"query": query.text, "item_id": min(query.relevant)})
-                assert "error" not in reply, reply
-            after += [evaluation.outcome(Call(scratch.session), query) for query in asked.queries]
-        yield Measured("feedback", asks, "before", before)
-        yield Measured("feedback", asks, "after", after)
-
-
-def public(scratch: Scratch, model: str, folders: Iterable[Path]) -> Iterator[Measured]:
-    """A set that the shipped calibration saw is measured on the other half of its queries."""
-    cases = None
-    for folder in folders:
+def public(subject: Subject, data: Path) -> Iterator[Measured]:
+    """None of these sets is fitted on. A large one is sampled."""
+    for folder in _public_sets(data):
         dataset = datasets.beir(folder)
-        row = folder.name
-        if folder.name in fit.PUBLIC_SETS:
-            dataset, row = dataset.half("test"), f"{row} (test half)"
-        yield from _baselines("public sets", row, scratch, [dataset])
-        yield Measured("public sets", row, OURS, systems.ours(scratch, dataset))
-        if folder.name in _LEFT_OUT and all((folder.parent / name).is_dir() for name in fit.PUBLIC_SETS):
-            cases = cases or fit.cases_by_source(fit.bench_for(model), folder.parent)
-            own = scratch.engine.calibrations.own_path(scratch.engine.loader.ready)
-            fit.fitted(model, {name: found for name, found in cases.items() if name != folder.name}).save(own)
-            yield Measured("public sets", row, f"{OURS}, set left out of the fit", systems.ours(scratch, dataset))
-            evaluation.calibrate(Call(scratch.session), datasets.beir(folder).half("fit").queries)
-            yield Measured("public sets", row, f"{OURS}, calibrated on the other half", systems.ours(scratch, dataset))
-            own.unlink()
+        if len(dataset.items) > _SAMPLED_ITEMS:
+            dataset = dataset.sampled(_SAMPLED_ITEMS, _SAMPLED_QUERIES)
+        yield from subject.measure("public sets", folder.name, [dataset], [BARE])
 
 
-def _baselines(table: str, row: str, scratch: Scratch, stores: list[Dataset]) -> Iterator[Measured]:
-    found = [systems.baselines(scratch, store) for store in stores]
+def _public_sets(data: Path) -> list[Path]:
+    return sorted(path.parent for path in data.glob("*/corpus.jsonl"))
+
+
+def _baselines(table: str, row: str, stores: list[Dataset]) -> Iterator[Measured]:
+    found = list(map(systems.baselines, stores))
     for name in found[0]:
         outcomes = [outcome for store in found for outcome in store[name]]
         yield Measured(table, row, name, systems.at_best_cut_off(outcomes, FALSE_RATE))
 
 
-def _asks_as_queries(project: Dataset) -> Dataset:
-    """A note's own queries are few and of different classes. Its asks are several wordings of the same need."""
-    asks = [LabelledQuery(ask, frozenset([item.id]), "ask", item.id) for item in project.items for ask in item.asks]
-    return replace(project.keeping_asks(0), queries=(*project.queries, *asks))
-
-
 def _small(project: Dataset, size: int) -> Iterator[Dataset]:
-    """A few notes, with their queries and two thirds as many that they do not answer."""
-    chance = random.Random(f"{project.name} {size}")
-    for _ in range(_SMALL_STORES[size]):
-        items = chance.sample(project.items, size)
+    """A few entries, with their queries and the ones that nothing in the project answers."""
+    for draw in range(3):
+        items = random.Random(f"{project.name} {draw}").sample(project.items, size)
         ids = {item.id for item in items}
-        queries = [replace(query, relevant=query.relevant & ids) for query in project.queries]
-        answerable = [query for query in queries if query.relevant]
-        others = chance.sample([query for query in queries if not query.relevant], round(len(answerable) * 2 / 3))
-        yield Dataset(project.name, tuple(items), (*answerable, *others))
+        queries = [replace(q, relevant=q.relevant & ids) for q in project.queries if q.relevant & ids or not q.relevant]
+        yield Dataset(project.name, tuple(items), tuple(queries))
 
 
-def _padded(dataset: Dataset, sources: list[Dataset], size: int) -> Dataset:
-    """Filled up with other projects' notes, which count as wrong answers even where they would help."""
-    others = [item for source in sources if source.name != dataset.name for item in source.items]
-    return replace(dataset, items=(*dataset.items, *random.Random(0).sample(others, size - len(dataset.items))))
+def _padded(dataset: Dataset, filler: Iterable[Item], size: int) -> Dataset:
+    own = {item.id for item in dataset.items}
+    return replace(dataset, items=(*dataset.items, *(item for item in filler if item.id not in own))[:size])

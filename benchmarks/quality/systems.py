@@ -1,4 +1,4 @@
-"""What is compared: Cambium through its own recall, each of its legs alone, and the stacks that peers ship."""
+"""What is compared: Cambium, and the two stacks that peers ship."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,51 +13,61 @@ from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.runtime.call import Call
 from cambium.runtime.documents import document
-from cambium_index.document import EVERYTHING
+from cambium_index.document import EVERYTHING, Document
+from cambium_index.scoring import probing, ranking
+from cambium_index.scoring.corpus import Corpus
 from cambium_index.tuning.metrics import Outcome
+from cambium_index.tuning.training import Bench
 from cambium_index.vectors.vector_cache import VectorCache, text_key
+from cambium_models.calibration import Calibration
 from cambium_models.compiling import compiler
 from cambium_models.profiles import MINILM, Profile
 from cambium_models.running.encoder import Encoder
 
-BM25, DENSE, MINILM_CUT_OFF, MINILM_FUSED, OURS = (
-    "BM25 alone",
-    "dense alone",
-    "MiniLM, cosine cut-off",
-    "MiniLM + BM25, rank fusion",
-    "Cambium",
-)
-_DEPTH = 100
-_RANK_FUSION_CONSTANT = 60
+BM25, MINILM_CUT_OFF, OURS = "BM25", "MiniLM, fixed cut-off", "Cambium"
+FALSE_RATE = 0.10
+RATES = (FALSE_RATE, 0.05, 0.02)
+_DEPTH = 10
 
 Scored = list[tuple[str, float]]  # best first
 
 
 def ours(scratch: Scratch, dataset: Dataset) -> list[Outcome]:
+    """Through the tool's own code, in a real clone."""
     scratch.hold(dataset.items)
     call = Call(scratch.session)
     return [evaluation.outcome(call, query) for query in dataset.queries]
 
 
-def baselines(scratch: Scratch, dataset: Dataset) -> dict[str, list[Outcome]]:
+class Store:
+    """The index's own ranking with no clone around it, so that each text is encoded once for all the studies."""
+
+    def __init__(self, bench: Bench | None, dataset: Dataset) -> None:
+        self._bench = bench
+        self._corpus = bench.corpus(_documents(dataset)) if bench else Corpus(_documents(dataset))
+        self._level = probing.level(self._corpus, self._corpus.sample(probing.PROBES), bench)
+
+    def outcomes(self, query: LabelledQuery, calibration: Calibration) -> dict[float, Outcome]:
+        """At each of the rates. They differ only in the threshold, so one search serves them all."""
+        request = ranking.Request(query.text, _DEPTH, guess=query.guess)
+        found = ranking.evidence_for(self._corpus, request, self._bench)
+        hits = ranking.ranked(self._corpus, request, found, calibration, self._level).hits
+        outcome = _outcome(query, [(hit.key, hit.relevance) for hit in hits])
+        store = probing.conditions(self._corpus, self._level)
+        thresholds = {rate: ranking.threshold_for(found, rate, calibration, store) for rate in RATES}
+        return {rate: replace(outcome, answered=outcome.confidence > thresholds[rate]) for rate in RATES}
+
+
+def baselines(dataset: Dataset) -> dict[str, list[Outcome]]:
     """They have no threshold of their own; `at_best_cut_off` gives them one."""
-    scratch.hold(dataset.items)
-    corpus, embedder = scratch.engine.corpus, scratch.engine.embedder
-    assert corpus.dense and embedder
-    dense, minilm = corpus.dense, _minilm_search(dataset)
-    outcomes: dict[str, list[Outcome]] = {name: [] for name in (BM25, DENSE, MINILM_CUT_OFF, MINILM_FUSED)}
-    for query in dataset.queries:
-        matches = corpus.sparse.best(corpus.sparse.weights(query.text), EVERYTHING, _DEPTH, corpus.key_of)
-        by_keyword = [(corpus.key_of(row), match.bm25) for row, match in matches.items()]
-        vector = dense.cache.padded(embedder.encoder.query(query.text))
-        rows = dense.candidates(vector, None, 10, corpus.key_of)
-        closeness = dense.closeness(rows, vector)
-        by_vector = list(zip(map(corpus.key_of, rows), np.fmax(closeness.passage, closeness.ask).tolist(), strict=True))
-        by_minilm = minilm(query.text)
-        ranked = by_keyword, by_vector, by_minilm, _fused_by_rank(by_keyword, by_minilm)
-        for name, scored in zip(outcomes, ranked, strict=True):
-            outcomes[name].append(_outcome(query, scored))
-    return outcomes
+    corpus = Corpus(_documents(dataset))
+
+    def by_keyword(query: str) -> Scored:
+        matches = corpus.sparse.best(corpus.sparse.weights(query), EVERYTHING, _DEPTH, corpus.key_of)
+        return [(corpus.key_of(row), match.bm25) for row, match in matches.items()]
+
+    searches = {BM25: by_keyword, MINILM_CUT_OFF: _minilm_search(dataset)}
+    return {name: [_outcome(q, search(q.text)) for q in dataset.queries] for name, search in searches.items()}
 
 
 def at_best_cut_off(outcomes: Sequence[Outcome], false_rate: float) -> list[Outcome]:
@@ -65,6 +75,10 @@ def at_best_cut_off(outcomes: Sequence[Outcome], false_rate: float) -> list[Outc
     scores = sorted((outcome.confidence for outcome in outcomes if not outcome.relevant), reverse=True)
     cut_off = scores[int(false_rate * len(scores))] if scores else -np.inf
     return [replace(outcome, answered=outcome.confidence > cut_off) for outcome in outcomes]
+
+
+def _documents(dataset: Dataset) -> list[Document]:
+    return [document(Held("local", item)) for item in dataset.items]
 
 
 @cache
@@ -77,7 +91,7 @@ def _minilm() -> tuple[Encoder, VectorCache]:
 def _minilm_search(dataset: Dataset) -> Callable[[str], Scored]:
     """As the model is usually used: its own vectors, one for each whole item, and here one for each ask too."""
     encoder, vectors = _minilm()
-    documents = [document(Held("local", item)) for item in dataset.items]
+    documents = _documents(dataset)
     texts = [[found.text, *found.asks] for found in documents]
     vectors.refresh()
     wanted = [text for group in texts for text in group] + [query.text for query in dataset.queries]
@@ -93,14 +107,6 @@ def _minilm_search(dataset: Dataset) -> Callable[[str], Scored]:
     return search
 
 
-def _fused_by_rank(*rankings: Scored) -> Scored:
-    scores: dict[str, float] = {}
-    for ranking in rankings:
-        for rank, (key, _) in enumerate(ranking, 1):
-            scores[key] = scores.get(key, 0) + 1 / (_RANK_FUSION_CONSTANT + rank)
-    return sorted(scores.items(), key=lambda entry: -entry[1])
-
-
 def _outcome(query: LabelledQuery, scored: Scored) -> Outcome:
     top = scored[0][1] if scored else 0.0
-    return Outcome([key for key, _ in scored[:10]], top, True, query.relevant, query.kind, query.group)
+    return Outcome([key for key, _ in scored], top, True, query.relevant, query.kind, query.group)

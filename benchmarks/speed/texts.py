@@ -64,7 +64,7 @@ def load(data: Path | None) -> Texts:
         for found in sorted(public, key=lambda found: fmean(len(item.content) for item in found.items)):
             if sum(len(taken.items) for taken in sets) < MOST_REAL:
                 sets.append(found)
-                labelled += (_renamed(found.name, query) for query in found.half("test").queries)
+                labelled += (_renamed(found.name, query) for query in found.queries[::2])
     real = [_stored(found.name, item) for found in sets for item in found.items if item.content.strip()]
     queries = list(dict.fromkeys(chain(sorted(guesses), (query.text for found in sets for query in found.queries))))
     for shuffled in (real, queries, labelled):

@@ -67,7 +67,7 @@ def _recall(reply: Row, width: int | None) -> Iterator[Line]:
         yield _line(0, plain("Weak matches (leads to check, not facts):", "dim"))
     for hit in reply["weak_matches"]:
         lead = plain(f"{hit['relevance']:.2f}  {hit['id']}  ", "dim")
-        yield Line(lead, plain(one_line(hit["content"], _ROW_CHARACTERS), "dim"))
+        yield Line(lead, plain(" ".join(f"{hit.get('heading', '')} {hit['content']}".split()), "dim"))
         yield from _citation(hit.get("source", {}))
         yield from _fields({key: hit.get(key, "") for key in ("may_be_stale", "explanation")}, width, 6)
     if "threshold" in reply:

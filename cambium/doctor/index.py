@@ -31,9 +31,11 @@ def check(space: Workspace) -> Iterator[Finding]:
     if ready:
         yield _check_vectors(space, ready.encoder)
     calibrations = Calibrations(space.home.path / "calibrations")
-    calibrations.in_force(ready)
+    in_force = calibrations.in_force(ready)
     if calibrations.fault:
-        yield warning("calibration", calibrations.fault, f"Fit it again, or delete {calibrations.own_path(ready)}.")
+        yield warning("calibration", calibrations.fault, "Until then the shipped calibration is in force.")
+    else:
+        yield ok("calibration", f"In force: {in_force.description}.")
 
 
 def _check_model(name: str, cache: Path) -> tuple[Finding, Ready | None]:

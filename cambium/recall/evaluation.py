@@ -1,7 +1,7 @@
 """Measures recall on a team's own labelled queries, and refits its confidence to them."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cambium.base.errors import CambiumError
@@ -12,11 +12,17 @@ from cambium.recall.measuring.targets import Targets, warn_of_unknown
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium_index.document import EVERYTHING
-from cambium_index.scoring import evidence
+from cambium_index.scoring import probing
+from cambium_index.scoring.confidence import probability
 from cambium_index.serving import calibrations
-from cambium_index.tuning import fitting
+from cambium_index.serving.engine import View
+from cambium_index.serving.model_loader import Ready
+from cambium_index.tuning import fitting, training
+from cambium_index.tuning.fitting import Case
 from cambium_index.tuning.metrics import Outcome
-from cambium_models.calibration import ask_cover
+from cambium_index.tuning.training import Trial
+from cambium_models.calibration import Calibration
+from cambium_models.examples import Query
 from cambium_models.profiles import NO_MODEL, ModelError
 
 _DEPTH = 10
@@ -44,29 +50,53 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
     in_file = {labels.wording(query.text): _Judged(query) for query in _answerable_here(call, catalog, queries)}
     fed_back = _from_feedback(catalog, labels.read(space.home))
     judged = list((fed_back | in_file).values())
-    _refuse_too_few(judged, space.settings.false_answer_rate)
+    rate = space.settings.false_answer_rate
+    if why_not := _too_few(judged, rate):
+        raise CambiumError(f"Too few labels, so nothing was changed. {why_not}")
+    guessed = [entry for entry in judged if entry.query.guess]
+    if guessed and (why_not := _too_few(guessed, rate)):
+        call.warn(f"Recalls with a guess keep the shipped calibration, for lack of labels with one. {why_not}")
+        guessed = []
 
     engine = space.search.engine
-    corpus, encoder, _ = engine.settled()
-    cover = ask_cover(corpus.with_asks, len(corpus))
-    cases = []
-    for done, entry in enumerate(judged):
-        call.progress(done, len(judged), "Asking")
-        found = evidence.gather(corpus, entry.query.text, encoder)
-        relevant, group = entry.query.relevant, entry.query.group
-        cases.append(fitting.Case(found, relevant, group, cover, sets_threshold=not entry.only, judged=entry.only))
-    ready = engine.loader.ready if encoder else None
-    fitted = fitting.refit(calibrations.base_of(ready), cases, f"{len(cases)} labelled queries of this store")
+
+    def fit(view: View) -> tuple[Calibration, float, Ready | None]:
+        corpus, encoder, _ = view
+        conditions = probing.conditions(corpus, engine.levels.of(corpus, encoder))
+        cases: list[Case] = []
+        for done, (entry, trial) in enumerate(_trials(judged, guessed)):
+            call.progress(done, len(judged), "Asking")
+            found = training.cases_of(corpus, conditions, trial, encoder, "" if entry.only else "own")
+            cases += (replace(case, judged=entry.only) for case in found)
+        ready = engine.loader.ready if encoder else None
+        names = (f"{len(labelled)} labelled queries of this store" for labelled in (judged, guessed))
+        fitted = fitting.refit(calibrations.base_of(ready), cases, *names)
+        return fitted, probability(fitted.bare.threshold(rate, conditions)), ready
+
+    fitted, threshold, ready = engine.read(fit)
     path = engine.calibrations.own_path(ready)
     fitted.save(path)
     return {
         "status": "calibrated",
         "retrieval": "hybrid" if ready else "keyword",
-        "queries": len(cases),
+        "queries": len(judged),
+        "with_a_guess": len(guessed),
         "from_feedback": len(fed_back.keys() - in_file.keys()),
-        "threshold": fitted.threshold(space.settings.false_answer_rate, cover, len(corpus)),
+        "threshold": round(threshold, 3),
         "file": str(path),
     }
+
+
+def _trials(judged: Sequence[_Judged], guessed: Sequence[_Judged]) -> Iterator[tuple[_Judged, Trial]]:
+    """Those in `guessed` are also asked with their guess, and with another query's."""
+    bare = [entry for entry in judged if not (guessed and entry.query.guess)]
+    for entries in (bare, guessed):
+        queries = [
+            Query(text=query.text, guess=query.guess if entries is guessed else "", relevant=sorted(query.relevant))
+            for query in (entry.query for entry in entries)
+        ]
+        for entry, (query, wrong_guess) in zip(entries, training.with_wrong_guesses(queries, ""), strict=True):
+            yield entry, Trial(query, wrong_guess, entry.query.group)
 
 
 def embedded(call: Call) -> Catalog:
@@ -102,18 +132,20 @@ def _from_feedback(catalog: Catalog, given: Iterable[labels.Label]) -> dict[str,
             continue
         complete = helpful or any(not label.item_id for label in verdicts)
         if complete or items:
-            query = LabelledQuery(verdicts[0].query, frozenset(item.id for item in helpful), "", wording)
+            guess = next((label.guess for label in verdicts if label.guess), "")
+            query = LabelledQuery(verdicts[0].query, frozenset(item.id for item in helpful), "", wording, guess)
             judged[wording] = _Judged(query, None if complete else frozenset(item.id for item in items.values()))
     return judged
 
 
-def _refuse_too_few(judged: Sequence[_Judged], false_answer_rate: float) -> None:
+def _too_few(judged: Sequence[_Judged], false_answer_rate: float) -> str:
     answerable = sum(bool(entry.query.relevant) for entry in judged)
     unanswerable = sum(not entry.query.relevant and entry.only is None for entry in judged)
     # The threshold is a quantile of these scores, and should not rest on the very highest.
     needed = max(_FEWEST_OF_EACH, math.ceil(3 / false_answer_rate))
-    if answerable < _FEWEST_OF_EACH or unanswerable < needed:
-        raise CambiumError(
-            f"Too few labels, so nothing was changed. Calibrating needs {_FEWEST_OF_EACH} answerable and {needed} "
-            f"unanswerable queries; there are {answerable} and {unanswerable}, counting feedback."
-        )
+    if answerable >= _FEWEST_OF_EACH and unanswerable >= needed:
+        return ""
+    return (
+        f"Calibrating needs {_FEWEST_OF_EACH} answerable and {needed} unanswerable queries; "
+        f"there are {answerable} and {unanswerable}, counting feedback."
+    )

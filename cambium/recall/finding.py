@@ -9,7 +9,7 @@ from cambium.base.text import split_tags
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, versions
 from cambium.notes.items import Held, Scope
-from cambium.recall import beside_history, by_path, gap_log, sifting, verdicts
+from cambium.recall import beside_history, brevity, by_path, gap_log, sifting, verdicts
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from cambium_index.document import Filter, Hit
 
 MOST_RESULTS = 25
-_WEAK_CHARACTERS = 160
-_RESULT_CHARACTERS = 2_000
+_NOTE_CHARACTERS = 2_000
 _GUIDANCE = (
     "No match is sure enough to be a result, but the answer is often among the weak matches. Read them: they are "
     "leads to check, not facts, and get_item has the whole text. If one answers you, send feedback with its id; "
@@ -56,6 +55,10 @@ class WeakMatch(TypedDict):
     scope: Scope
     relevance: float
     content: str
+    source: dict[str, Any]
+    why: NotRequired[str]
+    heading: NotRequired[str]
+    truncated: NotRequired[bool]
     may_be_stale: NotRequired[str]
     disputed: NotRequired[bool]
     explanation: NotRequired[dict[str, object]]
@@ -110,7 +113,7 @@ def find(
     found = sifted.found
     if count:
         _count(call, [held for hit, held in found if hit.confident], query)
-    results = [_result(call, catalog, hit, query) for hit, _ in found if hit.confident]
+    results = [_result(call, catalog, hit) for hit, _ in found if hit.confident]
     reply = RecallReply(
         query=query,
         no_confident_match=not results,
@@ -126,6 +129,7 @@ def find(
         reply["guidance"] = _GUIDANCE
         if count:
             gap_log.record(call, query, sifted.refuted)
+    brevity.shorten(reply, found)
     if explain:
         reply["threshold"] = round(ranking.threshold, 3)
     return reply
@@ -142,17 +146,10 @@ def _count(call: Call, recalled: list[Held], query: str) -> None:
     space.upkeep.start()
 
 
-def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
+def _result(call: Call, catalog: Catalog, hit: "Hit") -> Result:
     held = catalog.get(hit.key)  # read again, to show the recall that it just gained
     assert held is not None
     scope, item = held
-    texts = {"content": item.content, "why": item.why, "example": item.example, "valid_while": item.valid_while}
-    cut = {
-        name: call.space.search.engine.best_passage(text, query, item.id)
-        for name, text in texts.items()
-        if len(text) > _RESULT_CHARACTERS
-    }
-    texts |= cut
     trust: dict[str, Any] = {"recalls": item.trust.recalls, "projects": item.trust.projects}
     trust["endorsements"] = [{"by": given.by, "at": given.at} for given in lifecycle.endorsers(item)]
     result = Result(
@@ -162,27 +159,25 @@ def _result(call: Call, catalog: Catalog, hit: "Hit", query: str) -> Result:
         relevance=_rounded(hit),
         type=item.type,
         kind=item.kind,
-        content=texts["content"],
-        why=texts["why"],
+        content=item.content,
+        why=item.why,
         tags=item.tags,
         project=item.project,
         source=item.source,
         trust=trust,
     )
     if item.example:
-        result["example"] = texts["example"]
+        result["example"] = item.example
     if item.valid_while:
-        result["valid_while"] = texts["valid_while"]
+        result["valid_while"] = item.valid_while
     if item.last_verified:
         result["last_verified"] = item.last_verified
     if notes := item.endorsement_notes:
-        result["endorsed_as"] = [note[:_RESULT_CHARACTERS] for note in notes]
+        result["endorsed_as"] = [note[:_NOTE_CHARACTERS] for note in notes]
     if files := call.space.anchored.files_now(catalog, held):
         result["files"] = files
     if reason := call.space.anchored.why_stale(catalog, held):
         result["may_be_stale"] = reason
-    if cut:
-        result["truncated"] = True
     if hit.explanation:
         result["explanation"] = hit.explanation
     return result
@@ -194,7 +189,8 @@ def _weak_match(call: Call, catalog: Catalog, hit: "Hit", held: Held) -> WeakMat
         version=versions.version(held.item),
         scope=held.scope,
         relevance=_rounded(hit),
-        content=held.item.content[:_WEAK_CHARACTERS],
+        content=held.item.content,
+        source=held.item.source,
     )
     if reason := call.space.anchored.why_stale(catalog, held):
         match["may_be_stale"] = reason

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Mode = Literal["hybrid", "keyword"]
+OPEN_QUESTION = "type:need"  # a document with this label is only a lead, unless a filter asks for the label
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,11 +40,20 @@ EVERYTHING = Filter()
 
 
 @dataclass(frozen=True)
+class Clues:
+    """To which of a hit's passages matched."""
+
+    terms: dict[str, float] = field(default_factory=dict)  # with their weights
+    nearest_passage: int = -1
+
+
+@dataclass(frozen=True)
 class Hit:
     key: str
     relevance: float  # the probability that the document answers the query
     confident: bool
     explanation: dict[str, object] = field(default_factory=dict)  # filled on request
+    clues: Clues = field(default_factory=Clues)
 
 
 @dataclass(frozen=True)

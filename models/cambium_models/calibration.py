@@ -1,36 +1,66 @@
 """Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from cambium_models.system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
+DOCS = "docs"  # begins the name of each kind of query that was put to real docs
 _MARGIN = 0.84  # standard errors: the rate then holds for four calibration samples in five, not only on average
 
-AskCover = Literal["none", "some", "all"]
+
+class Slope(NamedTuple):
+    """How the threshold moves with one condition. Outside the range that was fitted on, it moves no further."""
+
+    weight: float
+    low: float
+    high: float
+
+
+class Weights(BaseModel):
+    """For one way of asking."""
+
+    ranking: dict[str, float]  # the weight of each signal in the score
+    answer_score: float  # the score of a clear answer
+    confidence: dict[str, float]  # the weight of each feature in the log-odds
+    conditions: dict[str, Slope]
+    manual_level: float = 0.0  # from this level on, a store is taken for a manual whatever its text looks like
+    # For each kind of held-out unanswerable query: the top hits' log-odds less their `shift`, ascending.
+    unanswerable: dict[str, list[float]]
+
+    def shift(self, conditions: Mapping[str, float]) -> float:
+        return sum(
+            weight * min(max(conditions[name], low), high) for name, (weight, low, high) in self.conditions.items()
+        )
+
+    def threshold(self, false_answer_rate: float, conditions: Mapping[str, float], *, in_manual: bool = True) -> float:
+        """Log-odds that unanswerable queries of each kind exceed at most that often, under these conditions.
+
+        Scattered notes need not pay for the near misses of a manual.
+        """
+        in_manual = in_manual or conditions["level"] >= self.manual_level
+        kinds = (scores for kind, scores in self.unanswerable.items() if in_manual or not kind.startswith(DOCS))
+        bounds = (conformal_bound(scores, false_answer_rate) for scores in kinds)
+        return self.shift(conditions) + max(bounds, default=math.inf)
 
 
 class Calibration(BaseModel):
     fitted_for: list[str]  # the keys of the models; a calibration is never used with others
     fitted_on: str
-    ranking: dict[str, float]  # the weight of each signal in the score
-    answer_score: float  # the score of a clear answer
+    guesses_fitted_on: str
     expectation: list[float]  # the weight of each part of a query's vector in the score expected of its answer
-    confidence: dict[str, float]  # the weight of each feature in the log-odds
-    # By how many of a store's items have asks, then by its size: the top relevance of each held-out unanswerable
-    # query, ascending.
-    unanswerable: dict[AskCover, dict[int, list[float]]]
+    bare: Weights
+    guessed: Weights
 
-    def threshold(self, false_answer_rate: float, cover: AskCover, store_size: int) -> float:
-        """A relevance that an unanswerable query like the held-out ones exceeds at most that often."""
-        by_size = sorted((self.unanswerable.get(cover) or next(iter(self.unanswerable.values()))).items())
-        bounds = [conformal_bound(scores, false_answer_rate) for _, scores in by_size]
-        return float(np.interp(math.log(max(store_size, 1)), [math.log(size) for size, _ in by_size], bounds))
+    @property
+    def description(self) -> str:
+        same = self.guesses_fitted_on == self.fitted_on
+        return self.fitted_on if same else f"{self.fitted_on}; with a guess, {self.guesses_fitted_on}"
 
     def save(self, path: Path) -> None:
         files.replace(path, self.model_dump_json().encode() + b"\n")
@@ -41,19 +71,9 @@ def conformal_bound(scores: list[float], rate: float) -> float:
     count = len(scores)
     rank = math.ceil((count + 1) * (1 - rate) - 1e-9)
     if rank > count:
-        return 1.0  # too few scores to promise so low a rate
+        return math.inf  # too few scores to promise so low a rate
     margin = round(_MARGIN * math.sqrt(count * rate * (1 - rate)))
     return scores[min(rank + margin, count) - 1]
-
-
-def size_band(store_size: int) -> int:
-    """The nearest power of four."""
-    return int(4 ** round(math.log(max(store_size, 1), 4)))
-
-
-def ask_cover(with_asks: int, total: int) -> AskCover:
-    share = with_asks / max(total, 1)
-    return "none" if share < 0.1 else "all" if share > 0.9 else "some"
 
 
 def shipped_path(name: str) -> Path:
@@ -66,4 +86,4 @@ def read(path: Path, model_keys: list[str]) -> Calibration | None:
         calibration = Calibration.model_validate_json(path.read_bytes())
     except (OSError, ValidationError):
         return None
-    return calibration if calibration.fitted_for == model_keys and calibration.unanswerable else None
+    return calibration if calibration.fitted_for == model_keys and calibration.bare.unanswerable else None

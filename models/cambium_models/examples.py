@@ -18,6 +18,7 @@ class Note(TypedDict):
 
 class Query(TypedDict):
     text: str
+    guess: str
     relevant: list[str]
 
 

@@ -64,7 +64,8 @@ GRANITE_MULTILINGUAL = Model(
 PROFILES = {
     profile.name: profile
     for profile in (
-        Profile("default", (GRANITE, MINILM), english_only=True),
+        Profile("default", (GRANITE,), english_only=True),
+        Profile("pair", (GRANITE, MINILM), english_only=True),
         Profile("fast", (MINILM,), english_only=True),
         Profile("multilingual", (GRANITE_MULTILINGUAL,)),
     )
@@ -84,7 +85,7 @@ def resolve(name: str) -> Profile:
     if model is None and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise ModelError(f"{name!r} is no folder, hub name or profile ({', '.join(PROFILES)}, {NO_MODEL}).")
     same = (profile for profile in PROFILES.values() if profile.models == (model,))
-    return next(same, Profile(name, (model or Model(name),), english_only=model == GRANITE))
+    return next(same, Profile(name, (model or Model(name),)))
 
 
 def _listing_digest(folder: Path) -> str:

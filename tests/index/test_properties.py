@@ -59,7 +59,8 @@ def test_any_run_of_captures_edits_and_removals_ranks_as_a_rebuild_does(shelf, b
     edited = edited.with_vectors(build([]).dense.cache) if encoder else edited
     rebuilt = build([held[key] for key in sorted(held)])
     for query, only in zip(LEDGER.queries[::16], cycle([EVERYTHING, Filter(frozenset({"half:1"}))])):
-        hits = [ranking.rank(corpus, query.text, encoder, calibration, only, 0.5, 25) for corpus in (edited, rebuilt)]
+        request = ranking.Request(query.text, 25, only, guess=query.guess)
+        hits = [ranking.rank(corpus, request, encoder, calibration, 0.5) for corpus in (edited, rebuilt)]
         assert hits[0] == hits[1]
 
 

@@ -3,6 +3,7 @@ import json
 import ir_measures
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks import datasets
 from benchmarks.quality import gate
@@ -10,7 +11,7 @@ from cambium import CambiumError
 from cambium.recall import labelled_queries
 from cambium.sources.record import Notes
 from cambium_index.scoring import expectation
-from cambium_index.tuning import metrics
+from cambium_index.tuning import metrics, regression
 from cambium_index.tuning.metrics import Outcome
 from cambium_models.calibration import conformal_bound
 from tests.support.world import local_file, write_local
@@ -19,7 +20,10 @@ PROJECT = datasets.project("thermo")
 
 
 def labelled(path, queries):
-    rows = [{"query": query.text, "relevant": sorted(query.relevant), "class": query.kind} for query in queries]
+    rows = [
+        {"query": query.text, "relevant": sorted(query.relevant), "class": query.kind, "guess": query.guess}
+        for query in queries
+    ]
     path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     return path
 
@@ -32,7 +36,7 @@ def clone(world):
 
 
 def test_eval_measures_and_calibrate_moves_the_false_answer_rate_to_the_one_asked_for(world, clone, tmp_path):
-    queries = labelled(tmp_path / "queries.jsonl", PROJECT.queries)
+    queries = labelled(tmp_path / "queries.jsonl", PROJECT.bare().queries)
     stored = local_file(clone).read_bytes()
 
     def reply(*arguments):
@@ -42,13 +46,14 @@ def test_eval_measures_and_calibrate_moves_the_false_answer_rate_to_the_one_aske
     assert (before["answerable"], before["unanswerable"]) == (96, 64)
     assert before["figures"]["ndcg@10"]["low"] < before["figures"]["ndcg@10"]["value"]
     assert before["by_class"]["keywords"]["right"]["value"] > before["by_class"]["near_miss"]["false"]["value"]
-    assert reply("calibrate", queries)["status"] == "calibrated"
+    assert reply("calibrate", labelled(tmp_path / "guessed.jsonl", PROJECT.queries))["with_a_guess"] == 160
     after = reply("eval", queries)
     assert after["figures"]["false"]["value"] == pytest.approx(0.25, abs=0.07)
     assert after["figures"]["ndcg@10"] == before["figures"]["ndcg@10"]
-    assert world.open(clone).call("status")["index"]["calibration"] == "160 labelled queries of this store"
+    index = world.open(clone).call("status")["index"]
+    assert index["calibration"] == index["calibration_with_a_guess"] == "160 labelled queries of this store"
     assert local_file(clone).read_bytes() == stored
-    assert "95% interval" in world.cli(clone, "eval", queries).stdout
+    assert "95% interval" in world.cli(clone, "eval", labelled(queries, PROJECT.queries[:3])).stdout
 
 
 def test_calibrate_refuses_too_few_labels_and_counts_feedback(world, clone, tmp_path):
@@ -107,8 +112,27 @@ def test_the_threshold_keeps_to_the_rate_on_new_queries(rate):
     assert np.mean(true_rates <= rate) > 0.78
 
 
+@pytest.mark.parametrize("noise", [0, 3])
+def test_a_logistic_fit_ends_where_scikit_learns_does(noise):
+    chance = np.random.default_rng(0)
+    features = chance.normal(size=(400, 5))
+    features /= features.std(axis=0)
+    labels = features @ chance.normal(size=5) + noise * chance.normal(size=400) > 0
+    expected = LogisticRegression(C=1, fit_intercept=False, tol=1e-8).fit(features, labels).coef_[0]
+    found = regression.logistic(features, labels, np.ones(400), np.zeros(5), np.full(5, 0.5))
+    assert found == pytest.approx(expected, abs=0.01)
+
+
+def test_a_quantile_fit_follows_the_upper_edge_and_not_the_mean():
+    chance = np.random.default_rng(0)
+    level = chance.random(2000)
+    values = level * chance.random(2000)
+    found = regression.quantile(np.column_stack([level, np.ones(2000)]), 10 * values, np.ones(2000), 0.9, 1e-6)
+    assert found == pytest.approx([9, 0], abs=0.3)
+
+
 def test_too_few_scores_for_the_rate_give_a_threshold_that_nothing_passes():
-    assert conformal_bound([0.1] * 8, 0.1) == 1
+    assert conformal_bound([0.1] * 8, 0.1) == np.inf
 
 
 def test_the_expected_score_follows_the_kind_of_query_and_counts_a_repeated_query_once():

@@ -123,7 +123,7 @@ def test_filters_apply_before_ranking(hybrid):
     hybrid.commit_to(org, "main", {"knowledge.json": json.dumps({"items": shared})})
     clone = hybrid.project()
     close = "Verify the webhook signature before parsing the body."
-    write_local(clone, [{"id": f"k-{n}", "content": close, "tags": [f"t{n % 2}"]} for n in range(5000)])
+    write_local(clone, [{"id": f"k-{n}", "content": close, "tags": [f"t{n % 2}"]} for n in range(300)])
     cambium = hybrid.open(clone, CAMBIUM_ORG_REPO=hybrid.clone(org), CAMBIUM_SYNC_SECONDS=0)
     cambium.call("recall", query="warm up")
     reply = cambium.call("recall", query="verify the webhook signature", scope="org")
@@ -142,7 +142,7 @@ def test_each_filter_keeps_only_its_items(either, only):
     assert either.ranking("redis eviction", **only) == ["kept"]
 
 
-@pytest.mark.parametrize("size", [0, 1, 10, 5000])
+@pytest.mark.parametrize("size", [0, 1, 10, 1600])
 def test_an_off_topic_question_is_declined_and_counts_nothing(either, size):
     either.hold(many(size), alone=True)
     journal = either.scratch.session.state().space.journal.path

@@ -11,9 +11,7 @@ ROLLBACK = "rollback: shipit undo within ten minutes"
 FREEZE = "freeze: nothing is released between Friday noon and Monday morning"
 UNRELATED = "how often should orchids be repotted"
 GOOD = {ROLLBACK: ["docs/deploy.md#Rollback"], FREEZE: ["docs/deploy.md"], UNRELATED: []}
-OTHER = (
-    "# Caf\u00e9 guide\n\n## Beans, milk\n\nGrind them finely.\n\n## Freeze\n\nIce is in the top drawer.\n"
-)
+OTHER = "# Caf\u00e9 guide\n\n## Beans, milk\n\nGrind them finely.\n\n## Freeze\n\nIce is in the top drawer.\n"
 
 
 @pytest.fixture

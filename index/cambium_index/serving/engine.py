@@ -4,21 +4,23 @@ import logging
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cambium_index.disk.spans import Damaged
 from cambium_index.document import EVERYTHING, Document, Filter, Ranking
-from cambium_index.scoring import excerpt, ranking
 from cambium_index.scoring.corpus import Corpus
+from cambium_index.scoring.ranking import Request
 from cambium_index.serving import health, memory
+from cambium_index.serving.answering import answer
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.follower import Follower
+from cambium_index.serving.levels import Levels
 from cambium_index.serving.model_loader import ModelLoader
 from cambium_index.serving.vector_keeper import Progress, Reindexed, VectorKeeper
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.embedder import Embedder
-from cambium_models.calibration import ask_cover
 from cambium_models.profiles import NO_MODEL, ModelError
 from cambium_models.running.encoder import Encoder
 from cambium_models.system.background import Background
@@ -46,6 +48,7 @@ class Engine:
         self.folder = follower.folder.path  # it holds only what can be made again
         self.loader = loader
         self.calibrations = Calibrations(calibrations)
+        self.levels = Levels(self.folder)
         self._vectors: VectorKeeper | None = None
         self._patience = patience
         self._opening = threading.Lock()
@@ -74,15 +77,13 @@ class Engine:
     ) -> Ranking:
         def rank(view: View) -> Ranking:
             corpus, encoder, why_not = view
-            calibration = self.calibrations.in_force(self.loader.ready if encoder else None)
-            cover = ask_cover(corpus.with_asks, len(corpus))
-            threshold = calibration.threshold(false_answer_rate, cover, corpus.count(wanted))
-            hits = ranking.rank(
-                corpus, query, encoder, calibration, wanted, threshold, limit, guess=guess, explain=explain
+            request = Request(query, limit, wanted, false_answer_rate, guess, explain)
+            found = answer(
+                corpus, request, self.loader.ready if encoder else None, encoder, self.calibrations, self.levels
             )
             warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
             warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
-            return Ranking(hits, "hybrid" if encoder else "keyword", threshold, tuple(warnings))
+            return replace(found, warnings=(*warnings, *found.warnings))
 
         return self.read(rank)
 
@@ -114,16 +115,6 @@ class Engine:
         if vectors := self._opened(0):
             self._repairing(lambda: vectors.embedder.embed(pieces(document)))
 
-    def best_passage(self, text: str, query: str, key: str = "") -> str:
-        """The part of a long text, from the document with this key, that best matches the query."""
-
-        def best() -> str:
-            corpus = self.follower.corpus
-            topics = corpus.documents[corpus.rows[key]].topics if key in corpus.rows else ()
-            return excerpt.best(text, topics, corpus.sparse.weights(query), query, self.embedder)
-
-        return self._repairing(best)
-
     def embed_in_background(self) -> None:
         if self.loader.name != NO_MODEL:
             self._background.start_once("embed", self._work)
@@ -142,7 +133,9 @@ class Engine:
 
     def reindex(self, progress: Progress, *, full: bool = False) -> Reindexed:
         """Return once every document is embedded. If it is interrupted, the next run goes on from there."""
-        return self._repairing(lambda: self._waited_for(progress).reindex(progress, full=full))
+        counts = self._repairing(lambda: self._waited_for(progress).reindex(progress, full=full))
+        self._repairing(self._probe)
+        return counts
 
     def status(self) -> tuple[dict[str, object], list[str]]:
         """Figures on the index, and advice."""
@@ -183,6 +176,13 @@ class Engine:
             return vectors
         raise ModelError(self.loader.state)
 
+    def _probe(self) -> None:
+        """Spare the next search the measuring of the store's level."""
+        if self._vectors and not self._background.closing.is_set():
+            corpus, dense = self._vectors.attached()
+            if not dense.lacking:
+                self.levels.of(corpus, self._vectors.embedder.encoder)
+
     def _work(self) -> None:
         while not self.loader.join(0.2):
             if self._background.closing.is_set():
@@ -192,4 +192,5 @@ class Engine:
                 lambda: vectors.embed_all(lambda done, total, step: None, self._patience, in_background=True)
             )
             self._repairing(vectors.tidy)
+            self._repairing(self._probe)
             memory.release_unused()

@@ -1,7 +1,6 @@
 """The index's part of a status report."""
 
-import regex
-
+from cambium_index.scoring import manner
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.model_loader import ModelLoader
@@ -9,8 +8,6 @@ from cambium_index.vectors.embedder import Embedder
 
 _SAMPLED = 500
 _FOREIGN_SHARE = 0.1
-_LETTER = regex.compile(r"\p{L}")
-_NOT_LATIN = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
 
 
 def report(
@@ -24,7 +21,8 @@ def report(
         "retrieval": "hybrid" if embedder and not waiting else "keyword",
         "model": loader.name,
         "model_state": "ready" if embedder else loader.state,
-        "calibration": calibrations.in_force(loader.ready).fitted_on,
+        "calibration": (in_force := calibrations.in_force(loader.ready)).fitted_on,
+        "calibration_with_a_guess": in_force.guesses_fitted_on,
     }
     advice = [calibrations.fault]
     if embedder:
@@ -47,7 +45,6 @@ def report(
 
 
 def _foreign_share(corpus: Corpus) -> float:
-    """Of a sample of the documents, the share that is largely in another script."""
+    """Of a sample of the documents, the share that is largely in another language."""
     sample = [corpus.documents[row].text[:300] for row in corpus.sample(_SAMPLED)]
-    foreign = [text for text in sample if 3 * len(_NOT_LATIN.findall(text)) > len(_LETTER.findall(text))]
-    return len(foreign) / max(len(sample), 1)
+    return sum(map(manner.is_foreign, sample)) / max(len(sample), 1)

@@ -1,97 +1,97 @@
-"""Fits a calibration to labelled queries: the ranking's weights, the confidence model, and held-out scores."""
+"""Fits a calibration to labelled queries: the ranking's weights, the confidence model, and the threshold."""
 
-from bisect import insort
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from cambium_index.scoring import confidence, expectation
-from cambium_index.scoring.confidence import Numbers
 from cambium_index.scoring.evidence import Evidence
-from cambium_models.calibration import AskCover, Calibration, size_band
+from cambium_index.tuning import regression
+from cambium_index.tuning.regression import Numbers
+from cambium_models.calibration import DOCS, Calibration, Slope, Weights
 
 _FOLDS = 4
-_RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1, 0.1)  # the top hit decides whether there is an answer at all
+_RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1)  # the top hit decides whether there is an answer at all
 _CLEAR_ANSWER = 0.8  # the quantile of right answers' scores that counts as one
-_PULL_TO_ZERO = 0.05
+_PULL_TO_ZERO = 0.3
 _PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not replace them
+_SLOPES_AT = 0.92  # the quantile of unanswerable queries that the threshold's slopes follow
+_NO_HIT = -12.0  # log-odds
 
 
 @dataclass(frozen=True)
 class Case:
     """One query put to one store."""
 
+    query: str
     evidence: Evidence
+    conditions: dict[str, float]  # of the store
     relevant: frozenset[str]  # empty if the store has no answer
     group: str  # cases that must stay on one side of a split
-    cover: AskCover
+    kind: str  # the false-answer rate is held for each kind; a case with none has no say in the threshold
     weight: float = 1.0
-    sets_threshold: bool = True
     judged: frozenset[str] | None = None  # if only some candidates were looked at: those
 
 
 def fit(cases: Sequence[Case], fitted_for: list[str], fitted_on: str) -> Calibration:
-    ranking = fit_ranking(cases)
-    right_scores = [score for case in cases if case.sets_threshold for score in _right_scores(case, ranking)]
-    clear = round(float(np.quantile(right_scores, _CLEAR_ANSWER)), 3)
-    start = Calibration(
-        fitted_for=fitted_for,
-        fitted_on=fitted_on,
-        ranking=ranking,
-        answer_score=clear,
-        expectation=_fit_expectation(cases, ranking),
-        confidence={},
-        unanswerable={},
-    )
+    bare, guessed = _by_way_of_asking(cases)
+    start = _ranked(bare)
+    answered = [
+        (case.group, expectation.Answered(case.evidence.vector, max(scores), case.weight))
+        for case in bare
+        if case.evidence.vector is not None and (scores := _right_scores(case, start.ranking))
+    ]
     # The expectation has hundreds of weights, and would look better than it is on the queries that set them.
     fold_of = _folds(cases)
-    unseen = [
-        _fit_expectation([case for case in cases if fold_of[case.group] != fold], ranking) for fold in range(_FOLDS)
-    ]
-    return _with_confidence(start, [start.model_copy(update={"expectation": weights}) for weights in unseen], cases)
+    *unseen, whole = (
+        expectation.fit(entry for group, entry in answered if fold_of[group] != fold) if answered else []
+        for fold in range(_FOLDS + 1)
+    )
+    fitted = _with_confidence(start, unseen, bare, fold_of)
+    # With a guess, a slope for the level would only repeat how much more a guess helps on notes than on docs.
+    start = _ranked(guessed).model_copy(update={"conditions": {"level": fitted.conditions["level"]}})
+    return Calibration(
+        fitted_for=fitted_for,
+        fitted_on=fitted_on,
+        guesses_fitted_on=fitted_on,
+        expectation=whole,
+        bare=fitted,
+        guessed=_with_confidence(start, unseen, guessed, fold_of),
+    )
 
 
-def fit_ranking(cases: Sequence[Case]) -> dict[str, float]:
-    """The weights under which a softmax over each query's candidates gives the right ones most."""
-    usable = [case for case in cases if case.relevant.intersection(case.evidence.keys)]
-    names = list(usable[0].evidence.signals)
-    signals = np.concatenate([np.column_stack([case.evidence.signals[name] for name in names]) for case in usable])
-    right = np.array([key in case.relevant for case in usable for key in case.evidence.keys])
-    sizes = np.array([len(case.evidence.keys) for case in usable])
-    starts = np.cumsum(sizes) - sizes
-    importance = np.array([case.weight for case in usable])
-
-    def loss(weights: Numbers) -> tuple[float, Numbers]:
-        odds = np.exp(np.clip(signals @ weights, -80, 80))
-        every, good = np.add.reduceat(odds, starts), np.add.reduceat(odds * right, starts)
-        slope = odds * (np.repeat(importance / every, sizes) - right * np.repeat(importance / good, sizes))
-        misfit = importance @ np.log(every / good)
-        return misfit + _PULL_TO_ZERO * weights @ weights, slope @ signals + 2 * _PULL_TO_ZERO * weights
-
-    return dict(zip(names, _minimum(loss, np.zeros(len(names))).round(4).tolist(), strict=True))
+def refit(base: Calibration, cases: Sequence[Case], fitted_on: str, guesses_fitted_on: str) -> Calibration:
+    """The base's ranking, with its probabilities and thresholds moved to suit these cases."""
+    bare, guessed = _by_way_of_asking(cases)
+    expectations, fold_of = [base.expectation] * _FOLDS, _folds(cases)
+    changes: dict[str, object] = {"fitted_on": fitted_on}
+    changes["bare"] = _with_confidence(base.bare, expectations, bare, fold_of)
+    if guessed:
+        changes["guesses_fitted_on"] = guesses_fitted_on
+        changes["guessed"] = _with_confidence(base.guessed, expectations, guessed, fold_of)
+    return base.model_copy(update=changes)
 
 
-def refit(base: Calibration, cases: Sequence[Case], fitted_on: str) -> Calibration:
-    """The base's ranking, with its probabilities and threshold moved to suit these cases."""
-    return _with_confidence(base.model_copy(update={"fitted_on": fitted_on}), [base] * _FOLDS, cases)
+def _by_way_of_asking(cases: Sequence[Case]) -> tuple[list[Case], list[Case]]:
+    return [case for case in cases if not case.evidence.guessed], [case for case in cases if case.evidence.guessed]
 
 
 def _folds(cases: Sequence[Case]) -> dict[str, int]:
     return {group: place % _FOLDS for place, group in enumerate(sorted({case.group for case in cases}))}
 
 
-def _fit_expectation(cases: Sequence[Case], ranking: dict[str, float]) -> list[float]:
-    answered = [
-        expectation.Answered(case.evidence.vector, max(scores), case.weight)
-        for case in cases
-        if case.evidence.vector is not None and (scores := _right_scores(case, ranking))
-    ]
-    return expectation.fit(answered) if answered else []
+def _ranked(cases: Sequence[Case]) -> Weights:
+    """Weights that can only rank so far."""
+    usable = [case for case in cases if case.relevant.intersection(case.evidence.keys)]
+    names = list(usable[0].evidence.signals)
+    signals = np.concatenate([np.array([case.evidence.signals[name] for name in names]).T for case in usable])
+    right = np.array([key in case.relevant for case in usable for key in case.evidence.keys])
+    sizes, importance = [len(case.evidence.keys) for case in usable], np.array([case.weight for case in usable])
+    weights = regression.softmax(signals.astype(float), right, sizes, importance, _PULL_TO_ZERO)
+    clear = round(float(np.quantile(signals[right] @ weights, _CLEAR_ANSWER)), 3)
+    ranking = dict(zip(names, weights.round(4).tolist(), strict=True))
+    return Weights(ranking=ranking, answer_score=clear, confidence={}, conditions={}, unanswerable={})
 
 
 def _right_scores(case: Case, ranking: dict[str, float]) -> list[float]:
@@ -99,65 +99,70 @@ def _right_scores(case: Case, ranking: dict[str, float]) -> list[float]:
     return list(confidence.fused(case.evidence, ranking)[places]) if places else []
 
 
-def _with_confidence(base: Calibration, by_fold: Sequence[Calibration], cases: Sequence[Case]) -> Calibration:
-    """A case's features come from its fold's calibration, which must not have seen it."""
-    fold_of = _folds(cases)
+def _with_confidence(
+    base: Weights, expectations: Sequence[list[float]], cases: Sequence[Case], fold_of: dict[str, int]
+) -> Weights:
+    """A case's features come from its fold's expectation, which must not have seen it."""
     names: list[str] = []
-    rows, labels, importance, owners = [], [], [], []
+    rows: list[tuple[Numbers, bool, float, int]] = []
+    tops: dict[int, Numbers] = {}
     for number, case in enumerate(cases):
-        if not case.evidence.keys:
+        evidence, fold = case.evidence, fold_of[case.group]
+        if not evidence.is_rival.any():
             continue
-        scores = confidence.fused(case.evidence, base.ranking)
-        features = confidence.features(case.evidence, scores, by_fold[fold_of[case.group]])
-        names, table = list(features), np.column_stack(list(features.values()))
-        for place, rank_weight in zip(np.argsort(-scores, kind="stable"), _RANK_WEIGHTS, strict=False):
-            key = case.evidence.keys[place]
-            if case.judged is None or key in case.judged:
-                rows.append(table[place])
-                labels.append(key in case.relevant)
-                importance.append(case.weight * rank_weight)
-                owners.append(number)
-    examples = _Examples(np.array(rows), np.array(labels, dtype=float), np.array(importance))
-    prior = np.array([base.confidence[name] for name in names]) if base.confidence else None
-
+        scores = confidence.fused(evidence, base.ranking)
+        features = confidence.features(evidence, scores, base, expectations[fold])
+        order = np.argsort(-scores, kind="stable")
+        order = order[evidence.is_rival[order]][: len(_RANK_WEIGHTS)]
+        names, table = list(features), np.array(list(features.values())).T[order]
+        tops[number] = table[0]
+        for row, place, rank_weight in zip(table, order, _RANK_WEIGHTS, strict=False):
+            if case.judged is None or evidence.keys[place] in case.judged:
+                rows.append((row, evidence.keys[place] in case.relevant, case.weight * rank_weight, fold))
+    table, labels, importance, folds = map(np.array, zip(*rows, strict=True))
+    start = np.array([base.confidence.get(name, 0.0) for name in names])
+    pull = np.array([_PULL_TO_BASE if base.confidence and name != "bias" else _PULL_TO_ZERO for name in names])
+    *held_out, whole = (
+        regression.logistic(table[folds != fold], labels[folds != fold], importance[folds != fold], start, pull)
+        for fold in range(_FOLDS + 1)
+    )
     # Each unanswerable query is scored by weights that were fitted without its group.
-    folds = np.array([fold_of[cases[owner].group] for owner in owners])
-    held_out = [examples.logistic(folds != fold, prior) for fold in range(_FOLDS)]
-    top_rows = dict(zip(reversed(owners), reversed(rows), strict=True))
-    unanswerable: defaultdict[AskCover, dict[int, list[float]]] = defaultdict(dict)
-    for number, case in enumerate(cases):
-        if case.sets_threshold and not case.relevant:
-            log_odds = top_rows[number] @ held_out[fold_of[case.group]] if number in top_rows else -np.inf
-            band = unanswerable[case.cover].setdefault(size_band(case.evidence.searched), [])
-            insort(band, float(np.ceil(expit(log_odds) * 1e3) / 1e3))
-    weights = examples.logistic(folds >= 0, prior)
-    fitted = dict(zip(names, weights.round(5).tolist(), strict=True))
-    return base.model_copy(update={"confidence": fitted, "unanswerable": dict(unanswerable)})
+    unanswerable = [
+        (case, float(tops[number] @ held_out[fold_of[case.group]]) if number in tops else _NO_HIT)
+        for number, case in enumerate(cases)
+        if case.kind and not case.relevant
+    ]
+    fitted = base.model_copy(update={"confidence": dict(zip(names, whole.round(5).tolist(), strict=True))})
+    fitted.conditions = base.conditions | _slopes(base, unanswerable)
+    if levels := [case.conditions["level"] for case in cases if case.kind.startswith(DOCS)]:
+        fitted.manual_level = float(np.median(levels))
+    answered_somewhere = {case.query for case in cases if case.relevant}
+    fitted.unanswerable = {
+        kind: _spread(fitted, [entry for entry in unanswerable if entry[0].kind == kind], answered_somewhere)
+        for kind in sorted({case.kind for case, _ in unanswerable})
+    }
+    return fitted
 
 
-@dataclass(frozen=True)
-class _Examples:
-    features: Numbers
-    labels: Numbers
-    importance: Numbers
-
-    def logistic(self, chosen: NDArray[np.bool_], prior: Numbers | None) -> Numbers:
-        """Logistic regression, pulled towards the prior's weights or else towards zero."""
-        spread = np.where(self.features.std(axis=0) > 1e-6, self.features.std(axis=0), 1.0)
-        start = np.zeros(len(spread)) if prior is None else prior
-        # Features in units of their spread, so that one pull suits them all. The bias is left nearly free.
-        features, offset = self.features[chosen] / spread, self.features[chosen] @ start
-        labels, importance = self.labels[chosen], self.importance[chosen]
-        pull = np.where(np.all(self.features == 1, axis=0) | (prior is None), _PULL_TO_ZERO, _PULL_TO_BASE)
-
-        def loss(change: Numbers) -> tuple[float, Numbers]:
-            log_odds = features @ change + offset
-            misfit = importance @ (np.logaddexp(0, log_odds) - labels * log_odds)
-            slope = (importance * (expit(log_odds) - labels)) @ features
-            return float(misfit + pull @ change**2), slope + 2 * pull * change
-
-        return start + _minimum(loss, np.zeros(len(spread))) / spread
+def _slopes(base: Weights, unanswerable: Sequence[tuple[Case, float]]) -> dict[str, Slope]:
+    """For the conditions that the base has none for."""
+    if not (names := [name for name in unanswerable[0][0].conditions if name not in base.conditions]):
+        return {}
+    if base.conditions:  # real docs, where there are any, are the harder kind
+        unanswerable = [entry for entry in unanswerable if entry[0].kind.startswith(DOCS)] or unanswerable
+    table = np.array([[case.conditions[name] for name in names] for case, _ in unanswerable])
+    rest = [(value - base.shift(case.conditions), case.weight) for case, value in unanswerable]
+    log_odds, importance = np.array(rest).T
+    centred = np.column_stack([table - table.mean(axis=0), np.full(len(table), 100.0)])  # so the pull spares the last
+    weights = regression.quantile(centred, log_odds, importance, _SLOPES_AT, _PULL_TO_ZERO)
+    fitted = np.column_stack([weights[:-1], table.min(axis=0), table.max(axis=0)]).round(3).tolist()
+    return {name: Slope(*numbers) for name, numbers in zip(names, fitted, strict=True)}
 
 
-def _minimum(loss: Callable[[Numbers], tuple[float, Numbers]], start: Numbers) -> Numbers:
-    return np.asarray(minimize(loss, start, jac=True, method="BFGS").x)
+def _spread(weights: Weights, unanswerable: Sequence[tuple[Case, float]], answered_somewhere: set[str]) -> list[float]:
+    """As many scores as there are distinct queries: asking one in several stores makes the sample no larger."""
+    count = max(1, len({case.query for case, _ in unanswerable} - answered_somewhere))
+    scores = [log_odds - weights.shift(case.conditions) for case, log_odds in unanswerable]
+    importance = [case.weight for case, _ in unanswerable]
+    found = np.quantile(scores, (np.arange(count) + 0.5) / count, method="inverted_cdf", weights=importance)
+    return list((np.ceil(found * 100) / 100).tolist())

@@ -45,12 +45,10 @@ def _calibration_path(profile: Profile, cache: Path) -> Path:
 
 
 def _calibrate(profile: Profile, cache: Path) -> Calibration:
-    from cambium_index.tuning import fitting, training
-    from cambium_models import examples
+    from cambium_index.tuning import training
     from cambium_models.running.encoder import Encoder
 
-    cases = list(training.project_cases(examples.projects(), training.Bench(Encoder(profile, cache))))
-    return fitting.fit(cases, profile.keys, "the model-labelled examples in the package")
+    return training.on_the_examples(Encoder(profile, cache))
 
 
 def main(name: str, cache: Path) -> int:

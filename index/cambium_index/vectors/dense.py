@@ -63,7 +63,7 @@ class Needs:
 def pieces(document: Document) -> list[Piece]:
     """A document's passages, then its asks."""
     asks = [Piece(text_key(ask, True), ask, True) for ask in document.asks]
-    return [passage_piece(passage, document.topics) for passage in passages.split(document.text)] + asks
+    return [passage_piece(passage, document.topics) for passage in passages.in_context(document.text)] + asks
 
 
 def passage_piece(passage: str, topics: tuple[str, ...]) -> Piece:
