@@ -3,6 +3,7 @@ FROM debian:bookworm-slim AS base
 # git depends on Perl for commands that Cambium never runs.
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates git openssh-client python3 \
+    && apt-get clean \
     && rm -rf /var/lib/apt/lists/* /usr/share/perl /usr/lib/*/perl /usr/lib/*/libperl.so*
 
 FROM base AS build
