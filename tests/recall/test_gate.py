@@ -87,6 +87,7 @@ def test_a_label_names_a_file_or_heading_however_it_is_typed(run, project):
     right += ["#rollback", "docs/deploy.md#Deploying", "docs/deploy.md # Deploying > Rollback"]
     right += ["k-00000001 docs/deploy.md", "k-00000001, docs/deploy.md#Rollback"]
     wrong = ["docs/deploy.md#Freeze", "docs/our cafe.md", "docs/our cafe.md#Beans, milk", "#caf%C3%A9-guide"]
+    wrong += ["Cafe\u0301 guide"]
     labels = {f"{ROLLBACK}{' *' * place}": label for place, label in enumerate([*right, *wrong])}
     reply = json.loads(run(labels, "--json").stdout)
     assert reply["unknown_labels"] == []

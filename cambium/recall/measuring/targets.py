@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
+from unicodedata import normalize
 from urllib.parse import unquote
 
 from cambium.base.text import counted, tidy
@@ -62,7 +63,7 @@ class Targets:
         for item in view_of(self._catalog).docs.items.values():
             if item.active:
                 headings = list(map(_plain, item.source.get("heading", "").split(" > ")))
-                pages.setdefault(item.source["path"], []).append(_Section(item.id, headings))
+                pages.setdefault(normalize("NFC", item.source["path"]), []).append(_Section(item.id, headings))
         return pages
 
 
@@ -75,9 +76,9 @@ def warn_of_unknown(found: Iterable[dict[str, frozenset[str]]], warn: Warn) -> N
 
 
 def _path(typed: str) -> str:
-    return posixpath.normpath(typed.strip().replace("\\", "/")).lstrip("/")
+    return posixpath.normpath(normalize("NFC", typed).strip().replace("\\", "/")).lstrip("/")
 
 
 def _plain(heading: str) -> str:
     """What a heading shares with its anchor in a link."""
-    return "".join(filter(str.isalnum, heading.casefold()))
+    return "".join(filter(str.isalnum, normalize("NFKC", heading).casefold()))
