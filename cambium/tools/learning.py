@@ -52,7 +52,7 @@ def feedback(
     shown = answers(guess)
     text = versions.of_text(held.item) if held else ""
     labels.record(call.space.home, labels.Label(query, item_id, helpful, guess, text, clock.now()))
-    if held:
+    if held and call.writable:
         try:
             verdicts.record(call, held, query, helpful=helpful)
         except (OSError, CambiumError) as error:

@@ -123,7 +123,7 @@ def test_a_limited_reader_still_tells_the_team_what_is_missing_and_what_is_used(
     assert not any("knowledge.json" in line for line in client.call("recall", query="ferns")["warnings"])
     served.stop()
     stored = remote_items(remote)[SHARED_ID]
-    assert (stored["trust"]["recalls"], stored.get("asks")) == (1, None)
+    assert (stored["trust"]["recalls"], stored["trust"].get("helpful_by"), stored.get("asks")) == (1, None, None)
 
 
 def test_a_token_for_org_alone_sees_neither_team_notes_nor_followed_docs(world, mixed):
