@@ -78,10 +78,10 @@ def _index_damaged(damage: Callable[[BinaryIO, Random], object], scene: Scene) -
 
 
 @contextmanager
-def _branch_rewritten(scope: Scope | None, most_commits: int | None, scene: Scene) -> Iterator[None]:
+def _branch_rewritten(scopes: list[Scope], most_commits: int | None, scene: Scene) -> Iterator[None]:
     """With no `most_commits` to go back by, it is deleted. In the end each teammate runs `cambium doctor --restore`."""
     site, ledger = scene.site, scene.ledger
-    remote = site.remotes[scope or scene.random.choice(list(site.remotes))]
+    remote = site.remotes[scene.random.choice(scopes)]
     ref, back = f"refs/heads/{remote.branch}", scene.random.randint(1, most_commits or 1)
     ledger.era += 1
     if history := site.git(remote.repository, "rev-list", "--first-parent", ref, check=False).split():
@@ -107,9 +107,9 @@ HAZARDS: dict[str, Hazard] = {
     "remote_refuses": partial(_remote_hook, "pre-receive", "echo 'pushes are refused for now' >&2; exit 1"),
     # The branch has moved by then, and the client has not been told.
     "remote_drops_its_answer": partial(_remote_hook, "reference-transaction", '[ "$1" != committed ] || kill -9 $PPID'),
-    "branch_deleted": partial(_branch_rewritten, "team", None),
+    "branch_deleted": partial(_branch_rewritten, ["team"], None),
     "clone_cleaned": _clone_cleaned,
-    "branch_rewound": partial(_branch_rewritten, None, 5),
+    "branch_rewound": partial(_branch_rewritten, ["team", "org"], 5),
     "disk_full": _disk_full,
     "index_deleted": _index_deleted,
     "index_truncated": partial(_index_damaged, lambda file, random: file.truncate()),

@@ -18,8 +18,8 @@ from benchmarks.faults.site import Site, Teammate
 from cambium.writing.upkeep import PUSH_STAMP
 
 T = TypeVar("T")
-_OPERATIONS_PER_HAZARD = 125
-_OPERATIONS_PER_COUNT_COMMIT = 250  # stands for the hours between them
+_OPERATIONS_PER_HAZARD = 200
+_OPERATIONS_PER_COUNT_COMMIT = 500  # stands for the hours between them
 _PROBES = 30
 
 

@@ -57,7 +57,7 @@ class Site:
             "GIT_CONFIG_NOSYSTEM": "1",
             "CAMBIUM_CONFIG_FILE": str(folder / "config.json"),
             "CAMBIUM_CACHE_DIR": str(settings_from(os.environ).cache),
-            "CAMBIUM_SYNC_SECONDS": "2",
+            "CAMBIUM_SYNC_SECONDS": "5",
         }
         self.remotes: dict[Scope, Remote] = {"org": self._remote("org", "main"), "team": self._remote("app", "cambium")}
         # Loading a model is most of a restart's cost, so the other clones search by keyword.

@@ -11,9 +11,9 @@ ToolCall = tuple[str, dict[str, Any]]
 
 # For each action: its share of all calls, in percent, and its weight among those that are killed, which lean to writes.
 _WEIGHTS = {
-    "recall": (61, 4),
+    "recall": (45, 4),
     "recall_deprecated": (5, 0),
-    "get_item": (16, 0),
+    "get_item": (32, 0),
     "session_primer": (1.5, 0),
     "status": (0.5, 0),
     "review_promotions": (0.5, 0),
