@@ -4,6 +4,7 @@ import json
 import os
 import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,8 +95,12 @@ class Home:
             return []
         for log in self.logs():
             log.recover()
-        names = sorted(path.name for path in self._restored.glob("*") if path.name != _RECORD)
-        shutil.rmtree(self._restored, ignore_errors=True)
+        names = []
+        with suppress(OSError):  # another process may be taking them, or adding one
+            for path in sorted(self._restored.iterdir()):
+                names += [path.name] if path.name != _RECORD else []
+                path.unlink()
+            self._restored.rmdir()
         restored = (
             f"{self.path} was deleted, as by `git clean -x`, so {', '.join(names)} had to be restored from "
             f"{self.copies}. To throw local knowledge away on purpose, run `cambium discard`."

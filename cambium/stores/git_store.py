@@ -193,7 +193,7 @@ class GitStore(GitReader):
         if unpublished := seen.has_remote and self.branch.unpublished_tip():
             self.branch.forget_unpublished()
         if unpublished or tip != seen.tip:
-            self.branch.record_push(seen.branch, tip, seen.tip)
+            self.branch.record_push(tip, seen)
 
     def _check_pushable(self, seen: Sighting) -> None:
         """A store that must not push to its branch raises here."""

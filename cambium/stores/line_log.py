@@ -38,7 +38,8 @@ class LineLog(Generic[Entry]):
         entries, unreadable = [], 0
         for file in self._files(home):
             file.recover()
-            for line in filter(str.strip, (file.read() or b"").decode("utf-8-sig", errors="replace").split("\n")):
+            lines = (line.decode("utf-8-sig", errors="replace") for line in (file.read() or b"").splitlines())
+            for line in filter(str.strip, lines):
                 try:
                     entries.append(self._entries.validate_json(line))
                 except ValidationError:

@@ -49,9 +49,10 @@ class TrackedBranch:
         self._fetched = found.tip
         return self._record(found.name, found.tip, started, before.last)
 
-    def record_push(self, branch: str, commit: str, parent: str) -> None:
+    def record_push(self, commit: str, onto: Sighting) -> None:
+        """Dated before the push, since a fetch that began after it may have seen more."""
         self._fetched = commit
-        self._record(branch, commit, time.time(), parent, pushed=True)
+        self._record(onto.branch, commit, onto.tried_at, onto.tip, pushed=True)
 
     def record_failure(self, error: CambiumError, started: float) -> None:
         def failed() -> Sighting:

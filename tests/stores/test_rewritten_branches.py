@@ -168,6 +168,24 @@ def test_an_answer_that_crosses_with_a_newer_one_is_no_rewind(rig, monkeypatch):
         assert (branch.refresh().tip, branch.sighting().dropped) == (tip(rig.remote), ())
 
 
+def test_a_push_that_is_recorded_late_does_not_hide_what_a_fetch_has_seen_since(rig, monkeypatch):
+    rig.seed_team(note("k-1"))
+    with rig.session() as session:
+        branch, fetch = session.state().space.shared["team"].branch, git_plumbing.fetch_branch
+        before = branch.refresh()
+        rig.seed_team(note("k-1"), note("k-2"))
+        pushed = tip(rig.remote)
+        rig.seed_team(note("k-1", status="deprecated"), note("k-2"))
+
+        def with_the_push_recorded_meanwhile(*arguments):
+            found = fetch(*arguments)
+            branch.record_push(pushed, before)
+            return found
+
+        monkeypatch.setattr(git_plumbing, "fetch_branch", with_the_push_recorded_meanwhile)
+        assert branch.refresh().tip == branch.sighting().tip == tip(rig.remote)
+
+
 class TestInPullRequestMode:
     @pytest.fixture
     def host(self, rig, monkeypatch):
