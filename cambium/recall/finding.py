@@ -129,6 +129,8 @@ def find(
         reply["guidance"] = _GUIDANCE
         if count:
             gap_log.record(call, query, sifted.refuted)
+            if space.settings.gap_log and (queries := space.search.engine.queries):
+                queries.keep(query)  # so that listing the gaps need not encode it again
     brevity.shorten(reply, found)
     if explain:
         reply["threshold"] = round(ranking.threshold, 3)

@@ -76,8 +76,8 @@ def _is_open(call: Call, catalog: Catalog, misses: Wording) -> bool:
         call.warn("A query that appears to hold a secret was left out.")
         return False
     rejected_at = {item_id: clock.seconds(miss.at) for miss in misses for item_id in miss.rejected}
-    space = call.space
-    ranking = space.search.engine.search(query, _RESULTS_CHECKED, false_answer_rate=space.settings.false_answer_rate)
+    rate = call.space.settings.false_answer_rate
+    ranking = call.space.search.engine.search(query, _RESULTS_CHECKED, false_answer_rate=rate, as_listed=True)
     answers = [held.item for hit in ranking.hits if hit.confident and (held := catalog.get(hit.key))]
     # A result that was turned down is no answer, until someone revises it.
     return all(item.id in rejected_at and clock.seconds(item.revised_at) < rejected_at[item.id] for item in answers)

@@ -73,3 +73,14 @@ def test_an_earlier_releases_vectors_are_reused_and_left_to_it(hybrid):
     assert embedded(cambium) == 1
     Call(cambium._session).space.search.engine.reindex(lambda *step: None)
     assert theirs.read_bytes() == before
+
+
+def test_a_new_process_lists_the_gaps_without_encoding_them_again(hybrid, monkeypatch):
+    clone = hybrid.project()
+    write_local(clone, [{"id": "it", "content": NOTE}])
+    asked = ["who signs off on holiday requests", "who approves holiday requests", "where is the wifi password"]
+    with hybrid.open(clone) as first:
+        assert all(first.call("recall", query=query)["no_confident_match"] for query in asked)
+    for name in ("start_query", "texts"):
+        monkeypatch.setattr(Encoder, name, None)
+    assert [gap["count"] for gap in hybrid.open(clone).call("knowledge_gaps")["gaps"]] == [2, 1]

@@ -1,17 +1,12 @@
 """Queries that ask the same thing, put together."""
 
-from weakref import WeakKeyDictionary
-
 import numpy as np
 
 from cambium_index.serving.engine import Engine, View
-from cambium_models.running.encoder import Encoder
 from cambium_models.vectors import Floats, unit
 
 _SAME_MEANING = 0.55  # cosine of the vectors
 _SAME_WORDS = 0.45  # cosine of the weighted terms
-# The queries of the last call, since the next one is likely to bring them again.
-_REMEMBERED: WeakKeyDictionary[Encoder, dict[str, Floats]] = WeakKeyDictionary()
 
 
 def by_meaning(engine: Engine, queries: list[str]) -> tuple[list[list[int]], str]:
@@ -19,8 +14,11 @@ def by_meaning(engine: Engine, queries: list[str]) -> tuple[list[list[int]], str
 
     def group(view: View) -> tuple[list[list[int]], str]:
         corpus, encoder, why_not = view
-        vectors = _embedded(encoder, queries) if encoder else _term_vectors(list(map(corpus.sparse.weights, queries)))
-        return _groups(vectors @ vectors.T, _SAME_MEANING if encoder else _SAME_WORDS), why_not
+        if encoder and engine.queries:
+            vectors, least = engine.queries.vectors(queries), _SAME_MEANING
+        else:
+            vectors, least = _term_vectors(list(map(corpus.sparse.weights, queries))), _SAME_WORDS
+        return _groups(vectors @ vectors.T, least), why_not
 
     return engine.read(group)
 
@@ -39,15 +37,6 @@ def _groups(cosines: Floats, least: float) -> list[list[int]]:
         totals[chosen] += row
         sizes[chosen] += 1
     return groups
-
-
-def _embedded(encoder: Encoder, queries: list[str]) -> Floats:
-    known = _REMEMBERED.get(encoder, {})
-    # One at a time, so that a recall which arrives meanwhile does not queue behind them all.
-    vectors = _REMEMBERED[encoder] = {
-        query: known[query] if query in known else encoder.query(query) for query in queries
-    }
-    return np.array([vectors[query] for query in queries])
 
 
 def _term_vectors(weights: list[dict[str, float]]) -> Floats:

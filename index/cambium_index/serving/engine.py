@@ -21,6 +21,7 @@ from cambium_index.serving.model_loader import ModelLoader
 from cambium_index.serving.vector_keeper import Progress, Reindexed, VectorKeeper
 from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.embedder import Embedder
+from cambium_index.vectors.query_memory import QueryMemory
 from cambium_models.profiles import NO_MODEL, ModelError
 from cambium_models.running.encoder import Encoder
 from cambium_models.system.background import Background
@@ -62,6 +63,10 @@ class Engine:
     def embedder(self) -> Embedder | None:
         return self._vectors.embedder if self._vectors else None
 
+    @property
+    def queries(self) -> QueryMemory | None:
+        return self._vectors.queries if self._vectors else None
+
     def start(self) -> None:
         self.loader.start()
 
@@ -74,13 +79,16 @@ class Engine:
         *,
         guess: str = "",
         explain: bool = False,
+        as_listed: bool = False,
     ) -> Ranking:
+        """`as_listed` takes the query's saved vector, if it was among those last grouped."""
+
         def rank(view: View) -> Ranking:
             corpus, encoder, why_not = view
             request = Request(query, limit, wanted, false_answer_rate, guess, explain)
-            found = answer(
-                corpus, request, self.loader.ready if encoder else None, encoder, self.calibrations, self.levels
-            )
+            ready, queries = (self.loader.ready, self.queries) if encoder else (None, None)
+            asking = queries.listed if queries and as_listed else queries
+            found = answer(corpus, request, ready, asking, self.calibrations, self.levels)
             warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
             warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
             return replace(found, warnings=(*warnings, *found.warnings))
@@ -91,13 +99,16 @@ class Engine:
         """Run `work` on the index as it is, under no lock. If that meets damage, it runs again after the repair."""
 
         def attempt() -> T:
-            view = self.settled()
+            view = self._view()
             with self.embedder.querying() if self.embedder else nullcontext():
                 return work(view)
 
         return self._repairing(attempt)
 
     def settled(self) -> View:
+        return self._repairing(self._view)
+
+    def _view(self) -> View:
         vectors = self._opened(self._patience)
         if vectors is None:
             self.embed_in_background()

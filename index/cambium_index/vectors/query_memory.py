@@ -20,6 +20,7 @@ _PAUSE_SECONDS = 5.0  # before a write, so that a burst of queries costs one, an
 class QueryMemory:
     def __init__(self, encoder: Encoder, path: Path, make_folder: Callable[[], None], background: Background) -> None:
         self.knows = encoder.knows
+        self.listed = Listed(encoder, {})
         self._encoder = encoder
         self._open = lambda: VectorCache(path, encoder.width, make_folder)
         self._background = background
@@ -47,8 +48,8 @@ class QueryMemory:
                 self._unsaved[text] = vector
             self._background.start_once("save-queries", self._save_soon, grace=math.inf)
 
-    def listed(self, texts: list[str]) -> "Listed":
-        """The file keeps these, and in time drops all others."""
+    def vectors(self, texts: list[str]) -> Floats:
+        """Their vectors, which `listed` then has at hand. The file keeps these, and in time drops all others."""
         self._save()
         cache, keys = self._cache, [text_key(text, True) for text in texts]
         cache.refresh()
@@ -56,7 +57,9 @@ class QueryMemory:
             cache.add(list(missing), self._encoder.texts(list(missing.values())))
         if cache.is_bloated(len(keys)):
             self._cache = cache.keeping_only(np.array(keys, dtype=np.uint64))
-        return Listed(self, texts, cache.vectors([cache.slots[key] for key in keys])[:, : self._encoder.width])
+        vectors = cache.vectors([cache.slots[key] for key in keys])[:, : self._encoder.width]
+        self.listed = Listed(self._encoder, dict(zip(texts, vectors, strict=True)))
+        return vectors
 
     def _save_soon(self) -> None:
         self._background.closing.wait(_PAUSE_SECONDS)
@@ -72,12 +75,10 @@ class QueryMemory:
 class Listed:
     """An encoder that has some queries' vectors at hand, as they were saved: in int8, so not quite the same."""
 
-    def __init__(self, others: QueryMemory, texts: list[str], vectors: Floats) -> None:
-        self.knows = others.knows
-        self.vectors = vectors
-        self._others = others
-        self._places = {text: place for place, text in enumerate(texts)}
+    def __init__(self, encoder: Encoder, vectors: dict[str, Floats]) -> None:
+        self.knows = encoder.knows
+        self._encoder = encoder
+        self._vectors = vectors
 
     def start_query(self, text: str) -> Callable[[], Floats]:
-        place = self._places.get(text)
-        return self._others.start_query(text) if place is None else lambda: self.vectors[place]
+        return (lambda: self._vectors[text]) if text in self._vectors else self._encoder.start_query(text)
