@@ -89,7 +89,7 @@ def test_a_server_without_tokens_gives_nobody_its_metrics(world):
 
 def test_sigterm_flushes_the_counts_and_the_log_holds_no_query_or_token(world, team):
     remote, clone = team
-    write_local(clone, [item("k-00000002")])
+    write_local(clone, [item("k-00000002", why="It fills up.")])  # an exact copy would be served once
     served = InProcess(world, clone, CAMBIUM_HTTP_TOKENS=TOKENS)
     (clone / ".cambium" / "usage.pushed").touch()  # the background push is not due for a minute
     for _ in range(3):
