@@ -1,0 +1,1 @@
+"""Has a model of the user's write the asks that items lack."""
