@@ -1,0 +1,1 @@
+"""Replays hook inputs. The ordinary prompts and failures beside this file are model-written."""
