@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cambium.base import process
@@ -70,7 +71,8 @@ async def _serve(session: LazySession, lending: _Lending) -> None:
     def warm_up() -> None:
         requests.handshake_over.wait(_HANDSHAKE_SECONDS)
         session.warm_up()
-        lending.start()
+        with suppress(Exception):  # warming up has logged why there is no session
+            lending.start()
 
     async with (
         stdio_server(stdin=anyio.wrap_file(requests)) as (incoming, outgoing),

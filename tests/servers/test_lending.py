@@ -23,13 +23,16 @@ NOTES = [
 ]
 # The command, with patience for a loaded machine. It ends by listing the heavy modules that it loaded.
 COMMAND = """
-import atexit, sys
+import os, sys
 from cambium.cli.app import main
 from cambium.servers.lending import borrowing
 borrowing.WILLING_SECONDS = 120
 heavy = {"pydantic", "typer", "rich", "pathlib", "dataclasses", "logging", "cambium_models"}
-atexit.register(lambda: print(sorted(heavy & set(sys.modules)), file=sys.stderr))
-main()
+os.fork, os._exit = None, sys.exit  # a hook can neither work alone, nor skip the list
+try:
+    main()
+finally:
+    print(sorted(heavy & set(sys.modules)), file=sys.stderr)
 """
 
 
@@ -179,7 +182,9 @@ def test_a_folder_that_others_can_open_is_not_used(sockets, lend):
     assert not list(sockets.iterdir())
 
 
-def test_a_real_server_lends_follows_setup_and_leaves_no_socket(world, project):
+def test_a_real_server_lends_follows_setup_and_leaves_no_socket(world, project, monkeypatch):
+    monkeypatch.setenv("CAMBIUM_HOOK_SECONDS", "120")
+
     def recall(folder):
         done = subprocess.run(
             [sys.executable, "-c", COMMAND, "recall", "k-2", "--json"], cwd=folder, capture_output=True
@@ -194,6 +199,9 @@ def test_a_real_server_lends_follows_setup_and_leaves_no_socket(world, project):
     while not socket_names(project) and time.monotonic() < deadline:
         server.call("status")
     assert recall(project) == (["k-2"], b"[]")
+    hook = [sys.executable, "-c", COMMAND, "hook", "prompt", "--client", "cursor"]
+    done = subprocess.run(hook, input=b'{"prompt": "k-2"}', capture_output=True)
+    assert b"Deploys need a backup" in done.stdout and done.stderr.strip() == b"[]"
     assert server.call("get_item", item_id="k-2")["item"]["trust"]["recalls"] == 1
     other = world.project("other")
     write_local(other, NOTES)

@@ -34,19 +34,19 @@ class Lender:
         self._stop: socket.socket | None = None  # closing it wakes the thread that listens
 
     def follow(self) -> None:
-        """Listen for the session's worktree, which `setup` may have changed."""
-        space = self._session.state().space
-        if space is None or space.clone is None:
-            return
-        path = Path(wire.folder(), f"{wire.prefix(str(space.clone.worktree))}{os.getpid()}")
-        with self._moving:
-            try:
-                if self._background.closing.is_set() or (path == self._path and path.exists()):
-                    return
-                self._stop_listening()
-                self._listen(path)
-            except OSError as error:
-                _log.info("Commands and hooks cannot borrow this server: %s", error)
+        """Listen for the session's worktree, which `setup` may have changed. A server does well without, so no fault
+        here may reach its client."""
+        try:
+            space = self._session.state().space
+            if space is None or space.clone is None:
+                return
+            path = Path(wire.folder(), f"{wire.prefix(str(space.clone.worktree))}{os.getpid()}")
+            with self._moving:
+                if not (self._background.closing.is_set() or (path == self._path and path.exists())):
+                    self._stop_listening()
+                    self._listen(path)
+        except Exception as error:
+            _log.info("Commands and hooks cannot borrow this server: %s", error)
 
     def close(self) -> None:
         with self._moving:
