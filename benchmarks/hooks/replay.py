@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any, get_args
 from benchmarks import datasets, fit
 from benchmarks.datasets import TEST_PROJECTS, Dataset
 from benchmarks.quality import studies
-from benchmarks.scratch import Scratch
+from benchmarks.scratch import WORK, Scratch
 from cambium.agents.hooks import answering
 from cambium.agents.hooks.occasion import Occasion
 from cambium.agents.hooks.reacting import react
@@ -56,9 +57,12 @@ def injected(scratch: Scratch, given: Input) -> list[str]:
     return re.findall(r"^- \[([^,]+),", text, re.MULTILINE)
 
 
-def measure(scratch: Scratch, data: Path | None) -> dict[str, list[bool]]:
+def measure(scratch: Scratch, data: Path | None, calibrations: Path | None) -> dict[str, list[bool]]:
     rows: defaultdict[str, list[bool]] = defaultdict(list)
-    for row, counts in (*_on_notes(scratch), *(_on_docs(scratch, data) if data else ())):
+    for row, counts in (
+        *_on_notes(scratch),
+        *(_on_docs(scratch, data, calibrations or _held_out(data)) if data else ()),
+    ):
         rows[row].append(counts)
     return rows
 
@@ -69,15 +73,23 @@ def _on_notes(scratch: Scratch) -> Counted:
         yield from _ordinary(scratch, "notes with asks", number)
 
 
-def _on_docs(scratch: Scratch, data: Path) -> Counted:
-    """The shipped calibration has seen these projects, so each gets one that was fitted without it."""
-    bench = fit.bench_for("default")
-    calibrations = studies.held_out("default", bench, fit.cases(bench, data)).calibrations
+def _held_out(data: Path) -> Path:
+    """The shipped calibration has seen the real docs, so each project gets one that was fitted without it."""
+    folder, bench = WORK / "held-out", fit.bench_for("default")
+    for project, fitted in studies.held_out("default", bench, fit.cases(bench, data)).calibrations.items():
+        fitted.save(folder / f"{project}.json")
+    return folder
+
+
+def _on_docs(scratch: Scratch, data: Path, calibrations: Path) -> Counted:
     projects = [project for project in datasets.real_docs(data, detail=True) if project.queries]
     for number, project in enumerate(projects):
         scratch.hold(project.keeping_asks(0).items)
-        calibrations[project.name].save(scratch.engine.calibrations.own_path(scratch.engine.loader.ready))
+        in_force = scratch.engine.calibrations.own_path(scratch.engine.loader.ready)
+        in_force.parent.mkdir(exist_ok=True)
+        shutil.copyfile(calibrations / f"{project.name}.json", in_force)
         yield from _ordinary(scratch, "real docs", number)
+        assert not scratch.engine.calibrations.fault, scratch.engine.calibrations.fault
         yield from _reports(scratch, "real docs", project)
         scratch.hold(project.items)
         yield from _reports(scratch, "real docs with asks", project)

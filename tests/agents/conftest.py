@@ -66,6 +66,7 @@ def working_in(folder):
 def wait_for_hooks(folder):
     """A hook's worker is nobody's child, so there is nothing to wait on but the process table."""
     deadline = time.monotonic() + 120
-    while left := working_in(folder):
+    # A process may fork and end while the table is read, so one empty reading proves nothing.
+    while left := working_in(folder) or working_in(folder) or working_in(folder):
         assert time.monotonic() < deadline, left
         psutil.wait_procs(left, timeout=0.1)

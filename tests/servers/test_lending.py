@@ -85,7 +85,7 @@ def test_a_borrowed_recall_prints_and_exits_as_the_command_does(lend, capsys, mo
     for words in (
         ["k-1", "--json"],
         ["k-1", "--tag", "pay", "--tags", "api", "--limit=1", "--explain", "--guess", "a key"],
-        ["--force skips backups on the moon"],
+        ["--force on the moon"],
         ["k-2", "--since", "soon"],
     ):
         with pytest.raises(SystemExit) as ended:
