@@ -14,6 +14,7 @@ from cambium.notes.items import Item
 from cambium.recall import labels
 from cambium.stores.line_log import LineLog
 from cambium.stores.local import LocalStore
+from tests.doctor.support import doctor, trouble
 from tests.stores.rig import RULE, note
 from tests.support.counting import recall
 from tests.support.world import git, ids, local_file, local_items, remote_items, write_local
@@ -154,6 +155,7 @@ def test_writes_go_on_where_git_takes_no_copy(world, project):
     (project / ".git" / "cambium").mkdir()
     (project / ".git" / "cambium" / "kept").touch()
     assert world.open(project).call("capture", content="new")["item"]["id"] in local_items(project)
+    assert "No copy can be kept" in trouble(doctor(project))["local store"]
 
 
 @pytest.mark.parametrize("replaced", [False, True])
