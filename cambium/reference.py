@@ -16,9 +16,11 @@ from cambium.config.settings import Settings
 from cambium.servers.http.settings import HttpSettings
 from cambium.tools import TOOLS
 from cambium.tools.registry import Tool
+from cambium.tools.shapes import ItemId, Version
 
 PAGE = Path("docs/reference.md")
 _JSON_NAMES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
+_IN_THE_INTRODUCTION = {get_args(argument)[-1].description for argument in (ItemId, Version)}
 _INTRODUCTION = """\
 # Reference
 
@@ -31,14 +33,18 @@ Generated from the code by `python -m cambium.reference`; a test fails if it is 
 
 Each tool is also a subcommand, with `-` for `_`: required arguments are positional, the others are options, and
 `--json` prints the reply as it is. Every reply also has `warnings`, a list of strings. A failure is
-`{"error": "cause and remedy"}`; a gate's refusal has a `status` and a `message`. `?` marks a field that may be absent.\
+`{"error": "cause and remedy"}`; a gate's refusal has a `status` and a `message`.
+
+An argument or field with no type is a string, and `?` marks a field that may be absent. A default that is not given is
+empty or false. `item_id` is an item's id, such as `k-1a2b3c4d`, and `version` is [the one that you read](curating.md).
+Over MCP, a [long reply](configuration.md#long-replies) also takes `page` and `full`.\
 """
 
 
 def render() -> str:
     shapes = _Shapes()
     blocks = [_INTRODUCTION, *(block for tool in TOOLS.values() for block in _tool(tool, shapes))]
-    blocks += ["## Reply parts", _table(("part", "fields"), sorted(shapes.parts.items()))]
+    blocks += ["## Reply parts", _list(sorted(shapes.parts.items()))]
     blocks += ["## Commands", *_commands()]
     blocks += ["## Settings", "The environment wins over the config file, key by key.", _settings(Settings)]
     blocks += ["## HTTP settings", "Read from the environment only; see [http.md](http.md).", _settings(HttpSettings)]
@@ -60,8 +66,11 @@ class _Shapes:
         marked = get_type_hints(shape, include_extras=True)
         optional = shape.__optional_keys__ | {key for key in marked if get_origin(marked[key]) is NotRequired}
         return ", ".join(
-            f"`{key}{'?' if key in optional else ''}` {self.name(kind)}" for key, kind in get_type_hints(shape).items()
+            self.typed(f"`{key}{'?' if key in optional else ''}`", kind) for key, kind in get_type_hints(shape).items()
         )
+
+    def typed(self, label: str, kind: Any) -> str:
+        return label if kind is str else f"{label} {self.name(kind)}"
 
     def name(self, kind: Any) -> str:
         origin, members = get_origin(kind), get_args(kind)
@@ -72,7 +81,7 @@ class _Shapes:
             self.parts[name] = self.fields(kind)
             return name
         if origin is Literal:
-            return "/".join(json.dumps(member) for member in members)
+            return "/".join(json.dumps(member) for member in members if member != "")
         if origin in (Union, UnionType):
             return " or ".join(map(self.name, members))
         if origin in (list, Sequence):
@@ -86,23 +95,20 @@ def _tool(tool: Tool, shapes: _Shapes) -> Iterator[str]:
     hints = get_type_hints(tool.function)
     yield f"### {tool.name}"
     yield tool.description
-    if rows := [
-        (
-            f"`{name}`",
-            shapes.name(hints[name]),
-            "required" if field.is_required() else _default(field.default),
-            field.description or "",
-        )
-        for name, field in tool.arguments.model_fields.items()
-    ]:
-        yield _table(("argument", "type", "default", "meaning"), rows)
+    rows = []
+    for name, field in tool.arguments.model_fields.items():
+        label = shapes.typed(f"`{name}`", hints[name]) + (", required" if field.is_required() else "")
+        meaning = "" if field.description in _IN_THE_INTRODUCTION else field.description or ""
+        rows.append((label + ("" if field.is_required() else _default(field.default)), meaning))
+    if rows:
+        yield _list(rows)
     yield f"Reply: {shapes.fields(hints['return'])}."
 
 
 def _commands() -> Iterator[str]:
     root: Any = typer.main.get_command(app)
     yield f"{root.epilog} `--json` prints a reply as JSON."
-    yield _table(("option", "meaning"), map(_parameter, root.params))
+    yield _list(map(_parameter, root.params))
     for name, command in root.commands.items():
         if command.hidden or name.replace("-", "_") in TOOLS:
             continue
@@ -112,7 +118,7 @@ def _commands() -> Iterator[str]:
         yield " ".join(command.help.split())
         types = get_type_hints(inspect.unwrap(command.callback))
         if rows := [_parameter(given, types[given.name]) for given in command.params if given not in as_json]:
-            yield _table(("argument", "meaning"), rows)
+            yield _list(rows)
 
 
 def _usage(argument: Any) -> str:
@@ -127,28 +133,22 @@ def _parameter(parameter: Any, kind: Any = None) -> tuple[str, str]:
     meaning = [parameter.help or ""]
     if get_origin(kind) is Literal:
         meaning.append(f"One of {', '.join(f'`{choice}`' for choice in get_args(kind))}.")
-    if parameter.default:
-        meaning.append(f"Default {_default(parameter.default)}.")
-    return f"`{name}`", " ".join(meaning).strip()
+    return f"`{name}`{_default(parameter.default)}", " ".join(meaning).strip()
 
 
 def _settings(model: type[BaseModel]) -> str:
-    rows = [
-        (f"`{field.alias}`", _default(field.get_default(call_default_factory=True)), field.description or "")
+    return _list(
+        (f"`{field.alias}`{_default(field.get_default(call_default_factory=True))}", field.description or "")
         for field in model.model_fields.values()
-    ]
-    return _table(("name", "default", "meaning"), rows)
+    )
 
 
 def _default(value: object) -> str:
-    if value in (None, "", (), [], {}):
-        return ""
-    return f"`{json.dumps(value) if isinstance(value, bool) else value}`"
+    return f" (default `{json.dumps(value) if isinstance(value, bool) else value}`)" if value else ""
 
 
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [heads, ["---"] * len(heads), *rows]
-    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+def _list(rows: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {label}: {meaning}" if meaning else f"- {label}" for label, meaning in rows)
 
 
 if __name__ == "__main__":

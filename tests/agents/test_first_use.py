@@ -97,6 +97,6 @@ def test_the_reference_page_is_up_to_date():
 def test_the_reference_covers_tools_replies_commands_and_settings():
     page = reference.render()
     assert all(f"### {name}\n" in page for name in TOOLS)
-    assert "`examples` [string]" in page and "`cost` string" in page  # two different parts are both named Gap
-    wanted = ["`weak_matches` [WeakMatch]", "| WeakMatch |", "`guidance?`", "--dry-run", "`git-hook`"]
+    assert "`examples` [string]" in page and "`cost`, `fix`" in page  # two different parts are both named Gap
+    wanted = ["`weak_matches` [WeakMatch]", "- WeakMatch:", "`guidance?`", "--dry-run", "`git-hook`"]
     assert not [text for text in [*wanted, "CAMBIUM_MODEL", "CAMBIUM_HTTP_TOKENS"] if text not in page]

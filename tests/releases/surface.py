@@ -113,11 +113,11 @@ def _schema_types(form):
 
 def _replies(page):
     """By tool, then by the field's path. The names of the parts are left out, since no client sees them."""
-    parts = dict(re.findall(r"^\| ([A-Z]\w+) \| (`.*) \|$", page, re.M))
+    parts = dict(re.findall(r"^[-|] ([A-Z]\w+)(?::| \|) (`.*?)(?: \|)?$", page, re.M))
 
     def add_fields(found, prefix, text):
-        for name, optional, kinds in re.findall(r"`(\w+)(\??)` (.*?)(?=, `|; or |$)", text):
-            add(found, prefix + name, kinds)
+        for name, optional, kinds in re.findall(r"`(\w+)(\??)` ?(.*?)(?=, `|; or |$)", text):
+            add(found, prefix + name, kinds or "string")
             if not optional:
                 found[prefix + name]["always"] = True
 
