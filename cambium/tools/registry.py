@@ -50,6 +50,7 @@ class Tool:
             part.pop("title", None)  # they repeat the names, and every byte is read by a model
             if "" in part.get("enum", ()):  # still accepted, but in a schema it fails every request of Gemini's
                 part["enum"].remove("")
+            if part.get("default", "") in ("", [], None):
                 part.pop("default", None)
         return schema
 
