@@ -239,3 +239,9 @@ def test_a_note_takes_one_bounded_line_of_the_primer():
     reply = {"project": "billing", "known_items": 1, "known": [known], "check_assumptions": [], "warnings": []}
     lines = wording.primer_text(reply).splitlines()
     assert len(lines) == 3 and lines[2].startswith("- [k-1 ") and len(lines[2]) < 500 and "<" not in lines[2]
+
+
+def test_a_warning_that_names_a_command_is_not_crowded_out_of_the_primer():
+    warnings = [*(f"Remote {number} is slow." for number in range(5)), "It was restored. See `cambium discard`."]
+    reply = {"project": "billing", "known_items": 0, "known": [], "check_assumptions": [], "warnings": warnings}
+    assert wording.primer_text(reply).splitlines()[2:4] == [f"- {warnings[-1]}", f"- {warnings[0]}"]

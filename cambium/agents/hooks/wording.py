@@ -65,7 +65,8 @@ def primer_text(reply: Mapping[str, Any]) -> str:
             f"[{premise['id']}] Valid while {premise['valid_while']}: {premise['content']}"
             for premise in reply["check_assumptions"]
         ],
-        "Warnings:": reply["warnings"][:_MOST_WARNINGS],
+        # First those that name a command, since some of them are said only once.
+        "Warnings:": sorted(reply["warnings"], key=lambda line: "`cambium " not in line)[:_MOST_WARNINGS],
     }
     for heading, rows in sections.items():
         if rows:
