@@ -1,16 +1,19 @@
 """Routes: a request becomes a library call, and its reply a page."""
 
+import asyncio
 import hashlib
 import json
-import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from urllib.parse import parse_qsl
+from weakref import WeakValueDictionary
 
+from anyio import to_thread
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
+from starlette.formparsers import MultiPartException
 from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -20,19 +23,22 @@ from starlette.staticfiles import StaticFiles
 from cambium import tools
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.servers.ui import browsing, worklists
-from cambium.servers.ui.actions import ACTIONS, Form, Outcome, perform
+from cambium.servers.lanes import Lanes
+from cambium.servers.ui import browsing, freshness, searching, worklists
+from cambium.servers.ui.actions import ACTIONS, Outcome, Sent, perform
 from cambium.servers.ui.browsing import Context, Query
 from cambium.servers.ui.guard import STATIC, Guard, Keys, matches
 from cambium.servers.ui.rendering import link, render
+from cambium.servers.ui.standing import Standing
 
 # By path. Each has a template with its function's name.
 _PAGES: dict[str, Callable[[Call, Query], Context]] = {
     "": browsing.overview,
-    "search": browsing.search,
+    "search": searching.search,
     "items": browsing.items,
     "item": browsing.item,
     "queue": worklists.queue,
+    "review": worklists.review,
     "stale": worklists.stale,
     "gaps": worklists.gaps,
     "answer": worklists.answer,
@@ -57,7 +63,7 @@ def build(session: Session, keys: Keys) -> Starlette:
             Route(f"{keys.base}act", site.act, methods=["POST"]),
             Mount(STATIC, StaticFiles(packages=[("cambium.servers.ui", "static")])),
         ],
-        middleware=[Middleware(Guard, keys, _bare_page)],
+        middleware=[Middleware(Guard, keys, _turned_away)],
         exception_handlers={HTTPException: site.misdirected},
         lifespan=lifespan,
     )
@@ -68,20 +74,32 @@ class _Site:
         self._session = session
         self._keys = keys
         self._outcomes: dict[str, Outcome] = {}  # of the forms that succeeded, oldest first
-        self._acting = threading.Lock()
+        self._wordings: dict[str | None, str] = {}  # for the org, by item: typed, refused, and not yet saved
+        self._running: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._lanes = Lanes(writable=True)
 
     def show(self, path: str, request: Request) -> Response:
         query = dict(request.query_params)
         return self._page(path, query, self._outcomes.get(query.pop("done", "")))
 
     async def act(self, request: Request) -> Response:
-        async with request.form(max_files=0) as fields:
-            form = {name: str(value) for name, value in fields.items()}
+        form = await _form(request)
         if not matches(form.get("token", ""), self._keys.form):
             raise HTTPException(403, "This form did not come from the review page. Nothing was changed.")
         if form.get("action") not in ACTIONS:
             raise HTTPException(400, "The form names no known action. Nothing was changed.")
-        return await run_in_threadpool(self._act, request.query_params.get("id", ""), form)
+        sent = Sent(form, request.query_params.get("id"), request.query_params.get("other"))
+        # Each form has a nonce, so a double click is the same request twice, and acts once.
+        key = hashlib.sha256(json.dumps([sent.item_id, sent.other_id, form]).encode()).hexdigest()[:16]
+        turn = self._running.setdefault(key, asyncio.Lock())
+        async with turn:
+            outcome = self._outcomes.get(key) or await self._perform(sent, key)
+        path, query = _destination(form.get("back", ""))
+        if outcome.done:
+            return RedirectResponse(self._keys.base + link(path, **query | {"done": key}).removeprefix("./"), 303)
+        if sent.action.retried_on:
+            path, query = sent.action.retried_on, {} if sent.item_id is None else {"id": sent.item_id}
+        return await run_in_threadpool(self._page, path, query, outcome, form.get("back", ""))
 
     def misdirected(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
@@ -91,33 +109,40 @@ class _Site:
             return _bare_page(error.status_code, "No such page", "There is nothing to show at this address.", home)
         return _bare_page(error.status_code, "Request refused", error.detail, home)
 
-    def _act(self, item_id: str, form: Form) -> Response:
-        # Each form has a nonce, so a double click is the same request twice, and acts once.
-        key = hashlib.sha256(json.dumps([item_id, form]).encode()).hexdigest()[:16]
-        with self._acting:
-            outcome = self._outcomes.get(key) or perform(self._session, form["action"], item_id, form)
-            if outcome.done:
-                self._outcomes = dict([*self._outcomes.items(), (key, outcome)][-_OUTCOMES_KEPT:])
-        if not outcome.done:
-            path, query = ("answer", {}) if outcome.action == "capture" else ("item", {"id": item_id})
-            return self._page(path, query, outcome, back=form.get("back", ""))
-        path, _, rest = form.get("back", "").removeprefix("./").partition("?")
-        back = link(path if path in _PAGES else "", **(dict(parse_qsl(rest, keep_blank_values=True)) | {"done": key}))
-        return RedirectResponse(self._keys.base + back.removeprefix("./"), 303)
+    async def _perform(self, sent: Sent, key: str) -> Outcome:
+        """On threads of its own, so that forms which wait on a remote leave those of the pages free."""
+        lane = self._lanes.threads_for(tools.TOOLS[sent.action.tool], {})
+        outcome = await to_thread.run_sync(perform, self._session, sent, limiter=lane)
+        if outcome.done:
+            self._outcomes = dict([*self._outcomes.items(), (key, outcome)][-_OUTCOMES_KEPT:])
+        if "org_content" in sent.typed:
+            self._wordings[sent.item_id] = "" if outcome.done else sent.typed["org_content"]
+        return outcome
 
     def _page(self, path: str, query: Query, outcome: Outcome | None, back: str = "") -> Response:
         """`back` is where the page's forms return to; by default, the page itself."""
         call, view = Call(self._session), _PAGES[path]
         call.warn(*(outcome.reply.get("warnings", ()) if outcome else ()))
-        context = tools.answer(call, lambda call: view(call, query))
+
+        def shown(call: Call) -> Context:
+            if not self._running:  # a form that is still running may be waiting on the same remote
+                freshness.catch_up(call.space)
+            return view(call, query)
+
+        context = tools.answer(call, shown)
         template, status = view.__name__, 422 if outcome and not outcome.done else 200
         if problem := context.get("error") or context.get("message"):
             status, title = _REFUSALS.get(context.get("status", ""), (500, "This page could not be shown"))
             template, context = "problem", {"title": title, "message": problem, "warnings": call.warnings}
+        copies = freshness.copies(call.space)
         return render(
             template,
             status,
             space=call.space,
+            standing=Standing(call),
+            copies=copies,
+            age=freshness.age(copies),
+            wordings=self._wordings,
             path=path,
             query=query,
             back=back or link(path, **query),
@@ -127,6 +152,26 @@ class _Site:
         )
 
 
-def _bare_page(status: int, title: str, message: str, home: str = "") -> Response:
+async def _form(request: Request) -> dict[str, str]:
+    async with request.form(max_files=0) as fields:
+        return {name: str(value) for name, value in fields.items()}
+
+
+def _destination(back: str) -> tuple[str, dict[str, str]]:
+    """One of the pages, whatever the form says."""
+    path, _, rest = back.removeprefix("./").partition("?")
+    return path if path in _PAGES else "", dict(parse_qsl(rest, keep_blank_values=True))
+
+
+async def _turned_away(request: Request, status: int, title: str, message: str) -> Response:
+    """A form from before a restart is locked out like any other, but its sender gets their text back."""
+    typed: dict[str, str] = {}
+    with suppress(HTTPException, MultiPartException):
+        if status == 401 and (form := await _form(request)).get("action") in ACTIONS:
+            typed = Sent(form, None, None).typed
+    return render("bare", status, title=title, message=message, home="", typed=typed)
+
+
+def _bare_page(status: int, title: str, message: str, home: str) -> Response:
     """A page that shows nothing of the project."""
-    return render("bare", status, title=title, message=message, home=home)
+    return render("bare", status, title=title, message=message, home=home, typed={})

@@ -10,23 +10,35 @@ from cambium_index.keywords import analysis
 _MOST_WORDS = 20
 _PUNCTUATION = "".join(set(string.punctuation) - set("+#_"))
 # A calibration chooses its own parts; one that is not listed here is shown under its name.
-_LABELS = {
+LABELS = {
     "keywords": "Keyword match",
     "pairs": "Your words side by side",
     "passage": "Meaning of its closest passage",
-    "ask": "Meaning of its closest ask",
+    "ask": "Meaning of its closest ask or passage",
     "whole": "Meaning of the whole item",
     "has_asks": "Correction for having asks",
     "bias": "Starting point for every item",
     "score": "Strength of the match",
     "behind_best": "Distance behind the best hit",
     "runners_up": "How well other items match",
-    "expected_score": "How well an answer to such a query should match",
+    "expected_score": "What an answer should score",
     "query_length": "Length of the query",
     "store_size": "Size of the store",
     "full_coverage": "Share of your words that it has",
     "both_legs": "Overlap of keywords and meaning",
+    "close_rivals": "Other items that match nearly as well",
+    "manual": "The nearest items read like a manual",
+    "part_of_query": "It matches one part of a long query",
+    "guess_keywords": "Keywords that your guess adds",
+    "guess_pairs": "Words of your guess side by side",
+    "guess_passage": "Your guess and its closest passage",
+    "guess_ask": "Your guess and its asks or passages",
+    "guess_whole": "Your guess and the whole item",
+    "guess_trust": "Correction for having a guess",
+    "guess_echo": "Your guess repeats the query",
 }
+# For an item with no asks, the index measures its closest passage in their place.
+_STAND_INS = {"ask": "passage", "guess_ask": "guess_passage"}
 
 
 class Part(NamedTuple):
@@ -38,6 +50,8 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Explanation:
     named: bool  # the query is the item's id, so nothing was scored
+    part_of_query: str  # if it matched one part of a long query
+    only_a_lead: str  # why, if its score was held down
     found: list[str]
     missing: list[str]
     corrections: Mapping[str, str]
@@ -45,7 +59,7 @@ class Explanation:
     confidence_parts: list[Part]
 
 
-def explained(query: str, figures: Mapping[str, Any]) -> Explanation:
+def explained(query: str, figures: Mapping[str, Any], *, has_asks: bool = True) -> Explanation:
     """The index speaks of stems, so they are traced back to the words that were typed."""
     corrections = figures.get("corrections", {})
     matched, unmatched = set(figures.get("matched_terms", ())), set(figures.get("missing_terms", ()))
@@ -57,12 +71,17 @@ def explained(query: str, figures: Mapping[str, Any]) -> Explanation:
             found.append(f"{word} (in part)" if unmatched.intersection(terms) else word)
         elif unmatched.intersection(terms):
             missing.append(word)
+    rank = dict(figures.get("score_parts", {}))
+    for name in () if has_asks else rank.keys() & _STAND_INS:
+        rank[_STAND_INS[name]] = rank.get(_STAND_INS[name], 0) + rank.pop(name)
     return Explanation(
         named="named" in figures,
+        part_of_query=figures.get("part_of_query", ""),
+        only_a_lead=figures.get("only_a_lead", ""),
         found=found[:_MOST_WORDS],
         missing=missing[:_MOST_WORDS],
         corrections=corrections,
-        rank_parts=_parts(figures.get("score_parts", {})),
+        rank_parts=_parts(rank),
         confidence_parts=_parts(figures.get("log_odds_parts", {})),
     )
 
@@ -70,7 +89,7 @@ def explained(query: str, figures: Mapping[str, Any]) -> Explanation:
 def _parts(values: Mapping[str, float]) -> list[Part]:
     largest = max(map(abs, values.values()), default=0.0)
     return [
-        Part(_LABELS.get(name, name.replace("_", " ").capitalize()), value, abs(value) / largest)
+        Part(LABELS.get(name, name.replace("_", " ").capitalize()), value, abs(value) / largest)
         for name, value in sorted(values.items(), key=lambda pair: -pair[1])
-        if value
+        if round(value, 1)  # as it is shown
     ]

@@ -1,7 +1,7 @@
 """Who may use the page: a browser on this machine that has opened the link printed at this start."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
@@ -26,6 +26,8 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
+Refuse = Callable[[Request, int, str, str], Awaitable[Response]]  # with a status, a title and a message
+
 
 def _secret() -> str:
     return secrets.token_urlsafe(24)
@@ -47,33 +49,34 @@ def matches(given: str, key: str) -> bool:
 
 
 class Guard(BaseHTTPMiddleware):
-    def __init__(self, app: ASGIApp, keys: Keys, refuse: Callable[[int, str, str], Response]) -> None:
-        """`refuse` makes a page from a status, a title and a message."""
+    def __init__(self, app: ASGIApp, keys: Keys, refuse: Refuse) -> None:
         super().__init__(app)
         self._keys = keys
         self._refuse = refuse
 
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        response = self._intercept(request) or await call_next(request)
+        response = await self._intercept(request) or await call_next(request)
         response.headers.update(_HEADERS)
         return response
 
-    def _intercept(self, request: Request) -> Response | None:
+    async def _intercept(self, request: Request) -> Response | None:
         host = request.headers.get("host", "").lower()
         name, colon, port = host.partition(":")
         if name not in _HOST_NAMES or (colon and not port.isdecimal()):
-            return self._refuse(421, "Wrong address", "This page answers only at 127.0.0.1 and localhost.")
+            advice = "This page answers only at 127.0.0.1 and localhost."
+            return await self._refuse(request, 421, "Wrong address", advice)
         reads = request.method in ("GET", "HEAD")
         origin = request.headers.get("origin")
         if origin != f"http://{host}" and not (reads and origin is None):
-            return self._refuse(403, "Request refused", "It did not come from the review page. Nothing was changed.")
+            advice = "It did not come from the review page. Nothing was changed."
+            return await self._refuse(request, 403, "Request refused", advice)
         path = request.scope["path"]
         if path == "/" and matches(request.query_params.get("token", ""), self._keys.link):
             return self._admit()
         if path.startswith(f"{STATIC}/") or matches(request.cookies.get(COOKIE, ""), self._keys.cookie):
             return None
         advice = "Open the link that `cambium ui` printed in your terminal. Each start makes a new one."
-        return self._refuse(401, "This page is locked", advice)
+        return await self._refuse(request, 401, "This page is locked", advice)
 
     def _admit(self) -> Response:
         """The redirect takes the token out of the address bar."""

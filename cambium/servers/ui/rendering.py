@@ -1,10 +1,8 @@
 """Templates, and the formats that they use. Everything is escaped, and no template marks text as safe."""
 
-import json
 import re
 import secrets
 from datetime import UTC, datetime
-from difflib import SequenceMatcher
 from typing import Any
 from urllib.parse import urlencode
 
@@ -13,11 +11,13 @@ from starlette.responses import HTMLResponse
 
 from cambium.base import clock
 from cambium.base.text import counted, encodable, one_line
-from cambium.notes import lifecycle, specificity
-from cambium.servers.ui import actions
+from cambium.following.citing import citation
+from cambium.following.followed import is_followed
+from cambium.notes import lifecycle, specificity, versions
+from cambium.servers.ui import comparing, fields, wording
 
-_WEB_ADDRESS = re.compile(r"https?://[^\s/\\]\S*")
-_WORD_OR_GAP = re.compile(r"\w+|\W+")
+# With no user name, which could pass for the host.
+_WEB_ADDRESS = re.compile(r"https?://([^\s/\\?#@]+)(?:[/?#]\S*)?")
 
 
 def render(template: str, status: int, **context: Any) -> HTMLResponse:
@@ -27,13 +27,6 @@ def render(template: str, status: int, **context: Any) -> HTMLResponse:
 def link(page: str, /, **query: object) -> str:
     """Relative, since all pages are siblings. Ids go in the query, where any string is safe."""
     return f"./{page}?{urlencode(encodable(query))}" if query else f"./{page}"
-
-
-def _marked(text: str, other: str) -> list[tuple[str, bool]]:
-    """The text in runs, each with whether it differs from the other text."""
-    words, other_words = _WORD_OR_GAP.findall(text), _WORD_OR_GAP.findall(other)
-    changes = SequenceMatcher(None, words, other_words, autojunk=False).get_opcodes()
-    return [("".join(words[start:end]), change != "equal") for change, start, end, _, _ in changes if end > start]
 
 
 def _percent(probability: float) -> str:
@@ -54,12 +47,10 @@ def _age(stamp: str) -> str:
     return f"{counted(days, 'day')} ago" if days > 0 else "within the last day"
 
 
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _is_web_address(value: object) -> bool:
-    return isinstance(value, str) and _WEB_ADDRESS.fullmatch(value) is not None
+def _web_host(value: object) -> str:
+    """Empty unless it is a web address. A stored address may be any text, and no other kind is safe to follow."""
+    found = _WEB_ADDRESS.fullmatch(value) if isinstance(value, str) else None
+    return found[1] if found else ""
 
 
 _ENVIRONMENT = Environment(
@@ -72,21 +63,25 @@ _ENVIRONMENT = Environment(
 )
 _ENVIRONMENT.filters |= {
     "age": _age,
-    "as_text": _as_text,
+    "as_text": fields.as_text,
     "counted": counted,
     "day": _day,
+    "for_people": wording.for_people,
     "grouped": "{:,}".format,
-    "marked": _marked,
+    "marked": comparing.marked,
     "one_line": one_line,
     "percent": _percent,
+    "web_host": _web_host,
 }
-_ENVIRONMENT.tests["web_address"] = _is_web_address
+_ENVIRONMENT.tests["followed"] = is_followed
 _ENVIRONMENT.globals |= {
     "assess": specificity.assess,
-    "editable": actions.editable,
-    "fingerprint": actions.fingerprint,
+    "citation": citation,
+    "endorsers": lifecycle.endorsers,
+    "labels": fields.LABELS,
     "link": link,
+    "marks": fields.marks,
     "nonce": lambda: secrets.token_hex(8),
-    "offered": actions.offered,
     "states_a_rule": lifecycle.states_a_rule,
+    "version": versions.version,
 }

@@ -2,6 +2,8 @@
 
 import os
 import socket
+import zlib
+from contextlib import suppress
 
 import uvicorn
 
@@ -11,6 +13,7 @@ from cambium.servers.ui.app import build
 from cambium.servers.ui.guard import Keys
 
 _LOOPBACK = "127.0.0.1"
+_USUAL_PORTS = range(20_000, 30_000)  # below those that systems hand out
 _REQUEST_HEAD_BYTES = 512 * 1024  # the longest query, percent-encoded, in both the address and the referrer
 
 
@@ -19,7 +22,7 @@ class ReviewServer:
 
     def __init__(self, session: Session, port: int) -> None:
         try:
-            self._listener = socket.create_server((_LOOPBACK, port))
+            self._listener = socket.create_server((_LOOPBACK, port)) if port else _on_a_free_port(session)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno else error
             raise CambiumError(
@@ -46,3 +49,12 @@ class ReviewServer:
 
     def stop(self) -> None:
         self._server.should_exit = True
+
+
+def _on_a_free_port(session: Session) -> socket.socket:
+    """The same one for a clone each time if it can be, so that a form which was open during a restart still arrives."""
+    if space := session.state().space:
+        usual = _USUAL_PORTS[zlib.crc32(os.fsencode(space.home.path)) % len(_USUAL_PORTS)]
+        with suppress(OSError):
+            return socket.create_server((_LOOPBACK, usual))
+    return socket.create_server((_LOOPBACK, 0))

@@ -1,7 +1,8 @@
 """What the pages that ask for a decision show. Each is a tool's report, in pages."""
 
-from cambium.recall import similar
+from cambium.recall import similar, verdicts
 from cambium.runtime.call import Call
+from cambium.servers.ui import pending
 from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.paging import paged
 from cambium.tools import learning, reports
@@ -17,7 +18,7 @@ def queue(call: Call, query: Query) -> Context:
     lists = {
         "team": [row["id"] for row in review["eligible_for_team"]],
         "endorse": [item.id for item in sorted(unendorsed, key=lambda item: (-item.trust.recalls, item.id))],
-        "org": [row["id"] for row in review["eligible_for_org"]],
+        "org": pending.ready_for_org(review),
         "wording": [row["id"] for row in review["org_needs_generalization"]],
         "pending": [row["id"] for row in review["org_prs_pending"]],
         "asks": [row["id"] for row in review["needs_asks"]],
@@ -30,10 +31,28 @@ def queue(call: Call, query: Query) -> Context:
     }
 
 
+def review(call: Call, query: Query) -> Context:
+    report = reports.review_promotions(call)
+    catalog = call.space.catalog()
+    lists: dict[str, Context] = {
+        "unhelpful": {row["id"]: row for row in report["unhelpful"]},
+        "disputed": {row["id"]: row for row in report["disputed"]},
+        "unfinished": {row["id"]: row for row in report["unfinished"]},
+    }
+    shown = chosen(query, "list", *sorted(lists, key=lambda name: not lists[name]))
+    rows = [(held, row) for item_id, row in lists[shown].items() if (held := catalog.get(item_id))]
+    return {
+        "shown": shown,
+        "counts": {name: len(listed) for name, listed in lists.items()},
+        "page": paged(rows, query.get("page", "")),
+    }
+
+
 def stale(call: Call, query: Query) -> Context:
     entries = reports.stale_report(call)["entries"]
     catalog = call.space.catalog()
-    lists = {"premises": [entry for entry in entries if entry["valid_while"]], "all": entries}
+    shared = [entry for entry in entries if entry["scope"] != "local"]
+    lists = {"premises": pending.due_for_a_check(entries), "all": shared}
     shown = chosen(query, "list", *lists)
     rows = [held for entry in lists[shown] if (held := catalog.get(entry["id"]))]
     return {
@@ -49,7 +68,7 @@ def gaps(call: Call, query: Query) -> Context:
 
 def answer(call: Call, query: Query) -> Context:
     """The form that fills a gap."""
-    return {"question": " ".join(query.get("ask", "").split())}
+    return {"question": verdicts.gist(query.get("ask", ""))}
 
 
 def duplicates(call: Call, query: Query) -> Context:

@@ -1,15 +1,21 @@
-"""The review page on a real socket, and a visitor who reads its HTML and sends its forms."""
+"""The review page, and a visitor who reads its HTML and sends its forms."""
 
 import json
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from html.parser import HTMLParser
 from urllib.parse import parse_qs, urlsplit
 
 import httpx2
+from starlette.testclient import TestClient
 
 from cambium.runtime.session import Session
+from cambium.servers.ui.app import build
+from cambium.servers.ui.guard import Keys
 from cambium.servers.ui.server import ReviewServer
+from tests.stores.rig import script
 from tests.support.world import write_local
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)></textarea><b id=\"injected\">&amp;</b>"
@@ -21,47 +27,74 @@ def note(item_id, content, **fields):
 
 
 class Store:
-    """A project and an org repo, each with a bare remote."""
+    """A project with a bare remote, and an org repo with another if `org` is given."""
 
-    def __init__(self, world, local=(), team=(), org=()):
-        self.world = world
-        self.remote, self.org_remote = world.remote("billing"), world.remote("knowledge")
+    def __init__(self, world, local=(), team=(), org=None):
+        self.world, self.settings = world, {}
+        self.remote = world.remote("billing")
         if team:
             self.set_team(team)
-        if org:
-            world.commit_to(self.org_remote, "main", {"knowledge.json": json.dumps({"items": list(org)})})
-        self.clone, self.org_clone = world.clone(self.remote), world.clone(self.org_remote)
+        self.clone = world.clone(self.remote)
         write_local(self.clone, list(local))
+        if org is not None:
+            self.org_remote = world.remote("knowledge")
+            if org:
+                world.commit_to(self.org_remote, "main", {"knowledge.json": json.dumps({"items": list(org)})})
+            self.settings["CAMBIUM_ORG_REPO"] = str(world.clone(self.org_remote))
 
-    def set_team(self, items):
-        self.world.commit_to(self.remote, "cambium", {"knowledge.json": json.dumps({"items": list(items)})})
+    def set_team(self, items, branch="cambium"):
+        self.world.commit_to(self.remote, branch, {"knowledge.json": json.dumps({"items": list(items)})})
+
+    def before_each_push(self, shell):
+        return script(self.remote / "hooks" / "pre-receive", shell)
+
+    @cached_property
+    def teammate(self):
+        """The library, in another clone."""
+        return self.world.open(self.world.clone(self.remote, "other/billing"), CAMBIUM_AGENT_ID="agent-b")
 
     def serve(self, **settings):
-        return serve(self.world, self.clone, CAMBIUM_ORG_REPO=str(self.org_clone), **settings)
+        return serve(self.world, self.clone, **self.settings, **settings)
 
     def visit(self, **settings):
-        return Visitor(self.world, self.serve(**settings))
+        return visitor_to(self.world, self.clone, **self.settings, **settings)
 
 
-def serve(world, clone, **settings):
-    """The link of a server in this process."""
+@contextmanager
+def running(clone, **settings):
+    """The link of a server in this process, on a real socket."""
     server = ReviewServer(Session(clone, overrides=settings), 0)
     thread = threading.Thread(target=server.run)
     thread.start()
-    world.cleanup.callback(thread.join)
-    world.cleanup.callback(server.stop)
-    return server.url
+    try:
+        yield server.url
+    finally:
+        server.stop()
+        thread.join()
+
+
+def serve(world, clone, **settings):
+    return world.cleanup.enter_context(running(clone, **settings))
+
+
+def visitor_to(world, clone, **settings):
+    """With no socket, which spares the wait for a server to stop."""
+    keys = Keys()
+    client = TestClient(build(Session(clone, overrides=settings), keys), "http://127.0.0.1")
+    return Visitor(world, f"http://127.0.0.1/?token={keys.link}", world.cleanup.enter_context(client))
 
 
 def visit(world, items):
     """A project with local items only, and a visitor to its page."""
     clone = world.project()
     write_local(clone, items)
-    return clone, Visitor(world, serve(world, clone))
+    return clone, visitor_to(world, clone)
 
 
 def http_client(world):
-    return world.cleanup.enter_context(httpx2.Client(follow_redirects=True, trust_env=False, timeout=120))
+    # It speaks no TLS, and loading the certificates would cost more than most tests.
+    client = httpx2.Client(follow_redirects=True, trust_env=False, timeout=120, verify=False)
+    return world.cleanup.enter_context(client)
 
 
 @dataclass
@@ -86,7 +119,7 @@ class Page(HTMLParser):
             self.links.append(given["href"])
         elif tag == "form":
             self.forms.append(Form(given["action"]))
-        elif given.get("type") == "hidden":
+        elif given.get("type") == "hidden" and "form" not in given:
             self.forms[-1].fields[given["name"]] = given["value"]
         elif tag == "textarea":
             self._textarea = given.get("name")
@@ -101,13 +134,21 @@ class Page(HTMLParser):
     def item_ids(self):
         return list(dict.fromkeys(_id_in(link) for link in self.links if link.startswith("./item?")))
 
-    def form(self, action, item_id=None):
+    @property
+    def actions(self):
+        return [form.fields["action"] for form in self.forms if "action" in form.fields]
+
+    def form(self, action, item_id=None, **fields):
         [form] = [
             form
             for form in self.forms
-            if form.fields.get("action") == action and (item_id is None or _id_in(form.address) == item_id)
+            if form.fields.items() >= {"action": action, **fields}.items()
+            if item_id is None or _id_in(form.address) == item_id
         ]
         return form
+
+    def link(self, start):
+        return next(link for link in self.links if link.startswith(start))
 
 
 def _id_in(link):
@@ -115,9 +156,9 @@ def _id_in(link):
 
 
 class Visitor:
-    def __init__(self, world, link):
-        self.http = http_client(world)
-        self.base = self.http.get(link).url
+    def __init__(self, world, link, http=None):
+        self.http = http or http_client(world)
+        self.base = httpx2.URL(link).join(self.http.get(link, follow_redirects=False).headers["location"])
         self.origin = f"http://{urlsplit(link).netloc}"
 
     def get(self, path="", **query):

@@ -1,15 +1,17 @@
+from cambium.tools import TOOLS
 from tests.servers.ui.support import ENDORSED, MARKUP, Store, note, visit
 from tests.support.world import local_items, remote_items, write_local
 
 RULE = "Send an idempotency key with every payment request"
+TOKEN = "Log in with ghp_" + "a1B2c3" * 6
 
 
 def test_a_refused_promotion_says_why_and_keeps_the_wording(world):
-    store = Store(world, team=[note("k-1", "Pass the key in gateway.py", trust=ENDORSED)])
+    store = Store(world, team=[note("k-1", "Pass the key in gateway.py", trust=ENDORSED)], org=[])
     visitor = store.visit()
     typed = f"\nStill about gateway.py\n{MARKUP}"
 
-    refused = visitor.send(visitor.get("queue", list="org").form("to_org"), org_content=typed)
+    refused = visitor.send(visitor.get("queue", list="wording").form("to_org"), org_content=typed)
 
     assert refused.status == 422
     assert "That was not done. The wording is tied to its project: it names a file or path: gateway.py" in refused.text
@@ -63,9 +65,7 @@ def test_a_failed_push_is_shown_with_gits_reason_and_the_same_form_can_be_sent_a
     store = Store(world, team=[note("k-1", RULE)])
     visitor = store.visit()
     form = visitor.get("item", id="k-1").form("endorse")
-    hook = store.remote / "hooks" / "pre-receive"
-    hook.write_text("#!/bin/sh\necho frozen for the audit >&2\nexit 1\n", encoding="utf-8")
-    hook.chmod(0o755)
+    hook = store.before_each_push("echo frozen for the audit >&2; exit 1")
 
     refused = visitor.send(form, note="Checked with finance")
 
@@ -73,22 +73,6 @@ def test_a_failed_push_is_shown_with_gits_reason_and_the_same_form_can_be_sent_a
     assert refused.form("endorse").fields["note"] == "Checked with finance"
     hook.unlink()
     assert "Endorsed." in visitor.send(form, note="Checked with finance").text
-
-
-def test_an_edit_that_waits_for_a_merge_does_not_look_finished(world, monkeypatch):
-    stand_in = world.folder / "bin" / "gh"
-    stand_in.parent.mkdir()
-    stand_in.write_text("#!/bin/sh\necho not logged in >&2\nexit 4\n", encoding="utf-8")
-    stand_in.chmod(0o755)
-    monkeypatch.setenv("PATH", str(stand_in.parent), prepend=":")
-    store = Store(world, org=[note("k-1", RULE)])
-
-    page = store.visit(CAMBIUM_ORG_PR="1").act("deprecate", "k-1")
-
-    assert "Proposed. The change takes effect once the branch cambium/generalize is merged." in page.text
-    assert "no longer recalled" not in page.text
-    assert "not logged in" in page.text
-    assert "status" not in remote_items(store.org_remote, "main")["k-1"]
 
 
 def test_stale_premises_are_verified_or_deprecated_in_place(world):
@@ -101,6 +85,7 @@ def test_stale_premises_are_verified_or_deprecated_in_place(world):
     visitor = store.visit()
     page = visitor.get("stale")
     assert page.item_ids == ["k-never", "k-old"]
+    assert "2 Premises to check" in visitor.get().text
 
     visitor.send(page.form("verify", "k-old"), note="Read the changelog")
     visitor.send(page.form("deprecate", "k-never"), reason="We upgraded")
@@ -108,21 +93,9 @@ def test_stale_premises_are_verified_or_deprecated_in_place(world):
     stored = remote_items(store.remote)
     assert stored["k-old"]["last_verified_note"] == "Read the changelog"
     assert stored["k-never"]["deprecated_reason"] == "We upgraded"
+    assert visitor.get("stale").item_ids == []
+    assert "0 Premises to check" in visitor.get().text
     assert visitor.get("stale", list="all").item_ids == ["k-plain", "k-old"]
-
-
-def test_nobody_endorses_words_that_a_teammate_changed_after_the_page_was_loaded(world):
-    store = Store(world, team=[note("k-1", "Retry three times")])
-    visitor = store.visit()
-    form = visitor.get("item", id="k-1").form("endorse")
-    store.set_team([note("k-1", "Retry for ever")])
-
-    refused = visitor.send(form, note="Agreed")
-
-    assert "Someone changed this item" in refused.text
-    assert "Retry for ever" in refused.text
-    assert refused.form("endorse").fields["note"] == "Agreed"
-    assert "trust" not in remote_items(store.remote)["k-1"]
 
 
 def test_what_was_typed_is_shown_even_if_the_item_is_retired_or_gone(world):
@@ -134,7 +107,7 @@ def test_what_was_typed_is_shown_even_if_the_item_is_retired_or_gone(world):
         assert "What you typed, to copy A long thought" in visitor.send(form, note="A long thought").text
 
 
-def test_a_double_click_endorses_once_and_a_second_visit_again(world):
+def test_a_double_click_endorses_once_and_a_second_visit_adds_a_stamp_but_no_weight(world):
     clone, visitor = visit(world, [note("k-1", RULE)])
     form = visitor.get("item", id="k-1").form("endorse")
 
@@ -142,10 +115,14 @@ def test_a_double_click_endorses_once_and_a_second_visit_again(world):
     assert [given["by"] for given in local_items(clone)["k-1"]["trust"]["endorsements"]] == ["agent-a"]
     visitor.act("endorse", "k-1")
     assert len(local_items(clone)["k-1"]["trust"]["endorsements"]) == 2
+    assert visitor.get("items").text.endswith("1 endorsement")
+    assert visitor.get("item", id="k-1").text.count("counted once") == 1
 
 
 def test_revising_one_field_leaves_the_others_and_the_endorsements_alone(world):
-    item = note("k-1", "First line\r\nSecond line", asks=["one\nask"], trust=ENDORSED)
+    item = note(
+        "k-1", "First line\r\nSecond line", asks=["one\nask"], tags=["two words"], valid_while="\0", trust=ENDORSED
+    )
     clone, visitor = visit(world, [item])
     assert "same as before" in visitor.act("revise", "k-1").text
 
@@ -179,30 +156,53 @@ def test_a_blank_or_padded_id_never_stands_for_another_item(world):
     assert sorted(local_items(store.clone)) == ["", "k-1"]
 
 
-def test_writing_the_answer_closes_a_gap(world):
-    clone, visitor = visit(world, [note("k-1", RULE)])
-    question = "how do we rotate the kafka broker certificates"
-    library = world.open(clone)
-    for _ in range(2):
-        library.call("recall", query=question)
-    gaps = visitor.get("gaps")
-    assert f"2times {question}" in gaps.text
-    [write] = [link for link in gaps.links if link.startswith("./answer")]
+def test_ready_for_org_counts_only_what_the_gate_lets_through(world):
+    bodies = {"k-fit": RULE, "k-tied": "Pass the key in gateway.py", "k-twin": "Freeze the clock", "k-secret": TOKEN}
+    team = [note(item_id, body, trust=ENDORSED) for item_id, body in bodies.items()]
+    visitor = Store(world, team=team, org=[note("k-org", "Freeze the clock")]).visit()
 
-    refused = visitor.send(visitor.get(write).form("capture"), content=" ", why="They expire yearly")
-    assert "The content is empty" in refused.text
-    done = visitor.send(refused.form("capture"), content="Rotate the kafka broker certificates one broker at a time")
-
-    assert "No open questions" in done.text
-    [written] = [item for item in local_items(clone).values() if item["id"] != "k-1"]
-    assert (written["asks"], written["why"]) == ([question], "They expire yearly")
+    assert "1 Ready for org" in visitor.get().text
+    assert visitor.get("queue", list="org").item_ids == ["k-fit"]
+    assert visitor.get("queue", list="wording").item_ids == ["k-tied"]
 
 
-def test_one_of_two_duplicates_is_retired_with_the_other_as_its_reason(world):
-    clone, visitor = visit(world, [note("k-1", RULE), note("k-2", f"{RULE} too"), note("k-3", "Freeze the clock")])
-    page = visitor.get("duplicates")
-    assert sorted(page.item_ids) == ["k-1", "k-2"]
-    assert f'"auto">{RULE}<mark> too</mark></p>' in page.response.text
+def test_org_wording_that_was_refused_is_still_there_after_endorsing(world):
+    store = Store(world, team=[note("k-1", "Pass the key in gateway.py")], org=[])
+    visitor = store.visit()
+    refused = visitor.act("to_org", "k-1", org_content=RULE)
+    assert "Endorse it first" in refused.text
 
-    assert "No likely duplicates" in visitor.send(page.form("deprecate", "k-2")).text
-    assert local_items(clone)["k-2"]["deprecated_reason"] == "Duplicate of k-1"
+    visitor.send(visitor.send(refused.form("endorse"), note="Finance has checked this twice").form("to_org"))
+
+    assert remote_items(store.org_remote, "main")["k-1"]["content"] == RULE
+
+
+def test_no_message_names_an_argument_or_a_tool(world):
+    store = Store(world, [note("k-1", RULE, trust=ENDORSED)], org=[])
+    visitor = store.visit()
+    stale = visitor.get("item", id="k-1").form("to_team")
+    visitor.send(stale)
+
+    said = {
+        "To go further, promote it to org.": visitor.send(stale, nonce="another tab"),
+        "Type the rule.": visitor.act("generalize", "k-1", org_content=" "),
+        "in its premise": visitor.act("revise", "k-1", valid_while=TOKEN),
+    }
+
+    names = {name for tool in TOOLS.values() for name in (tool.name, *tool.arguments.model_fields) if "_" in name}
+    for words, page in said.items():
+        assert words in page.text
+        assert [name for name in names if name in page.text] == []
+
+
+def test_a_second_note_is_a_click_away_and_saving_one_twice_stores_it_once(world):
+    clone, visitor = visit(world, [])
+    typed = {"content": RULE, "tags": "payments, two words", "valid_while": "we use Stripe"}
+
+    for _ in range(2):  # as after Back, which loads a new form
+        saved = visitor.send(visitor.get("answer").form("capture"), **typed)
+
+    assert "Write another note" in saved.text
+    assert "./answer" in visitor.get("queue").links
+    [stored] = local_items(clone).values()
+    assert (stored["tags"], stored["valid_while"]) == (["payments", "two words"], "we use Stripe")

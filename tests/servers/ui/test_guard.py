@@ -1,6 +1,6 @@
 import pytest
 
-from tests.servers.ui.support import Page, Visitor, http_client, note, serve
+from tests.servers.ui.support import MARKUP, Page, Visitor, http_client, note, serve, visitor_to
 from tests.support.world import local_items, write_local
 
 
@@ -50,7 +50,7 @@ def test_only_loopback_names_are_answered_even_with_the_token(world, clone):
 
 
 def test_a_form_needs_both_its_origin_and_its_token(world, clone):
-    visitor = Visitor(world, serve(world, clone))
+    visitor = visitor_to(world, clone)
     form = visitor.get("item", id="k-1").form("deprecate")
     origins = [{}, {"Origin": "null"}, {"Origin": "http://example.test"}, {"Origin": "http://127.0.0.1:1"}]
 
@@ -67,7 +67,7 @@ def test_a_form_needs_both_its_origin_and_its_token(world, clone):
 
 
 def test_a_form_cannot_lead_off_the_page(world, clone):
-    visitor = Visitor(world, serve(world, clone))
+    visitor = visitor_to(world, clone)
     form = visitor.get("item", id="k-1").form("verify")
     for back in ("//example.test/", "https://example.test/", "../x\r\nSet-Cookie: a=b"):
         answer = visitor.http.post(
@@ -77,6 +77,19 @@ def test_a_form_cannot_lead_off_the_page(world, clone):
             follow_redirects=False,
         )
         assert answer.headers["location"].startswith(f"{visitor.base.path}?done=")
+
+
+def test_a_form_from_an_earlier_start_changes_nothing_and_gets_back_only_its_own_text(world, clone):
+    earlier, visitor = visitor_to(world, clone), visitor_to(world, clone)
+    form = earlier.get("item", id="k-1").form("revise")
+    visitor.base = earlier.base
+
+    locked = visitor.send(form, why=MARKUP)
+
+    assert (locked.status, MARKUP in locked.text, "script" in locked.tags) == (401, True, False)
+    assert "signing key" not in locked.text
+    assert "why" not in local_items(clone)["k-1"]
+    assert MARKUP not in visitor.send(form, {"Origin": "http://example.test"}, why=MARKUP).text
 
 
 def test_pages_and_refusals_alike_forbid_scripts_frames_and_caching(world, clone):

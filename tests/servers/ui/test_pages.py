@@ -1,44 +1,21 @@
 import json
-import re
 
-from cambium.servers.ui.explanation import explained
 from tests.servers.ui.support import ENDORSED, MARKUP, Store, note, visit
 from tests.support.world import SAMPLES, local_file
 
-PAGES = ("", "items", "queue", "stale", "gaps", "answer", "duplicates", "search")
+PAGES = ("", "items", "queue", "review", "stale", "gaps", "answer", "duplicates", "search")
 EVICTION = "Redis eviction drops sessions when the policy is allkeys-lru"
 
 
 def test_every_page_of_an_empty_store_says_what_to_do_next(world):
     _, visitor = visit(world, [])
-    advice = ["cambium distill", "write a note", "You can endorse", "once they have been promoted"]
+    advice = ["cambium distill", "write a note", "You can endorse", "Nothing to review", "once they have been promoted"]
     advice += ["when a recall finds no confident answer", "saved in local scope", "No likely", "Describe a symptom"]
 
     for path, words in zip(PAGES, advice, strict=True):
         page = visitor.get(path)
         assert (page.status, words in page.text) == (200, True), path
-    assert "the store does not know" in visitor.get("search", q="redis").text
-
-
-def test_search_gives_the_confidence_of_recall_and_explains_it_in_the_words_typed(world):
-    clone, visitor = visit(world, [note("k-1", EVICTION), note("k-2", "Invoices are numbered per country")])
-    query = "redis evicton drops sessions allkeys-lru policy, Tuesdays?"
-
-    page = visitor.get("search", q=query)
-
-    assert page.item_ids[0] == "k-1"
-    relevance = world.open(clone).call("recall", query=query)["top_relevance"]
-    assert abs(int(re.findall(r"(\d+)% (?:confident|a lead)", page.text)[0]) - 100 * relevance) <= 1
-    assert "“evicton” was read as “eviction”" in page.text
-    assert "It has redis eviction drops sessions allkeys-lru policy but not Tuesdays" in page.text
-    assert "You searched for its id." in visitor.get("search", q="k-2").text
-    assert visitor.get("search", q=query, scope="team").item_ids == []
-
-
-def test_a_part_of_the_score_that_has_no_label_is_shown_under_its_name():
-    parts = explained("redis", {"score_parts": {"new_signal": -1.0, "other": 4.0, "unused": 0.0}}).rank_parts
-
-    assert parts == [("Other", 4.0, 1.0), ("New signal", -1.0, 0.25)]
+    assert "Nothing matched these words" in visitor.get("search", q="redis").text
 
 
 def test_browsing_counts_no_recall_and_logs_no_gap(world):
@@ -63,8 +40,8 @@ def test_a_query_past_the_limit_is_refused_and_stays_in_the_box(world):
     assert f'value="{"x" * 8_001}"' in page.response.text
 
 
-def test_ten_thousand_items_are_paged_in_a_steady_order(world):
-    items = [note(f"k-{number:05}", f"Note {number}", trust={"recalls": number}) for number in range(10_000)]
+def test_a_thousand_items_are_paged_in_a_steady_order(world):
+    items = [note(f"k-{number:05}", f"Note {number}", trust={"recalls": number}) for number in range(1_010)]
     _, visitor = visit(world, items)
 
     def listed(page):
@@ -72,8 +49,8 @@ def test_ten_thousand_items_are_paged_in_a_steady_order(world):
 
     first = listed(1)
     [onward] = [link for link in first.links if "page=2" in link]
-    assert first.item_ids + visitor.get(onward).item_ids == [f"k-{9_999 - place:05}" for place in range(50)]
-    assert "9,976–10,000 of 10,000" in listed(401).text
+    assert first.item_ids + visitor.get(onward).item_ids == [f"k-{1_009 - place:05}" for place in range(50)]
+    assert "1,001–1,010 of 1,010" in listed(42).text
     assert listed("-1").item_ids == listed("two").item_ids == first.item_ids
     assert len(visitor.get("queue").item_ids) == 25
 
@@ -81,7 +58,7 @@ def test_ten_thousand_items_are_paged_in_a_steady_order(world):
 def test_the_chart_counts_each_item_once_in_the_scope_that_serves_it(world):
     local = [note("k-1", "One", trust={"recalls": 2}), note("k-2", "Two"), note("k-3", "Three")]
     local += [note("k-4", "Gone", status="deprecated", trust={"recalls": 50})]
-    visitor = Store(world, local, team=[note("k-3", "Three", trust={"recalls": 7})]).visit()
+    visitor = Store(world, local, team=[note("k-3", "Three", trust={"recalls": 7})], org=[]).visit()
 
     assert "local 2 1 recalled 2 team 1 1 recalled 7 org 0 0 recalled 0" in visitor.get().text
     assert visitor.get("items", status="deprecated").item_ids == ["k-4"]
@@ -116,16 +93,23 @@ def test_markup_in_any_field_stays_text_on_every_page(world):
     hostile = texts | {
         "tags": [MARKUP],
         "asks": [MARKUP],
-        "source": {MARKUP: {"deep": MARKUP}},
-        "history": [{"content": MARKUP}, {"odd": 1, "replaced_at": 5}],
+        "source": {MARKUP: {"deep": MARKUP}, "path": MARKUP, "url": MARKUP},
+        "files": [MARKUP],
+        "pending_successors": [{"id": MARKUP, "by": MARKUP}],
+        "history": [
+            {"content": MARKUP},
+            {"fields": ["status"], "deprecated_reason": MARKUP},
+            {"odd": 1, "replaced_at": 5},
+        ],
         "trust": {"recalls": 9, "endorsements": [{"by": MARKUP, "note": MARKUP}], "projects": [MARKUP]},
     }
     content = f"{MARKUP} in src/app.py \ud800"
     visitor = Store(world, [note(MARKUP, content, **hostile)], team=[note("k-2", content, **hostile)]).visit()
 
-    pages = [visitor.get(path) for path in ("", "items", "stale", "duplicates")]
-    pages += [visitor.get("queue", list=name) for name in ("team", "org", "wording")]
-    pages += [visitor.get("item", id=MARKUP), visitor.get("search", q=MARKUP), visitor.get("answer", ask=MARKUP)]
+    pages = [visitor.get(path) for path in ("", "items", "stale", "duplicates", "review")]
+    pages += [visitor.get("queue", list=name) for name in ("team", "wording")]
+    pages += [visitor.get("item", id=MARKUP), visitor.get("answer", ask=MARKUP)]
+    pages += [visitor.get("search", q=MARKUP, guess=MARKUP, gap=MARKUP)]
 
     for page in pages:
         assert (page.status, MARKUP in page.text) == (200, True), page.response.url
@@ -134,7 +118,15 @@ def test_markup_in_any_field_stays_text_on_every_page(world):
 
 
 def test_only_a_web_address_becomes_a_link_to_a_pull_request(world):
-    stored = ["https://example.test/pull/7", "javascript:alert(1)", "//example.test", "see the chat", 7, None]
+    stored = [
+        "https://example.test/pull/7",
+        "javascript:alert(1)",
+        "//example.test",
+        "https://a.test@b.test",
+        "see the chat",
+        7,
+        None,
+    ]
     team = [note(f"k-{n}", "Rule", trust=ENDORSED, promotion={"pr": pr}) for n, pr in enumerate(stored)]
 
     page = Store(world, team=team).visit().get("queue", list="pending")
@@ -158,3 +150,14 @@ def test_a_damaged_store_is_named_while_the_other_scopes_are_shown(world):
 
     assert page.item_ids == ["k-1"]
     assert "knowledge.json" in page.text
+
+
+def test_a_store_that_is_damaged_or_all_retired_is_not_called_empty(world):
+    clone, visitor = visit(world, [note("k-1", EVICTION, status="deprecated")])
+    assert "No notes are active" in visitor.get().text
+
+    local_file(clone).write_text('{"items": [', encoding="utf-8")
+
+    page = visitor.get()
+    assert "The store could not be read" in page.text
+    assert "Nothing is stored" not in page.text

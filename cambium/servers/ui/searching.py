@@ -1,0 +1,77 @@
+"""The search page: what an agent would be told, and why. It counts no recall."""
+
+import string
+
+from cambium.base import limits
+from cambium.base.errors import CambiumError, Refusal
+from cambium.following import attachments
+from cambium.following.followed import is_followed
+from cambium.following.generated import generated_asks
+from cambium.notes.items import SCOPES, Held
+from cambium.recall import finding, verdicts
+from cambium.runtime.call import Call
+from cambium.servers.ui.browsing import Context, Query, chosen
+from cambium.servers.ui.explanation import explained
+from cambium.stores.catalog import Catalog
+
+_HITS = 10
+_LEADS = 5
+
+
+def search(call: Call, query: Query) -> Context:
+    """With `gap`, the person is looking for the item that answers that question."""
+    text, guess, scope = query.get("q", ""), query.get("guess", ""), chosen(query, "scope", "auto", *SCOPES)
+    if not text.strip():
+        return {"scope": scope, "reply": None}
+    try:
+        limits.checked_query(text)
+        limits.checked_guess(guess)
+    except CambiumError as error:
+        raise Refusal("bad_query", str(error)) from None
+
+    def find(within: str) -> finding.RecallReply:
+        return finding.find(call, text, _HITS, finding.filters(call, within), explain=True, count=False, guess=guess)
+
+    def rows(hits: list[finding.Result] | list[finding.WeakMatch]) -> list[Context]:
+        return [
+            {
+                **hit,
+                **_headed(hit, held),
+                "held": held,
+                "explanation": explained(text, hit.get("explanation", {}), has_asks=_has_asks(held)),
+                "refuted": not hit["relevance"] and verdicts.is_refuted(call, held.item, text),
+            }
+            for hit in hits
+            if (held := catalog.get(hit["id"]))
+        ]
+
+    reply = find(scope)
+    elsewhere = find("auto")["results"] if scope != "auto" and not reply["results"] else []
+    catalog = call.space.catalog()
+    return {
+        "scope": scope,
+        "reply": reply,
+        "answers": rows(reply["results"]),
+        "leads": rows(reply["weak_matches"][:_LEADS]),
+        "answered_in": list(dict.fromkeys(result["scope"] for result in elsewhere)),
+        "retired": _retired_by_id(catalog, text),
+        "ask": verdicts.gist(query.get("gap") or text),
+    }
+
+
+def _headed(hit: finding.Result | finding.WeakMatch, held: Held) -> Context:
+    """A section starts with its headings and a commit with its subject, which would run into the text on one line."""
+    heading, _, rest = hit["content"].partition("\n\n")
+    starts_with_it = is_followed(held.item) and rest and held.item.content.startswith(f"{heading}\n")
+    return {"heading": heading, "content": rest} if starts_with_it else {}
+
+
+def _has_asks(held: Held) -> bool:
+    return bool(held.item.asks or generated_asks(held.item))
+
+
+def _retired_by_id(catalog: Catalog, text: str) -> list[Held]:
+    """The index holds only active items."""
+    names = dict.fromkeys([text, text.strip(), *(word.strip(string.punctuation) for word in text.split())])
+    named = filter(None, map(catalog.get, filter(None, names)))
+    return [held for held in named if held.item.status not in ("active", attachments.STATUS)]

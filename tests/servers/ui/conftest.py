@@ -1,0 +1,3 @@
+from tests.stores.conftest import rig, templates
+
+__all__ = ["rig", "templates"]
