@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
-from cambium.following import attachments
+from cambium.following import anchors, attachments
 from cambium.following.followed import is_followed
 from cambium.notes import copies, versions
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
@@ -141,7 +141,7 @@ def _add(call: Call, item: Item, *, once: bool) -> Item:
 
     def add(draft: Draft) -> Item:
         if once and (sent := next((other for other in draft.base.items.values() if _repeats(item, other)), None)):
-            return sent if {*item.asks, *item.tags} <= {*sent.asks, *sent.tags} else draft.put(_extended(sent, item))
+            return sent if _labels(item) <= _labels(sent) else draft.put(_extended(sent, item))
         fresh = item
         while draft.get(fresh.id) or catalog.get(fresh.id):  # ids have only 32 bits
             fresh = fresh.changed(id=new_id())
@@ -154,6 +154,12 @@ def _repeats(item: Item, other: Item) -> bool:
     return other.active and (copies.key(other), other.supersedes) == (copies.key(item), item.supersedes)
 
 
+def _labels(item: Item) -> set[str]:
+    return {*item.asks, *item.tags, *anchors.files_of(item)}
+
+
 def _extended(sent: Item, again: Item) -> Item:
     lists = {"asks": distinct(sent.asks + again.asks), "tags": distinct(sent.tags + again.tags)}
+    if added := [one for one in anchors.anchors_of(again) if one.path not in anchors.files_of(sent)]:
+        sent = sent.changed(**anchors.fields(anchors.anchors_of(sent) + added))
     return within_limits(sent.changed(**lists, updated_at=again.created_at))

@@ -199,10 +199,11 @@ def test_a_second_note_is_a_click_away_and_saving_one_twice_stores_it_once(world
     clone, visitor = visit(world, [])
     typed = {"content": RULE, "tags": "payments, two words", "valid_while": "we use Stripe"}
 
-    for _ in range(2):  # as after Back, which loads a new form
-        saved = visitor.send(visitor.get("answer").form("capture"), **typed)
+    for files in ("", "pay.py"):  # as after Back, which loads a new form
+        saved = visitor.send(visitor.get("answer").form("capture"), **typed, files=files)
 
     assert "Write another note" in saved.text
     assert "./answer" in visitor.get("queue").links
     [stored] = local_items(clone).values()
     assert (stored["tags"], stored["valid_while"]) == (["payments", "two words"], "we use Stripe")
+    assert stored["files"] == ["pay.py"]
