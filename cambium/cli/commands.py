@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cambium.cli import agents, checkup, maintenance, preparing, quality, review, serving
+from cambium.cli import agents, checkup, enriching, maintenance, preparing, quality, review, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 add_tool_commands(app)
-for module in (agents, serving, review, preparing, maintenance, checkup, quality):
+for module in (agents, serving, review, preparing, enriching, maintenance, checkup, quality):
     app.add_typer(module.commands)
 
 

@@ -59,7 +59,10 @@ def _save_notes(space: Scopes, scope: Scope, found: Mapping[str, Generated], war
         items = [item for item_id in found if (item := draft.get(item_id)) and text_hash(item) == found[item_id].text]
         return [draft.put(_with_asks(found[item.id], item)).id for item in items]
 
-    return space.stores[scope].write(change, "Add generated asks", warn)[0]
+    saved, proposal = space.stores[scope].write(change, "Add generated asks", warn)
+    if proposal:
+        warn(f"The asks of {scope} items count once {proposal['pr_url'] or proposal['branch']} is merged.")
+    return saved
 
 
 def _with_asks(generated: Generated, item: Item) -> Item:

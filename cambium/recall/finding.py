@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import split_tags
-from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, versions
 from cambium.notes.items import Held, Scope
 from cambium.recall import beside_history, brevity, by_path, gap_log, sifting, verdicts
@@ -140,7 +139,7 @@ def find(
 def _count(call: Call, recalled: list[Held], query: str) -> None:
     space = call.space
     mark = f"{call.agent}|{clock.today()}" if space.settings.recall_credit == "daily" else ""
-    if ids := [item.id for scope, item in recalled if scope != "org" and not is_followed(item)]:
+    if ids := [item.id for scope, item in recalled if scope != "org"]:
         try:
             space.journal.record(ids, space.project, mark, verdicts.trace(call, query))
         except (OSError, CambiumError) as error:
