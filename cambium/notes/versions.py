@@ -87,6 +87,8 @@ def _digests(item: Item, fields: Iterable[str] = _LETTERS) -> dict[str, str]:
 
 
 def _digest(name: str, value: object) -> str:
+    if name != "content" and not value:  # most fields are, and every hit shows a version
+        return ""
     if isinstance(value, list):
         value = distinct(list(map(str, value)))
     elif isinstance(value, str):

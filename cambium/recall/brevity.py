@@ -27,14 +27,14 @@ class _Text(NamedTuple):
 
 def shorten(reply: Mapping[str, Any], found: Iterable[tuple["Hit", Held]]) -> None:
     """In place. A weak match shows the passage that matched; a result is whole while there is room."""
-    from cambium.runtime.documents import document
+    from cambium.runtime.documents import searched_text
     from cambium_index.scoring import excerpt
     from cambium_index.vectors.passages import heading
 
     rows = {row["id"]: cast(dict[str, Any], row) for row in (*reply["results"], *reply["weak_matches"])}
     texts: list[_Text] = []
     for place, (hit, held) in enumerate(found):
-        row, whole = rows[hit.key], document(held).text
+        row, whole = rows[hit.key], searched_text(held.item)
         passage = excerpt.best(whole, hit.clues)
         if not hit.confident and passage != whole:
             row |= {"content": passage, "truncated": True}

@@ -27,7 +27,7 @@ def document(held: Held) -> Document:
     labels += [_HISTORY if _is_commit(item) else _DOCS] if is_followed(item) else []
     return Document(
         key=item.id,
-        text=encodable("\n".join(part for part in (item.content, item.why, item.example, item.valid_while) if part)),
+        text=searched_text(item),
         asks=tuple(encodable([ask for ask in (*item.asks, *generated_asks(item)) if ask.strip()])),
         keywords=encodable(" ".join(keywords)),
         topics=tuple(encodable([*_folders(item), *item.tags])),
@@ -35,6 +35,10 @@ def document(held: Held) -> Document:
         labels=tuple(encodable(sorted(labels))),
         time=clock.seconds(item.revised_at or item.created_at),
     )
+
+
+def searched_text(item: Item) -> str:
+    return str(encodable("\n".join(filter(None, (item.content, item.why, item.example, item.valid_while)))))
 
 
 def wanted(tags: Iterable[str], since: float | None, **fields: str) -> Filter:

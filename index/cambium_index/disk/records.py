@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,8 +49,11 @@ class Records:
         places = np.asarray(rows, dtype=np.intp)
         starts = self._bounds[places]
         sizes = self._bounds[places + 1] - starts
-        data = bytes(self._data.gather(starts, sizes))
-        found = [data[start:end] for start, end in pairwise(accumulate(sizes.tolist(), initial=0))]
+        if isinstance(data := self._data.span.source, bytes):
+            starts += self._data.span.start
+        else:
+            data, starts = bytes(self._data.gather(starts, sizes)), np.cumsum(sizes) - sizes
+        found = [data[start:end] for start, end in zip(starts.tolist(), (starts + sizes).tolist(), strict=True)]
         if list(map(checksum, found)) != self._sums[places].tolist():
             raise Damaged("a checksum fails")
         return found
