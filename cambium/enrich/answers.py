@@ -34,7 +34,7 @@ Found = Iterator[tuple[str, str]]  # an id and an ask
 def asks_in(answer: str, ids: Sequence[str]) -> dict[str, list[str]]:
     """By id, for those of `ids` that have any."""
     found: dict[str, list[str]] = {}
-    text = Text.from_ansi(answer.replace("\r\n", "\n")).plain.lstrip("\ufeff")
+    text = Text.from_ansi("\n".join(answer.splitlines())).plain.lstrip("\ufeff")
     for item_id, ask in _in_text(text, ids):
         found.setdefault(item_id, []).append(" ".join(encodable(ask).split()))
     return found

@@ -19,7 +19,7 @@ from cambium_index.scoring.evidence import QueryEncoder
 MOST_ASKS = 5
 _FEWEST_LETTERS = 4
 _GARBLED = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffd]")
-_ABOUT_THE_PROMPT = re.compile(r"(?i)\b(?:the|this) (?:note|text above|problem above)\b|</?note\b")
+_ABOUT_THE_PROMPT = re.compile(r"(?i)\b(?:the|this) (note|text above|problem above)\b")
 _MARGIN = 0.1  # by which a rival must lead, since an ask helps most where its item is a close second
 _UNRELATED = 0.1  # by meaning; by keyword, a good ask may have nothing in common with its item
 
@@ -37,7 +37,7 @@ def well_formed(item: Item, asks: Iterable[str], dropped: Counter[str]) -> list[
     for ask in asks:
         if len(kept) == MOST_ASKS:
             break
-        if fault := _fault(ask, prompt):
+        if fault := _fault(ask, item, prompt):
             dropped[fault] += 1
         else:
             kept.setdefault(_words(ask), ask)
@@ -72,7 +72,7 @@ def fit(corpus: Corpus, encoder: QueryEncoder | None, item_id: str, ask: str) ->
     return Fit(scores.get(item_id, 0.0), max(rivals, default=0.0), found.vector is not None)
 
 
-def _fault(ask: str, prompt: str) -> str:
+def _fault(ask: str, item: Item, prompt: str) -> str:
     is_text = sum(map(str.isalpha, ask)) >= _FEWEST_LETTERS and not _GARBLED.search(ask)
     if len(ask) > limits.ASK_CHARACTERS or not is_text:
         return "malformed"
@@ -80,7 +80,8 @@ def _fault(ask: str, prompt: str) -> str:
         return "holds_a_secret"
     if _words(ask) in prompt:
         return "copied"
-    return "off_topic" if _ABOUT_THE_PROMPT.search(ask) or manner.is_small_talk(ask) else ""
+    is_about_the_prompt = (named := _ABOUT_THE_PROMPT.search(ask)) and named[1].lower() not in item.content.lower()
+    return "off_topic" if is_about_the_prompt or manner.is_small_talk(ask) else ""
 
 
 def _words(text: str) -> str:

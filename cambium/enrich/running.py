@@ -65,7 +65,6 @@ class _Run:
         except CambiumError as error:
             stopped = str(error)
         with suppress(KeyboardInterrupt):  # what has been answered is in the worklog
-            self._call.progress(0, 0, "Saving")
             self._save()
         served = self._counts["enriched"] + self._counts["proposed"]
         if served:  # a run that gives nothing leaves no trace
@@ -151,7 +150,9 @@ class _Run:
         try:
             saved = generated.save(space, found, self._call.warn, share=share)
         except (CambiumError, Refusal) as error:
-            self._unwritable[scope] = f"The {scope} store could not be written, so its asks wait in this clone. {error}"
+            self._unwritable[scope] = (
+                f"The {scope} store could not be written (--scope avoids it), so its asks wait here. {error}"
+            )
             return
         catalog = space.catalog()
         in_force = [one for one in saved if (held := catalog.get(one)) and generated_asks(held.item) == found[one].asks]

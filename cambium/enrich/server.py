@@ -8,6 +8,7 @@ from typing import Any
 import httpx2
 
 from cambium.base.errors import CambiumError
+from cambium.enrich.answers import asks_in
 from cambium.enrich.model import ANSWER_BYTES, NoAnswer, quotable
 
 KEY_VARIABLE = "CAMBIUM_ENRICH_API_KEY"
@@ -30,20 +31,23 @@ class Server:
         self._timeout = timeout
         self._options = _BRIEF if brief else {}
         self._key = _key_for(self._url)
-        # A proxy must not get what is said to stay on this machine.
-        self._client = httpx2.Client(timeout=timeout, trust_env=self._url.host not in _LOOPBACK)
 
     def answer(self, prompt: str) -> str:
-        options = self._options
-        response = self._patiently({"model": self.name, "messages": [{"role": "user", "content": prompt}], **options})
-        text, is_cut = self._text_of(response) if response.is_success else ("", False)
-        is_thinking = is_cut and ("<think" in text or not any(mark in text for mark in ("?", "\uff1f", "1.", "- ")))
-        if options and (is_thinking or response.status_code == HTTPStatus.BAD_REQUEST):
-            self._options = {}  # models that reason need more room, and some refuse these options
-            return self.answer(prompt)
+        request = {"model": self.name, "messages": [{"role": "user", "content": prompt}]}
+        response = self._patiently(request | self._options)
+        if self._options and self._needs_free_rein(response):
+            response = self._patiently(request)
+            self._options = {} if response.is_success else self._options
         if not response.is_success:
             raise self._refusal(response)
-        return text.rpartition("\n")[0] or text if is_cut else text
+        return self._text_of(response)[0]
+
+    def _needs_free_rein(self, response: httpx2.Response) -> bool:
+        """Models that reason need more room, and some refuse our options."""
+        if not response.is_success:
+            return response.status_code == HTTPStatus.BAD_REQUEST
+        text, is_cut = self._text_of(response)
+        return is_cut and not asks_in(text, ["any"])
 
     def _patiently(self, body: dict[str, Any]) -> httpx2.Response:
         for seconds in _BUSY_WAITS:
@@ -54,9 +58,10 @@ class Server:
         return self._post(body)
 
     def _post(self, body: dict[str, Any]) -> httpx2.Response:
-        headers = {"Connection": "close"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
+        may_use_proxy = self._url.host not in _LOOPBACK  # what is said to stay on this machine must do so
         try:
-            return self._client.post(self._url, json=body, headers=headers)
+            return httpx2.post(self._url, json=body, headers=headers, timeout=self._timeout, trust_env=may_use_proxy)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             raise CambiumError(f"{self._shown} cannot be reached: {error}. Start the server, or mend --url.") from None
         except httpx2.TimeoutException:
@@ -65,14 +70,15 @@ class Server:
             raise NoAnswer(f"{self._shown} failed: {self._quoted(str(error))}") from None
 
     def _text_of(self, response: httpx2.Response) -> tuple[str, bool]:
-        """And whether it was cut short."""
+        """Its whole lines, and whether it was cut short."""
         try:
             choice = response.json()["choices"][0]
             content = choice["message"].get("content") or ""
             text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise NoAnswer(f"{self._shown} sent no chat completion, but: {self._quoted(response.text)}") from None
-        return text[:ANSWER_BYTES], choice.get("finish_reason") == "length"
+        is_cut = choice.get("finish_reason") == "length"
+        return (text.rpartition("\n")[0] if is_cut else text)[:ANSWER_BYTES], is_cut
 
     def _refusal(self, response: httpx2.Response) -> CambiumError:
         said = f"{self._shown} answered {response.status_code}: {self._quoted(response.text)}"

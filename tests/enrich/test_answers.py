@@ -14,7 +14,7 @@ BY_ID = json.dumps({"k-1": [A], "k-2": [B]})
 @pytest.mark.parametrize(
     "answer",
     [
-        f"{A}\n{B}",
+        f"{A}\r{B}",
         f"\ufeff1. {A}\r\n2) {B}\r\n",
         f'Sure! Here you go:\n\n- "{A}"\n* **{B}**\n\nWould you like more?',
         f"**Question 1:** {A}\nThe job is late because of the queue.\nQ2: {B}",

@@ -104,6 +104,7 @@ def test_the_request_adapts_to_the_model(server):
     assert asked(completion("<think>Why?", "length"), "Why?") == ("Why?", [True, False])
     assert asked((400, {"error": "max_tokens is not supported"}), "Why?") == ("Why?", [True, False])
     assert asked((429, {}), (503, {}), completion([{"type": "text", "text": "Why?"}])) == ("Why?", [True] * 3)
+    assert asked(completion('{"asks": ["Why?", "Ho', "length"), "Why?") == ("Why?", [True, False])
     with pytest.raises(NoAnswer, match="no chat completion"):
         asked((200, ["models"]))
 
