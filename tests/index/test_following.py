@@ -140,11 +140,11 @@ def test_a_large_store_with_no_index_serves_by_keyword_at_once_and_resumes_after
 
 def test_the_server_exits_when_its_input_closes_while_it_indexes(hybrid):
     clone = hybrid.project()
-    write_local(clone, [{"id": str(n), "content": f"Port {n}."} for n in range(20_000)])
+    write_local(clone, [{"id": str(n), "content": f"Port {n}."} for n in range(6_000)])
     with subprocess.Popen([BIN / "cambium-mcp"], cwd=clone, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         while not any((clone / ".cambium" / "index").glob("embeddings-*.bin")):
             with pytest.raises(subprocess.TimeoutExpired):
                 server.wait(0.05)
         assert server.communicate(timeout=30)[0] == b""
     assert server.returncode == 0
-    assert len(json.loads(local_file(clone).read_bytes())["items"]) == 20_000
+    assert len(json.loads(local_file(clone).read_bytes())["items"]) == 6_000

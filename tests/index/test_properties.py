@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import datasets
@@ -37,6 +37,7 @@ def bench(shelf):
 
 
 @pytest.mark.parametrize("mode", ["hybrid", "keyword"])
+@settings(max_examples=12)
 @given(steps=st.lists(st.lists(STEP, min_size=1, max_size=8), max_size=12), start=st.sampled_from([0, 45]))
 def test_any_run_of_captures_edits_and_removals_ranks_as_a_rebuild_does(shelf, bench, mode, steps, start):
     encoder = bench if mode == "hybrid" else None

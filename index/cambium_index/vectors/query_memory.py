@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ class QueryMemory:
         self.knows = encoder.knows
         self.listed = Listed(encoder, {})
         self._encoder = encoder
-        self._open = lambda: VectorCache(path, encoder.width, make_folder)
+        self._open = partial(VectorCache, path, encoder.width, make_folder)
         self._background = background
         self._recent: dict[str, Callable[[], Floats]] = {}
         self._unsaved: dict[str, Callable[[], Floats]] = {}

@@ -24,6 +24,7 @@ Records = NDArray[np.void]
 
 HEADER_BYTES = 16  # new whenever the file is rewritten
 BLOCK = 2_048  # records
+_EDITION = edition_of(Path(__file__))
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -92,14 +93,11 @@ class Shelf:
 
     def save_summary(self, path: Path) -> None:
         sections = {"keys": self.keys.tobytes(), "signs": self.signs.tobytes()}
-        Parcel.of({"header": self.header.hex()}, {**sections}).write(path, edition_of(Path(__file__)))
+        Parcel.of({"header": self.header.hex()}, {**sections}).write(path, _EDITION)
 
     def _summarised(self, summary: Path | None, file: Span) -> tuple[list[Keys], list[Signs]]:
         with suppress(Damaged):
-            if (
-                summary
-                and (parcel := Parcel.open(summary, edition_of(Path(__file__)))).facts["header"] == self.header.hex()
-            ):
+            if summary and (parcel := Parcel.open(summary, _EDITION)).facts["header"] == self.header.hex():
                 keys = np.frombuffer(parcel.load("keys"), np.uint64)
                 if HEADER_BYTES + len(keys) * self._kind.itemsize <= file.size:
                     return [keys], [np.frombuffer(parcel.load("signs"), np.uint64).reshape(-1, len(keys))]
