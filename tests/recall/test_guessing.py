@@ -12,10 +12,14 @@ def relevance(shelf, query, **arguments):
     return next((hit["relevance"] for hit in reply["results"] + reply["weak_matches"] if hit["id"] == "it"), 0)
 
 
-def test_a_good_guess_turns_a_lead_into_a_result(either):
-    either.hold({"it": KEEPALIVE})
-    assert either.confident(SYMPTOM) == []
-    assert either.confident(SYMPTOM, guess=GUESS) == ["it"]
+@pytest.mark.parametrize(
+    ("mode", "symptom"), [("shelf", "the first database request of the morning hangs"), ("keyword_shelf", SYMPTOM)]
+)
+def test_a_good_guess_turns_a_lead_into_a_result(request, mode, symptom):
+    shelf = request.getfixturevalue(mode)
+    shelf.hold({"it": KEEPALIVE})
+    assert shelf.confident(symptom) == []
+    assert shelf.confident(symptom, guess=GUESS) == ["it"]
 
 
 def test_a_guess_alone_makes_no_result(either):
