@@ -34,12 +34,12 @@ class Outcome:
     compared: dict[str, Signals]  # by item; kept for fitting
 
 
-def outcomes(split: str, model: str, *, with_signals: bool = False) -> Iterator[Outcome]:
+def outcomes(split: str, model: str, *, with_signals: bool = False, projects: int | None = None) -> Iterator[Outcome]:
     """Each project's notes are captured in turn; then each pair's second member, which is retired again."""
     by_project = defaultdict(list)
     for pair in _rows(_HERE / "pairs" / f"{split}.jsonl"):
         by_project[pair["note"].rpartition("-")[0]].append(pair)
-    for project, pairs in by_project.items():
+    for project, pairs in list(by_project.items())[:projects]:
         with _empty_store(model) as session:
             stored = {}
             for note in _rows(_HERE / "notes" / project / "notes.jsonl"):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from cambium_models.system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
 DOCS = "docs"  # begins the name of each kind of query that was put to real docs
-_MARGIN = 0.84  # standard errors: the rate then holds for four calibration samples in five, not only on average
+_RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
 
 
 class Slope(NamedTuple):
@@ -67,13 +68,24 @@ class Calibration(BaseModel):
 
 
 def conformal_bound(scores: list[float], rate: float) -> float:
-    """The split-conformal quantile of ascending scores, moved up by a margin for their being only a sample."""
-    count = len(scores)
-    rank = math.ceil((count + 1) * (1 - rate) - 1e-9)
-    if rank > count:
+    """The split-conformal quantile of ascending scores, moved up for their being only a sample."""
+    if (len(scores) + 1) * rate < 1:
         return math.inf  # too few scores to promise so low a rate
-    margin = round(_MARGIN * math.sqrt(count * rate * (1 - rate)))
-    return scores[min(rank + margin, count) - 1]
+    return scores[-1 - _passing(len(scores), rate)]
+
+
+@cache
+def _passing(count: int, rate: float) -> int:
+    """How many of the scores may pass: if the true rate were higher, seldom would so few."""
+    if rate >= 1:
+        return count - 1
+    chance = 0.0
+    for passing in range(count):
+        ways = math.lgamma(count + 1) - math.lgamma(passing + 1) - math.lgamma(count - passing + 1)
+        chance += math.exp(ways + passing * math.log(rate) + (count - passing) * math.log1p(-rate))
+        if chance > _RISK:
+            return max(0, passing - 1)
+    return count - 1
 
 
 def shipped_path(name: str) -> Path:

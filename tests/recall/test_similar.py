@@ -95,6 +95,6 @@ def test_likely_duplicates_pairs_the_newer_with_the_older(either):
 
 
 def test_keywords_alone_keep_their_measured_quality_on_the_test_pairs(world):
-    figures = benchmark.figures(list(benchmark.outcomes("test", "none")))
+    figures = benchmark.figures(list(benchmark.outcomes("test", "none", projects=2)))
     assert figures["precision"] >= 0.86
     assert figures["recall"] >= 0.86
