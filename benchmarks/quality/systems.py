@@ -53,8 +53,7 @@ class Store:
         found = ranking.evidence_for(self._corpus, request, self._bench)
         hits = ranking.ranked(self._corpus, request, found, calibration, self._level).hits
         outcome = _outcome(query, [(hit.key, hit.relevance) for hit in hits])
-        store = probing.conditions(self._corpus, self._level)
-        thresholds = {rate: ranking.threshold_for(found, rate, calibration, store) for rate in RATES}
+        thresholds = {rate: ranking.threshold_for(found, rate, calibration, self._level) for rate in RATES}
         return {rate: replace(outcome, answered=outcome.confidence > thresholds[rate]) for rate in RATES}
 
 

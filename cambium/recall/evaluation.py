@@ -12,7 +12,6 @@ from cambium.recall.measuring.targets import Targets, warn_of_unknown
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium_index.document import EVERYTHING
-from cambium_index.scoring import probing
 from cambium_index.scoring.confidence import probability
 from cambium_index.serving import calibrations
 from cambium_index.serving.engine import View
@@ -62,16 +61,16 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
 
     def fit(view: View) -> tuple[Calibration, float, Ready | None]:
         corpus, encoder, _ = view
-        conditions = probing.conditions(corpus, engine.levels.of(corpus, encoder))
+        level = engine.levels.of(corpus, encoder)
         cases: list[Case] = []
         for done, (entry, trial) in enumerate(_trials(judged, guessed)):
             call.progress(done, len(judged), "Asking")
-            found = training.cases_of(corpus, conditions, trial, encoder, "" if entry.only else "own")
+            found = training.cases_of(corpus, level, trial, encoder, "" if entry.only else "own")
             cases += (replace(case, judged=entry.only) for case in found)
         ready = engine.loader.ready if encoder else None
         names = (f"{len(labelled)} labelled queries of this store" for labelled in (judged, guessed))
         fitted = fitting.refit(calibrations.base_of(ready), cases, *names)
-        return fitted, probability(fitted.bare.threshold(rate, conditions)), ready
+        return fitted, probability(fitted.bare.threshold(rate, level)), ready
 
     fitted, threshold, ready = engine.read(fit)
     path = engine.calibrations.own_path(ready)

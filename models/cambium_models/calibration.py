@@ -1,10 +1,8 @@
 """Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
 
 import math
-from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -15,39 +13,30 @@ DOCS = "docs"  # begins the name of each kind of query that was put to real docs
 _RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
 
 
-class Slope(NamedTuple):
-    """How the threshold moves with one condition. Outside the range that was fitted on, it moves no further."""
-
-    weight: float
-    low: float
-    high: float
-
-
 class Weights(BaseModel):
     """For one way of asking."""
 
     ranking: dict[str, float]  # the weight of each signal in the score
     answer_score: float  # the score of a clear answer
     confidence: dict[str, float]  # the weight of each feature in the log-odds
-    conditions: dict[str, Slope]
+    level_slope: float = 0.0  # how the threshold's log-odds rise with a store's self-probed level
+    highest_level: float = 0.0  # that was fitted on; past it they rise no further
     manual_level: float = 0.0  # from this level on, a store is taken for a manual whatever its text looks like
     # For each kind of held-out unanswerable query: the top hits' log-odds less their `shift`, ascending.
     unanswerable: dict[str, list[float]]
 
-    def shift(self, conditions: Mapping[str, float]) -> float:
-        return sum(
-            weight * min(max(conditions[name], low), high) for name, (weight, low, high) in self.conditions.items()
-        )
+    def shift(self, level: float) -> float:
+        return self.level_slope * min(level, self.highest_level)
 
-    def threshold(self, false_answer_rate: float, conditions: Mapping[str, float], *, in_manual: bool = True) -> float:
-        """Log-odds that unanswerable queries of each kind exceed at most that often, under these conditions.
+    def threshold(self, false_answer_rate: float, level: float, *, in_manual: bool = True) -> float:
+        """Log-odds that unanswerable queries of each kind exceed at most that often, in a store of this level.
 
         Scattered notes need not pay for the near misses of a manual.
         """
-        in_manual = in_manual or conditions["level"] >= self.manual_level
+        in_manual = in_manual or level >= self.manual_level
         kinds = (scores for kind, scores in self.unanswerable.items() if in_manual or not kind.startswith(DOCS))
         bounds = (conformal_bound(scores, false_answer_rate) for scores in kinds)
-        return self.shift(conditions) + max(bounds, default=math.inf)
+        return self.shift(level) + max(bounds, default=math.inf)
 
 
 class Calibration(BaseModel):

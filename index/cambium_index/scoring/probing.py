@@ -1,10 +1,9 @@
-"""What a store's threshold depends on. Above all its level: how well a wrong item can match a question in it.
+"""A store's level, which its threshold follows: how well a wrong item can match a question in it.
 
 No labels are needed for that. An item's heading is a question that only this item answers, so with the item left
 out, whatever scores best is a wrong hit.
 """
 
-import math
 import re
 from collections.abc import Sequence
 
@@ -20,7 +19,6 @@ _LONGEST_PROBE = 200  # characters
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s")
 _QUANTILES = np.linspace(0.55, 0.9, 8)  # high, so that a store's crowded part counts; several, to steady the figure
 _FEW = 4  # so many documents say little about their store
-_SMALL, _LARGE = 32, 64
 
 
 def level(corpus: Corpus, rows: Sequence[int], encoder: QueryEncoder | None) -> float:
@@ -30,16 +28,6 @@ def level(corpus: Corpus, rows: Sequence[int], encoder: QueryEncoder | None) -> 
     if not best_wrong:
         return 0.0
     return round(float(np.quantile(best_wrong, _QUANTILES).mean()) * len(corpus) / (len(corpus) + _FEW), 3)
-
-
-def conditions(corpus: Corpus, store_level: float) -> dict[str, float]:
-    size = max(len(corpus), 1)
-    return {
-        "level": store_level,
-        "smallness": max(0.0, math.log(_SMALL / size)),
-        "largeness": max(0.0, math.log(size / _LARGE)),
-        "asks": corpus.with_asks / size,
-    }
 
 
 def _probe(text: str) -> str:

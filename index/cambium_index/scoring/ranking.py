@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cambium_index.document import EVERYTHING, OPEN_QUESTION, Clues, Filter, Hit, Ranking
-from cambium_index.scoring import confidence, manner, probing, queries
+from cambium_index.scoring import confidence, manner, queries
 from cambium_index.scoring.confidence import Judgement, probability
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.scoring.evidence import Evidence, QueryEncoder, ask, gather
@@ -48,15 +48,15 @@ def evidence_for(corpus: Corpus, request: Request, encoder: QueryEncoder | None)
     return [(part, gather(corpus, each, guess, request.wanted)) for part, each in zip(parts, asked, strict=True)]
 
 
-def threshold_for(found: Found, false_answer_rate: float, calibration: Calibration, store: dict[str, float]) -> float:
+def threshold_for(found: Found, false_answer_rate: float, calibration: Calibration, level: float) -> float:
     weights = calibration.guessed if any(evidence.guessed for _, evidence in found) else calibration.bare
     likeliest = (evidence for part, evidence in found if part.chance >= found[0][0].chance)
     in_manual = any(evidence.nearest_has_heading or evidence.manual > _MOSTLY for evidence in likeliest)
-    return probability(weights.threshold(false_answer_rate, store, in_manual=in_manual))
+    return probability(weights.threshold(false_answer_rate, level, in_manual=in_manual))
 
 
 def ranked(corpus: Corpus, request: Request, found: Found, calibration: Calibration, level: float) -> Ranking:
-    threshold = threshold_for(found, request.false_answer_rate, calibration, probing.conditions(corpus, level))
+    threshold = threshold_for(found, request.false_answer_rate, calibration, level)
 
     allowed = corpus.allowed(request.wanted)
     named = sorted(corpus.key_of(row) for row in corpus.named_by(request.query) if allowed is None or allowed[row])

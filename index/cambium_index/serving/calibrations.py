@@ -49,7 +49,7 @@ def base_of(ready: Ready | None) -> Calibration:
 
 
 def _shape(found: Calibration) -> list[object]:
-    names = [(set(fit.ranking), set(fit.confidence), set(fit.conditions)) for fit in (found.bare, found.guessed)]
+    names = [(set(fit.ranking), set(fit.confidence)) for fit in (found.bare, found.guessed)]
     return [*names, len(found.expectation)]
 
 

@@ -9,14 +9,14 @@ from cambium_index.scoring import confidence, expectation
 from cambium_index.scoring.evidence import Evidence
 from cambium_index.tuning import regression
 from cambium_index.tuning.regression import Numbers
-from cambium_models.calibration import DOCS, Calibration, Slope, Weights
+from cambium_models.calibration import DOCS, Calibration, Weights
 
 _FOLDS = 4
 _RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1)  # the top hit decides whether there is an answer at all
 _CLEAR_ANSWER = 0.8  # the quantile of right answers' scores that counts as one
 _PULL_TO_ZERO = 0.3
 _PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not replace them
-_SLOPES_AT = 0.92  # the quantile of unanswerable queries that the threshold's slopes follow
+_SLOPE_AT = 0.92  # the quantile of unanswerable queries that the threshold's slope follows
 _NO_HIT = -12.0  # log-odds
 
 
@@ -26,7 +26,7 @@ class Case:
 
     query: str
     evidence: Evidence
-    conditions: dict[str, float]  # of the store
+    level: float  # of the store
     relevant: frozenset[str]  # empty if the store has no answer
     group: str  # cases that must stay on one side of a split
     kind: str  # the false-answer rate is held for each kind; a case with none has no say in the threshold
@@ -49,8 +49,8 @@ def fit(cases: Sequence[Case], fitted_for: list[str], fitted_on: str) -> Calibra
         for fold in range(_FOLDS + 1)
     )
     fitted = _with_confidence(start, unseen, bare, fold_of)
-    # With a guess, a slope for the level would only repeat how much more a guess helps on notes than on docs.
-    start = _ranked(guessed).model_copy(update={"conditions": {"level": fitted.conditions["level"]}})
+    # A store is as hard with a guess as without.
+    start = _ranked(guessed).model_copy(update=fitted.model_dump(include={"level_slope", "highest_level"}))
     return Calibration(
         fitted_for=fitted_for,
         fitted_on=fitted_on,
@@ -91,7 +91,7 @@ def _ranked(cases: Sequence[Case]) -> Weights:
     weights = regression.softmax(signals.astype(float), right, sizes, importance, _PULL_TO_ZERO)
     clear = round(float(np.quantile(signals[right] @ weights, _CLEAR_ANSWER)), 3)
     ranking = dict(zip(names, weights.round(4).tolist(), strict=True))
-    return Weights(ranking=ranking, answer_score=clear, confidence={}, conditions={}, unanswerable={})
+    return Weights(ranking=ranking, answer_score=clear, confidence={}, unanswerable={})
 
 
 def _right_scores(case: Case, ranking: dict[str, float]) -> list[float]:
@@ -133,8 +133,9 @@ def _with_confidence(
         if case.kind and not case.relevant
     ]
     fitted = base.model_copy(update={"confidence": dict(zip(names, whole.round(5).tolist(), strict=True))})
-    fitted.conditions = base.conditions | _slopes(base, unanswerable)
-    if levels := [case.conditions["level"] for case in cases if case.kind.startswith(DOCS)]:
+    if not base.highest_level:
+        fitted.level_slope, fitted.highest_level = _slope(unanswerable), max(case.level for case in cases)
+    if levels := [case.level for case in cases if case.kind.startswith(DOCS)]:
         fitted.manual_level = float(np.median(levels))
     answered_somewhere = {case.query for case in cases if case.relevant}
     fitted.unanswerable = {
@@ -144,25 +145,16 @@ def _with_confidence(
     return fitted
 
 
-def _slopes(base: Weights, unanswerable: Sequence[tuple[Case, float]]) -> dict[str, Slope]:
-    """For the conditions that the base has none for."""
-    if not (names := [name for name in unanswerable[0][0].conditions if name not in base.conditions]):
-        return {}
-    if base.conditions:  # real docs, where there are any, are the harder kind
-        unanswerable = [entry for entry in unanswerable if entry[0].kind.startswith(DOCS)] or unanswerable
-    table = np.array([[case.conditions[name] for name in names] for case, _ in unanswerable])
-    rest = [(value - base.shift(case.conditions), case.weight) for case, value in unanswerable]
-    log_odds, importance = np.array(rest).T
-    centred = np.column_stack([table - table.mean(axis=0), np.full(len(table), 100.0)])  # so the pull spares the last
-    weights = regression.quantile(centred, log_odds, importance, _SLOPES_AT, _PULL_TO_ZERO)
-    fitted = np.column_stack([weights[:-1], table.min(axis=0), table.max(axis=0)]).round(3).tolist()
-    return {name: Slope(*numbers) for name, numbers in zip(names, fitted, strict=True)}
+def _slope(unanswerable: Sequence[tuple[Case, float]]) -> float:
+    levels, log_odds, importance = np.array([(case.level, value, case.weight) for case, value in unanswerable]).T
+    table = np.column_stack([levels, np.ones(len(levels))])
+    return max(0.0, round(float(regression.quantile(table, log_odds, importance, _SLOPE_AT, _PULL_TO_ZERO)[0]), 3))
 
 
 def _spread(weights: Weights, unanswerable: Sequence[tuple[Case, float]], answered_somewhere: set[str]) -> list[float]:
     """As many scores as there are distinct queries: asking one in several stores makes the sample no larger."""
     count = max(1, len({case.query for case, _ in unanswerable} - answered_somewhere))
-    scores = [log_odds - weights.shift(case.conditions) for case, log_odds in unanswerable]
+    scores = [log_odds - weights.shift(case.level) for case, log_odds in unanswerable]
     importance = [case.weight for case, _ in unanswerable]
     found = np.quantile(scores, (np.arange(count) + 0.5) / count, method="inverted_cdf", weights=importance)
     return list((np.ceil(found * 100) / 100).tolist())

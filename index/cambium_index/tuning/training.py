@@ -70,18 +70,16 @@ def with_wrong_guesses(queries: Sequence[Query], seed: str) -> list[tuple[Query,
     return [(query, queries[other[place]]["guess"]) for place, query in enumerate(queries)]
 
 
-def cases_of(
-    corpus: Corpus, conditions: dict[str, float], trial: Trial, encoder: QueryEncoder | None, kind: str
-) -> Iterator[Case]:
+def cases_of(corpus: Corpus, level: float, trial: Trial, encoder: QueryEncoder | None, kind: str) -> Iterator[Case]:
     """With no encoder, these are the cases of keyword-only mode."""
     query, wrong_guess, group, weight = trial
     relevant = frozenset(key for key in query["relevant"] if key in corpus.rows)
     asked = ask(corpus, query["text"], encoder)
-    yield Case(query["text"], gather(corpus, asked), conditions, relevant, group, kind, weight)
+    yield Case(query["text"], gather(corpus, asked), level, relevant, group, kind, weight)
     guesses = (query["guess"], kind, 1.0), (wrong_guess, kind and f"{kind}, wrong guess", _WRONG_GUESS_WEIGHT)
     for guess, its_kind, share in guesses:
         if guess and (found := gather(corpus, asked, ask(corpus, guess, encoder, correct=False))).guessed:
-            yield Case(query["text"], found, conditions, relevant, group, its_kind, weight * share)
+            yield Case(query["text"], found, level, relevant, group, its_kind, weight * share)
 
 
 def project_cases(
@@ -92,9 +90,9 @@ def project_cases(
         bench.expect(text for project in projects for q in project["queries"] for text in (q["text"], q["guess"]))
     for documents, trials in _stores(projects, others):
         corpus = bench.corpus(documents) if bench else Corpus(documents)
-        conditions = probing.conditions(corpus, probing.level(corpus, corpus.sample(probing.PROBES), bench))
+        level = probing.level(corpus, corpus.sample(probing.PROBES), bench)
         for trial in trials:
-            yield from cases_of(corpus, conditions, trial, bench, kind)
+            yield from cases_of(corpus, level, trial, bench, kind)
 
 
 def on_the_examples(encoder: Encoder) -> Calibration:
