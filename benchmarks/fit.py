@@ -25,6 +25,7 @@ from cambium_models.profiles import PROFILES
 from cambium_models.running.encoder import Encoder
 
 EXAMPLE_PROJECTS = ("ledger", "courier", "clinic", "vision")
+_NO_MARGIN = 0.5
 NO_DATA = f"{DOCS} was not found. Fetch it with `python -m benchmarks.docs_faq`, or name its parent folder with --data."
 
 
@@ -64,7 +65,10 @@ def cases(bench: Bench | None, data: Path) -> list[Case]:
 
 def fitted(name: str, given: list[Case]) -> Calibration:
     keys = [] if name == KEYWORD else PROFILES[name].keys
-    return fitting.fit(given, keys, "shipped: real docs and model-labelled notes")
+    found = fitting.fit(given, keys, "shipped: real docs and model-labelled notes")
+    if keys:  # with a model, the harder stores in the sample are margin enough; by keywords alone they are not
+        found.bare.risk = found.guessed.risk = _NO_MARGIN
+    return found
 
 
 def main() -> None:

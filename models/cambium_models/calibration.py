@@ -10,7 +10,7 @@ from cambium_models.system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
 DOCS = "docs"  # begins the name of each kind of query that was put to real docs
-_RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
+RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
 
 
 class Weights(BaseModel):
@@ -21,6 +21,7 @@ class Weights(BaseModel):
     confidence: dict[str, float]  # the weight of each feature in the log-odds
     level_slope: float = 0.0  # how the threshold's log-odds rise with a store's self-probed level
     highest_level: float = 0.0  # that was fitted on; past it they rise no further
+    risk: float = RISK  # that a sample like this one sets the threshold too low
     manual_level: float = 0.0  # from this level on, a store is taken for a manual whatever its text looks like
     # For each kind of held-out unanswerable query: the top hits' log-odds less their `shift`, ascending.
     unanswerable: dict[str, list[float]]
@@ -35,7 +36,7 @@ class Weights(BaseModel):
         """
         in_manual = in_manual or level >= self.manual_level
         kinds = (scores for kind, scores in self.unanswerable.items() if in_manual or not kind.startswith(DOCS))
-        bounds = (conformal_bound(scores, false_answer_rate) for scores in kinds)
+        bounds = (conformal_bound(scores, false_answer_rate, self.risk) for scores in kinds)
         return self.shift(level) + max(bounds, default=math.inf)
 
 
@@ -56,15 +57,15 @@ class Calibration(BaseModel):
         files.replace(path, self.model_dump_json().encode() + b"\n")
 
 
-def conformal_bound(scores: list[float], rate: float) -> float:
+def conformal_bound(scores: list[float], rate: float, risk: float = RISK) -> float:
     """The split-conformal quantile of ascending scores, moved up for their being only a sample."""
     if (len(scores) + 1) * rate < 1:
         return math.inf  # too few scores to promise so low a rate
-    return scores[-1 - _passing(len(scores), rate)]
+    return scores[-1 - _passing(len(scores), rate, risk)]
 
 
 @cache
-def _passing(count: int, rate: float) -> int:
+def _passing(count: int, rate: float, risk: float) -> int:
     """How many of the scores may pass: if the true rate were higher, seldom would so few."""
     if rate >= 1:
         return count - 1
@@ -72,7 +73,7 @@ def _passing(count: int, rate: float) -> int:
     for passing in range(count):
         ways = math.lgamma(count + 1) - math.lgamma(passing + 1) - math.lgamma(count - passing + 1)
         chance += math.exp(ways + passing * math.log(rate) + (count - passing) * math.log1p(-rate))
-        if chance > _RISK:
+        if chance > risk:
             return max(0, passing - 1)
     return count - 1
 

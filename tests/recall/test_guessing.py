@@ -13,7 +13,7 @@ def relevance(shelf, query, **arguments):
 
 
 @pytest.mark.parametrize(
-    ("mode", "symptom"), [("shelf", "the first database request of the morning hangs"), ("keyword_shelf", SYMPTOM)]
+    ("mode", "symptom"), [("shelf", "our database connection dies overnight"), ("keyword_shelf", SYMPTOM)]
 )
 def test_a_good_guess_turns_a_lead_into_a_result(request, mode, symptom):
     shelf = request.getfixturevalue(mode)

@@ -9,7 +9,7 @@ from cambium_index.scoring import confidence, expectation
 from cambium_index.scoring.evidence import Evidence
 from cambium_index.tuning import regression
 from cambium_index.tuning.regression import Numbers
-from cambium_models.calibration import DOCS, Calibration, Weights
+from cambium_models.calibration import DOCS, RISK, Calibration, Weights
 
 _FOLDS = 4
 _RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1)  # the top hit decides whether there is an answer at all
@@ -132,7 +132,9 @@ def _with_confidence(
         for number, case in enumerate(cases)
         if case.kind and not case.relevant
     ]
-    fitted = base.model_copy(update={"confidence": dict(zip(names, whole.round(5).tolist(), strict=True))})
+    fitted = base.model_copy(
+        update={"confidence": dict(zip(names, whole.round(5).tolist(), strict=True)), "risk": RISK}
+    )
     if not base.highest_level:
         fitted.level_slope, fitted.highest_level = _slope(unanswerable), max(case.level for case in cases)
     if levels := [case.level for case in cases if case.kind.startswith(DOCS)]:
