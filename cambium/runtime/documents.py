@@ -45,11 +45,6 @@ def wanted(tags: Iterable[str], since: float | None, **fields: str) -> Filter:
     return Filter(frozenset(_labels(tags, **fields)), since)
 
 
-def within(only: Filter, scopes: Iterable[str]) -> Filter:
-    """The filter, narrowed to any of these scopes."""
-    return replace(only, any_of=(*only.any_of, frozenset(_label("scope", scope) for scope in scopes)))
-
-
 def without_history(only: Filter) -> Filter:
     return replace(only, without=only.without | {_HISTORY})
 
