@@ -8,6 +8,7 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
+from cambium.following.generated import generated_asks
 from cambium.notes import lifecycle, markdown, specificity
 from cambium.notes.items import Held, Item, Scope
 from cambium.notes.snapshot import Draft
@@ -124,7 +125,7 @@ def review_promotions(call: Call) -> ReviewReply:
     team = [item for scope, item in held if scope == "team"]
     for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
     to_assess = [Held("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
-    without_asks = [entry for entry in held if not any(map(str.strip, entry.item.asks))]
+    without_asks = [entry for entry in held if not any(map(str.strip, [*entry.item.asks, *generated_asks(entry.item)]))]
     return {
         "threshold": needed,
         "eligible_for_team": [_candidate(item) for scope, item in held if scope == "local" and item.id in for_team],

@@ -43,6 +43,7 @@ def test_asks_are_renewed_with_the_text_and_can_be_redone_or_removed(world, stoc
     cambium.call("revise", item_id="k-queue", content=QUEUE.replace("midnight", "noon"))
     cambium.call("revise", item_id="k-cache", asks=["pictures are stale"])
     assert found(cambium, "gremlins") == []
+    assert [row["id"] for row in cambium.call("review_promotions")["needs_asks"]] == ["k-queue"]
     enrich(stocked, *server.options)
     assert (server.take_ids(), found(cambium, "gremlins")) == (["k-queue"], ["k-queue"])
     enrich(stocked, *server.options, "--again")
