@@ -1,17 +1,20 @@
 """python -m benchmarks.following [--data FOLDER]: the cost of following; with the data, its quality instead."""
 
 import argparse
+import tempfile
 from pathlib import Path
 
 from benchmarks.following import quality, scale
 from cambium_index.tuning.metrics import summarise
+
+_CELL = "{value:.3f} ({low:.2f} to {high:.2f})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds docs-faq and gitbugs")
     parser.add_argument("--pages", type=int, default=2_000)
-    parser.add_argument("--projects", type=int, help="only so many of docs-faq's")
+    parser.add_argument("--calibrations", type=Path, help="a folder that keeps the held-out calibrations between runs")
     parser.add_argument("--model", default="default")
     options = parser.parse_args()
     if options.data is None:
@@ -19,14 +22,12 @@ def main() -> None:
             print(f"{name}: {figure}")
         return
     print("| Layout | Guess | nDCG@10 | Right | False |\n|---|---|---|---|---|")
-    for (layout, guess), outcomes in quality.measure(
-        options.data, options.model, options.pages, options.projects
-    ).items():
-        figures = summarise(outcomes)
-        cells = [
-            "{value:.3f} ({low:.2f} to {high:.2f})".format(**figures[name]) for name in ("ndcg@10", "right", "false")
-        ]
-        print(f"| {layout} | {'yes' if guess else 'no'} | {' | '.join(cells)} |")
+    with tempfile.TemporaryDirectory() as fresh:
+        calibrations = options.calibrations or Path(fresh)
+        for layout, guess, outcomes in quality.measure(options.data, options.model, options.pages, calibrations):
+            figures = summarise(outcomes)
+            cells = (_CELL.format(**figures[name]) for name in ("ndcg@10", "right", "false"))
+            print(f"| {layout} | {'yes' if guess else 'no'} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """docs-faq as items, as followed pages, and as followed pages in a large repository with a history."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,39 +7,51 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from benchmarks import fit
+from benchmarks.datasets import rows
 from benchmarks.following.repository import Commit, Repository, scratch_repository
+from benchmarks.quality import studies
 from benchmarks.scratch import WORK
+from cambium.base import files
 from cambium.notes.items import Item
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium_index.tuning.metrics import Outcome
+from cambium_models.calibration import KEYWORD
+from cambium_models.profiles import NO_MODEL
 
 Row = dict[str, Any]
-Outcomes = dict[tuple[str, bool], list[Outcome]]  # by layout, and by whether there was a guess
+Measured = tuple[str, bool, list[Outcome]]  # a layout, and whether there was a guess
 
 _OTHER_CHARACTERS = 300  # of another page or commit, which keeps each to one passage
 _COMMITS_PER_ENTRY = 3
 
 
-def measure(data: Path, model: str, others: int, most_projects: int | None = None) -> Outcomes:
+def measure(data: Path, model: str, others: int, calibrations: Path) -> Iterator[Measured]:
     """`others` is the number of other pages, and of other commits. Both are made of bug reports from gitbugs."""
-    outcomes: Outcomes = defaultdict(list)
-    projects = [path.parent for path in sorted(data.glob("docs-faq/*/queries.jsonl"))][:most_projects]
-    reports = [row for row in _rows(data / "gitbugs" / "corpus.jsonl") if row["title"] != row["text"]]
+    outcomes: dict[tuple[str, bool], list[Outcome]] = defaultdict(list)
+    projects = [path.parent for path in sorted(data.glob("docs-faq/*/queries.jsonl"))]
+    _fit_missing(calibrations, KEYWORD if model == NO_MODEL else model, data, projects)
+    reports = [row for row in rows(data / "gitbugs" / "corpus.jsonl") if row["title"] != row["text"]]
     with scratch_repository(model, WORK / "following") as repository:
 
         def ask(layout: str, project: Path, lines: dict[str, list[str]]) -> None:
-            for row in _rows(project / "queries.jsonl"):
+            engine = repository.scratch.engine
+            own = engine.calibrations.own_path(engine.loader.ready)
+            files.replace(own, (calibrations / f"{project.name}.json").read_bytes())
+            for row in rows(project / "queries.jsonl"):
                 for guess in ("", row["guess"]):
                     query = LabelledQuery(row["text"], frozenset(row["relevant"]), "query", project.name, guess)
                     outcomes[layout, bool(guess)].append(_outcome(repository, query, lines))
+            assert not engine.calibrations.fault, engine.calibrations.fault
 
         for project in projects:
-            entries = _rows(project / "notes.jsonl")
+            entries = rows(project / "notes.jsonl")
             repository.scratch.hold(
                 Item(id=row["id"], content=f"{row['heading']}\n\n{row['content']}", kind="") for row in entries
             )
             ask("items", project, {})
+        yield from (("items", guess, outcomes["items", guess]) for guess in (False, True))
         repository.check_out("large", _large_repository(reports, others))
         for layout, parent, history in (
             ("followed", "", False),
@@ -50,12 +61,20 @@ def measure(data: Path, model: str, others: int, most_projects: int | None = Non
         ):
             repository.follow(history=history)
             for project in projects:
-                entries = _rows(project / "notes.jsonl")
+                entries = rows(project / "notes.jsonl")
                 pages, lines = _pages(entries)
                 repository.check_out(f"{parent}-{project.name}", [Commit("Add", pages), *_echoes(entries)], parent)
                 repository.scratch.hold([])
                 ask(layout, project, lines)
-    return outcomes
+            yield from ((layout, guess, outcomes[layout, guess]) for guess in (False, True))
+
+
+def _fit_missing(folder: Path, name: str, data: Path, projects: list[Path]) -> None:
+    """The shipped calibration has seen these projects, so each gets one that was fitted without it."""
+    if not all((folder / f"{project.name}.json").exists() for project in projects):
+        bench = fit.bench_for(name)
+        for project, calibration in studies.held_out(name, bench, fit.cases(bench, data)).calibrations.items():
+            calibration.save(folder / f"{project}.json")
 
 
 def _outcome(repository: Repository, query: LabelledQuery, lines: dict[str, list[str]]) -> Outcome:
@@ -105,7 +124,3 @@ def _large_repository(reports: list[Row], count: int) -> Iterator[Commit]:
     pages = {f"docs/{row['metadata']['store']}/{row['_id']}.md": f"# {text(row)}" for row in reports[:count]}
     yield Commit("Add", pages)
     yield from (Commit(text(row)) for row in reports[::-1][:count])
-
-
-def _rows(path: Path) -> list[Row]:
-    return [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]
