@@ -1,10 +1,12 @@
 """Following as the command line, the model and the earlier release meet it."""
 
 import json
+import runpy
 
 from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
 from tests.following.repos import DEPLOY, best, commit, result
+from tests.releases.support import ROOT
 from tests.support.world import git, remote_items
 
 
@@ -55,3 +57,12 @@ def test_the_earlier_release_keeps_attachments_and_anchors_and_serves_no_attachm
     released.call(old, "verify_entry", item_id=note)
     assert "may_be_stale" not in result(cambium, note)
     assert best(cambium, "gremlins")["id"] == section and len(remote_items(remote)) == 2
+
+
+def test_the_demo_answers_from_this_repository(world, monkeypatch, capfd):
+    monkeypatch.delenv("Q", raising=False)
+    monkeypatch.setattr("sys.argv", ["demo.py", "repository"])
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    docs, history = capfd.readouterr().out.split("$ cambium recall")[1:]
+    assert "docs/following.md:" in docs
+    assert "commit 94e5b54c5317" in history
