@@ -57,7 +57,7 @@ def test_the_shell_completes_a_clients_name(world):
 def test_the_demo_finds_a_paraphrase_declines_a_question_and_leaves_no_trace(hybrid, project):
     before = tree(Path.home())
     done = subprocess.run(
-        [sys.executable, ROOT / "examples/demo.py"],
+        [sys.executable, ROOT / "examples/demo.py", "notes"],
         env=hybrid.environment(CAMBIUM_REPO=project),
         capture_output=True,
         encoding="utf-8",
