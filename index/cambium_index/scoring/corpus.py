@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cambium_index.disk.spans import text_checksum
-from cambium_index.document import Document, Filter
+from cambium_index.document import EVERYTHING, Document, Filter
 from cambium_index.keywords.sparse import SparseLeg
 from cambium_index.storage import segment
 from cambium_index.storage.segment import Segment
@@ -54,10 +54,10 @@ class Corpus:
         other.dense = self._dense(cache)
         return other
 
-    def sample(self, count: int) -> list[int]:
+    def sample(self, count: int, among: Filter = EVERYTHING) -> list[int]:
         """Rows picked as if at random, by the hash of their opening text. A few edits change few of the picks."""
         needs = Needs.joined([part.needs for part, _ in self.parts])
-        rows = np.flatnonzero(self.documents.live)
+        rows = np.flatnonzero(self.documents.live if (allowed := self.allowed(among)) is None else allowed)
         openings = needs.keys[(np.cumsum(needs.sizes) - needs.sizes)[rows]]
         return list(rows[np.argsort(openings)[:count]].tolist())
 

@@ -32,6 +32,10 @@ def answer(
         ready, request = None, replace(request, query=manner.without_foreign_fillers(request.query))
     encoder = ready.encoder if ready else None
     found = ranking.rank(
-        corpus, request, queries if ready else None, calibrations.in_force(ready), levels.of(corpus, encoder)
+        corpus,
+        request,
+        queries if ready else None,
+        calibrations.in_force(ready),
+        levels.of(corpus, encoder, request.wanted.without),
     )
     return replace(found, warnings=(*found.warnings, _FOREIGN)) if foreign else found

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from cambium_index.document import Filter
 from cambium_index.scoring import probing
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.scoring.evidence import QueryEncoder
@@ -35,23 +36,27 @@ class Levels:
         self._encoders: dict[str, QueryEncoder] = {}
         self._probing = threading.Lock()
 
-    def of(self, corpus: Corpus, encoder: Encoder | None) -> float:
-        """The corpus must have all of the encoder's vectors. Probing costs the same few searches at any size."""
-        name = encoder.fingerprint if encoder else KEYWORD
+    def of(self, corpus: Corpus, encoder: Encoder | None, without: frozenset[str] = frozenset()) -> float:
+        """The corpus must have all of the encoder's vectors. Probing costs the same few searches at any size.
+
+        Documents with a label in `without` are no rivals, so they have no part in the level.
+        """
+        among = Filter(without=without)
+        name = "-".join([encoder.fingerprint if encoder else KEYWORD, *sorted(without)])
         if (known := self._known.get(name)) and known.version == corpus.version:
             return known.level
         if known and len(corpus) > _EXACT_UP_TO and self._probing.locked():  # no search waits for another's probing
             return known.level
         path = self._folder / f"level-{name}.json"
         with self._probing:
-            rows = corpus.sample(probing.PROBES)
+            rows = corpus.sample(probing.PROBES, among)
             probed = {text_key(corpus.documents[row].text, False) for row in rows}
-            now = _Level(version=corpus.version, documents=len(corpus), probed=probed, level=0)
+            now = _Level(version=corpus.version, documents=corpus.count(among), probed=probed, level=0)
             # The file comes first, so that processes agree.
             known = next((found for found in (_read(path), self._known.get(name)) if _holds(found, now)), None)
             if known is None:
                 remembering = self._encoders.setdefault(name, Remembering(encoder)) if encoder else None
-                known = now.model_copy(update={"level": probing.level(corpus, rows, remembering)})
+                known = now.model_copy(update={"level": probing.level(corpus, rows, remembering, among)})
                 if rows and self._folder.is_dir():
                     with suppress(OSError):
                         files.replace(path, known.model_dump_json().encode())
