@@ -70,11 +70,13 @@ def test_history_does_not_crowd_out_docs_and_notes(world, repo):
     cambium.call("capture", content="A rollback does not undo migrations.")
     query = "rollback shipit undo"
     before = [item["id"] for item in hits(cambium, query)]
+    threshold = cambium.call("recall", query=query, explain=True)["threshold"]
     for number in range(12):
         world.commit_to(repo, "main", {}, f"Rollback {number}\n\nRollback with shipit undo, since the rollback failed.")
-    reply = cambium.call("recall", query=query, limit=3)
+    reply = cambium.call("recall", query=query, explain=True)
+    assert reply["threshold"] == pytest.approx(threshold, abs=0.02)
     shown = [hit["id"] for hit in reply["results"] + reply["weak_matches"]]
-    assert len(before) == 2 and set(before) < set(shown)
+    assert len(before) == 2 and set(before) < set(shown) and len(shown) == 4
     assert len(hits(cambium, query, kind="commit")) == 5
 
 
