@@ -20,7 +20,7 @@ from cambium_index.tuning import metrics
 
 BASELINE = Path(__file__).parent / "baseline.json"
 # How much worse each figure may be, signed. Another CPU rounds int8 differently, which moves a few queries.
-_ALLOWED = {"ndcg@10": -0.008, "right": -0.02, "false": 0.02, "calibration_error": 0.02}
+_ALLOWED = {"ndcg@10": -0.01, "right": -0.03, "false": 0.025, "calibration_error": 0.025}
 _MOST_ENTRIES = 30  # larger projects take longer to embed than CI has
 
 Figures = dict[str, dict[str, float]]

@@ -59,10 +59,10 @@ def _plot(measured: list[Measured], path: Path) -> None:
         _curve(trade, found, colour)
         if found.system == OURS:
             _reliability(reliability, found.outcomes, colour)
-    trade.set(title="Real docs: right against false answers", xlim=(0, 0.5), ylim=(0, 1))
+    trade.set(title="Real docs; a dot marks the threshold", xlim=(0, 0.5), ylim=(0, 1))
     trade.set(xlabel="unanswerable queries answered", ylabel="answerable queries answered rightly")
     trade.axvline(FALSE_RATE, color="black", linewidth=0.6, linestyle=":")
-    trade.legend(title="A dot marks the threshold", frameon=False, loc="lower right")
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
     reliability.set(title="Reliability of the top hit", xlabel="relevance", ylabel="share that is right", ylim=(0, 1))
     figure.savefig(path, dpi=90)
 

@@ -10,7 +10,7 @@ _WORD = re.compile(r"[^\W\d_]+(?:['’][a-z]+)?")
 _LETTER = regex.compile(r"\p{L}")
 _NOT_LATIN = regex.compile(r"(?V1)[\p{L}--\p{Latin}]")
 _ASKS_FOR_KNOWLEDGE = re.compile(r"(?i)\b(?:how (?:do|does|to|can|should) (?!you\b|it\b|that\b)|where|which|who|why)")
-_LONGEST_SMALL_TALK = 200
+_LONGEST_SMALL_TALK = 12  # words
 
 
 def _words(listed: str) -> frozenset[str]:
@@ -50,7 +50,7 @@ _FOREIGN = _words(
 
 
 def is_small_talk(query: str) -> bool:
-    if len(query) > _LONGEST_SMALL_TALK or _ASKS_FOR_KNOWLEDGE.search(query):
+    if len(query.split()) > _LONGEST_SMALL_TALK or _ASKS_FOR_KNOWLEDGE.search(query):
         return False
     spoken = _CONVERSATIONAL.intersection(_WORD.findall(query.casefold().replace("’", "'")))
     return bool(spoken) and _EVERYDAY.issuperset(analysis.terms(query))

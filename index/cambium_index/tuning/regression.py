@@ -57,8 +57,7 @@ def quantile(features: Numbers, values: Numbers, importance: Numbers, share: flo
     misses = np.ones(len(values))
     for _ in range(2 * _STEPS):
         each = importance * np.where(misses > 0, share, 1 - share) / np.maximum(np.abs(misses), 0.05)
-        weights = np.linalg.solve(
-            (features.T * each) @ features + pull * np.eye(len(weights)), each * values @ features
-        )
+        curvature = (features.T * each) @ features + pull * np.eye(len(weights))
+        weights = np.linalg.solve(curvature, each * values @ features).astype(np.float64)
         misses = values - features @ weights
     return weights
