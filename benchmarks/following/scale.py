@@ -27,7 +27,7 @@ def measure(model: str, pages: int) -> dict[str, object]:
     figures: dict[str, object] = {
         "first answer, seconds": round(seconds, 1),
         "its time, to that of a tenth of the pages": round(seconds / small_seconds, 1),
-        "its peak memory, to that of a tenth": round(memory / small_memory, 1),
+        "its peak memory, to that of a tenth": round(memory / max(small_memory, 1), 1),
     }
     with tempfile.TemporaryDirectory() as vectors, scratch_repository(model, Path(vectors)) as repository:
         texts = _fill(repository, pages)
