@@ -98,7 +98,7 @@ def project_cases(
 def on_the_examples(encoder: Encoder) -> Calibration:
     """For a model that ships with no calibration. The examples are notes, so it borrows its doubt of manuals."""
     cases = list(project_cases(examples.projects(), Bench(encoder), "notes"))
-    fitted = fitting.fit(cases, encoder.profile.keys, "the model-labelled notes in the package")
+    fitted = fitting.fit(cases, encoder.profile.keys, "the model-labelled examples in the package")
     for weights in (fitted.bare, fitted.guessed):
         weights.confidence["manual"] = min(weights.confidence["manual"], _DOUBT_OF_MANUALS)
     return fitted
