@@ -60,6 +60,8 @@ bench: install
 	$(BIN)/python -m benchmarks.similar
 	$(BIN)/python -m benchmarks.speed $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.sources
+	$(BIN)/python -m benchmarks.following $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.hooks $(DATA_OPTION)
 
 fit: install
 	$(BIN)/python -m benchmarks.fit $(DATA_OPTION)
