@@ -90,7 +90,7 @@ def test_a_model_that_cannot_be_compiled_runs_with_vectors_and_a_calibration_of_
     assert status["index"]["texts_embedded_by_this_process"] == len(NOTES)
     assert "did not compile" in status["warnings"][0]
     first, second = (json.loads(path.read_bytes()) for path in cache.glob("profiles/*/calibration.json"))
-    assert first["confidence"] != second["confidence"]
+    assert first["bare"]["confidence"] != second["bare"]["confidence"]
 
     # An upgrade may take the library away. That is said, and what was prepared waits for its return.
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)

@@ -94,3 +94,11 @@ def test_a_filter_never_raises_a_relevance_nor_lowers_the_threshold(either):
 )
 def test_a_heading_is_told_from_a_notes_first_sentence(text, heading):
     assert passages.heading(text) == heading
+
+
+def test_one_shared_word_is_only_a_lead_in_a_tiny_store(cambium):
+    for content in ("Backups are kept for 35 days", "Invoices round half up"):
+        cambium.call("capture", content=content)
+    reply = cambium.call("recall", query="how do I send invoices by email to customers?")
+    assert (reply["results"], reply["weak_matches"][0]["content"]) == ([], "Invoices round half up")
+    assert cambium.call("recall", query="invoices")["results"][0]["content"] == "Invoices round half up"

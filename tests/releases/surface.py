@@ -40,7 +40,7 @@ def describe(code, world):
         "hook_events": [event for argument in hook_arguments.values() for event in argument.get("choices", [])],
         "http": _http(code, project),
         "review_page": _review_page(code, project),
-        "settings": dict(re.findall(r"^\| `([A-Z]+_[A-Z_]+)` \| `?(.*?)`? \|", page, re.M)),
+        "settings": _settings(page),
         "scripts": code.scripts,
         "python": api,
     }
@@ -109,6 +109,12 @@ def _schema_types(form):
     kinds = form.get("type", "any")
     for kind in [kinds] if isinstance(kinds, str) else kinds:
         yield from [f"[{inner}]" for inner in _schema_types(form.get("items", {}))] if kind == "array" else [kind]
+
+
+def _settings(page):
+    """With their defaults, from a table or a list."""
+    rows = re.findall(r"^[-|] `([A-Z]+_[A-Z_]+)`(?: (?:\| |\(default )`(.*?)`)?", page, re.M)
+    return {name: "" if default == "false" else default for name, default in rows}
 
 
 def _replies(page):

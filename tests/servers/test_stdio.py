@@ -28,6 +28,9 @@ ARGUMENTS = {
     "revise": "item_id content why tags asks valid_while",
     "feedback": "query item_id helpful",
     "knowledge_gaps": "limit",
+    "undo": "item_id version entry",
+    "merge": "item_id into version into_version reason",
+    "dismiss": "query ids",
 }
 # The server, with a library that prints during a call and while the session closes.
 NOISY_SERVER = """

@@ -16,6 +16,8 @@ from cambium_models.calibration import Calibration
 Found = list[tuple[Part, Evidence]]
 
 _MOSTLY = 0.5
+_TINY_STORE = 10  # documents
+_FEW_TERMS = 3
 _RELATED = 0.15  # a cosine
 _GUESSED_TERMS = 0.5  # beside the query's own, in picking the passage to show
 _PARTLY_READ = (
@@ -86,6 +88,8 @@ def _hits(request: Request, part: Part, evidence: Evidence, judged: Judgement, t
             only_a_lead = "it is a question, and no answer"
         elif guessed and not _is_supported(evidence, place):
             only_a_lead = "only the guess speaks for it"
+        elif _rests_on_one_word(evidence, place):
+            only_a_lead = "one shared word says little in so small a store"
         left -= small_talk or not only_a_lead  # a lead may sink, and leave its place to another hit
         relevance = probability(judged.log_odds[place] + math.log(part.chance))
         if only_a_lead:
@@ -102,6 +106,14 @@ def _hits(request: Request, part: Part, evidence: Evidence, judged: Judgement, t
 def _is_supported(evidence: Evidence, place: int) -> bool:
     """Whether the query itself has anything to do with the candidate."""
     return bool(evidence.coverage[place] or (evidence.vector is not None and evidence.signals["ask"][place] > _RELATED))
+
+
+def _rests_on_one_word(evidence: Evidence, place: int) -> bool:
+    """In a tiny store every word looks rare and no hit has rivals, so keywords alone are too sure."""
+    if evidence.vector is not None or evidence.guessed or evidence.stored >= _TINY_STORE:
+        return False
+    counts = evidence.counts[place]
+    return len(counts) > _FEW_TERMS and sum(map(bool, counts)) == 1
 
 
 def _explanation(evidence: Evidence, judged: Judgement, place: int, chance: float) -> dict[str, object]:
