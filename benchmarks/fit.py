@@ -22,7 +22,7 @@ from cambium_models import calibration, examples
 from cambium_models.calibration import KEYWORD, Calibration
 from cambium_models.compiling import compiler
 from cambium_models.profiles import PROFILES
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 
 EXAMPLE_PROJECTS = ("ledger", "courier", "clinic", "vision")
 _NO_MARGIN = 0.5
@@ -50,7 +50,7 @@ def bench_for(name: str) -> Bench | None:
         return None
     for model in PROFILES[name].models:
         compiler.prepare(model, MODEL_CACHE, print)
-    encoder = Encoder(PROFILES[name], MODEL_CACHE)
+    encoder = ProfileEncoder(PROFILES[name], MODEL_CACHE)
     return Bench(encoder, VectorCache(WORK / "index" / f"embeddings-{encoder.fingerprint}.bin", encoder.width))
 
 

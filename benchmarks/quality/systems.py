@@ -22,7 +22,7 @@ from cambium_index.vectors.vector_cache import VectorCache, text_key
 from cambium_models.calibration import Calibration
 from cambium_models.compiling import compiler
 from cambium_models.profiles import MINILM, Profile
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 
 BM25, MINILM_CUT_OFF, OURS = "BM25", "MiniLM, fixed cut-off", "Cambium"
 FALSE_RATE = 0.10
@@ -81,9 +81,9 @@ def _documents(dataset: Dataset) -> list[Document]:
 
 
 @cache
-def _minilm() -> tuple[Encoder, VectorCache]:
+def _minilm() -> tuple[ProfileEncoder, VectorCache]:
     compiler.prepare(MINILM, MODEL_CACHE, print)
-    encoder = Encoder(Profile("baseline", (MINILM,)), MODEL_CACHE, centred=False)
+    encoder = ProfileEncoder(Profile("baseline", (MINILM,)), MODEL_CACHE, centred=False)
     return encoder, VectorCache(WORK / "baseline" / f"vectors-{encoder.fingerprint}.bin", encoder.width)
 
 

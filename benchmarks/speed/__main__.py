@@ -14,14 +14,14 @@ from benchmarks.speed import report, serving, sites, texts, yardsticks
 from benchmarks.speed.report import Figures
 from benchmarks.speed.sites import Site
 from cambium_index.tuning import preparation
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 
 _MAIN_SIZE = 10_000
 _AT_ANY_SIZE = ("start", "recall", "exact", "capture")
 _MEASURES = ("start", "recall", "exact", "command", "peers", "http", "gaps", "capture", "disturbed", "reindex")
 
 
-def measures(place: Site, encoder: Encoder, *, quick: bool) -> dict[str, Callable[[], Figures]]:
+def measures(place: Site, encoder: ProfileEncoder, *, quick: bool) -> dict[str, Callable[[], Figures]]:
     def peers() -> Figures:
         from benchmarks.speed.peers import compared
 
@@ -53,7 +53,7 @@ def main() -> None:
     if options.data and not any(options.data.glob("*/corpus.jsonl")):
         parser.error(f"no folder in {options.data} has a corpus.jsonl")
     preparation.prepare(yardsticks.PROFILE, MODEL_CACHE, print)
-    encoder, source = Encoder(yardsticks.PROFILE, MODEL_CACHE), texts.load(options.data)
+    encoder, source = ProfileEncoder(yardsticks.PROFILE, MODEL_CACHE), texts.load(options.data)
     note = (
         f"Up to {len(source.real):,} items are entries of {', '.join(source.sets)}; further ones are mixed from them."
     )

@@ -19,7 +19,7 @@ from cambium_index.keywords.analysis import STOP_WORDS
 from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.tuning import metrics
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import Floats
 
 Search = Callable[[str], list[str]]  # the ids of the best ten
@@ -36,7 +36,7 @@ class Passages:
     vectors: Floats
 
 
-def compared(place: Site, encoder: Encoder, count: int) -> Figures:
+def compared(place: Site, encoder: ProfileEncoder, count: int) -> Figures:
     """All three in this process, with no MCP, taking turns on the labelled queries."""
     held = {item.id for item in place.texts.items(place.size)}
     queries = [query for query in place.texts.labelled if query.relevant <= held][:count]
@@ -71,7 +71,7 @@ def compared(place: Site, encoder: Encoder, count: int) -> Figures:
     }
 
 
-def _passages(place: Site, encoder: Encoder) -> Passages:
+def _passages(place: Site, encoder: ProfileEncoder) -> Passages:
     cache = VectorCache(vectors_path(place.clone / ".cambium" / "index", encoder), encoder.width)
     cache.refresh()
     parts = [(item.id, piece) for item in place.texts.items(place.size) for piece in pieces_of(item)]
@@ -79,7 +79,7 @@ def _passages(place: Site, encoder: Encoder) -> Passages:
     return Passages([owner for owner, _ in parts], [piece.text for _, piece in parts], vectors[:, : encoder.width])
 
 
-def _lancedb(folder: Path, passages: Passages, encoder: Encoder) -> Search:
+def _lancedb(folder: Path, passages: Passages, encoder: ProfileEncoder) -> Search:
     """Its hybrid search, on an HNSW index of quantised vectors and its own text index."""
     os.environ.setdefault("LANCEDB_LOG", "error")  # it warns, at each query, that some columns will be opt-in
     import lancedb
@@ -99,7 +99,7 @@ def _lancedb(folder: Path, passages: Passages, encoder: Encoder) -> Search:
     return search
 
 
-def _sqlite(folder: Path, passages: Passages, encoder: Encoder) -> Search:
+def _sqlite(folder: Path, passages: Passages, encoder: ProfileEncoder) -> Search:
     """FTS5 while the query is encoded; sqlite-vec's scan of sign bits, scored again; and reciprocal rank fusion."""
     import apsw  # not every Python's own sqlite3 can load an extension
     import sqlite_vec

@@ -17,7 +17,7 @@ from mcp import Client, StdioServerParameters
 from benchmarks.speed.report import Figures
 from benchmarks.speed.sites import Site
 from benchmarks.speed.yardsticks import median_time, times
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 
 _WARM_UP_CALLS = 20
 _ROUNDS = 10  # a measure and its yardstick take turns, so that a busy moment hits both
@@ -43,7 +43,7 @@ async def first_start(place: Site) -> Figures:
         return {"first_recall_ever": elapsed}
 
 
-async def recall(place: Site, encoder: Encoder, count: int) -> Figures:
+async def recall(place: Site, encoder: ProfileEncoder, count: int) -> Figures:
     guesses = place.texts.guesses
     queries = place.texts.queries[:count]
     guessed = [query for query in place.texts.queries[count:] if query in guesses][: count // 2]

@@ -14,7 +14,7 @@ from cambium.runtime.documents import document
 from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.vectors.dense import Piece, pieces
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import unit
 
 _BATCH = 2_000
@@ -41,7 +41,7 @@ class Site:
                 _git(clone, "config", f"remote.origin.{service}pack", f"sleep {seconds}; git {service}-pack")
 
 
-def build(folder: Path, texts: Texts, size: int, encoder: Encoder, kept: Path) -> Site:
+def build(folder: Path, texts: Texts, size: int, encoder: ProfileEncoder, kept: Path) -> Site:
     """It has its vectors, and no other index files. Those of real texts stay in the folder `kept`."""
     site, items = Site(folder / "project", folder / "org", texts, size), texts.items(size)
     share = {scope: items[place :: len(SCOPES)] for place, scope in enumerate(SCOPES)}
@@ -66,7 +66,9 @@ def pieces_of(item: Item) -> list[Piece]:
     return pieces(document(Held("local", item)))
 
 
-def _make_vectors(texts: Texts, items: list[Item], encoder: Encoder, kept: VectorCache, cache: VectorCache) -> None:
+def _make_vectors(
+    texts: Texts, items: list[Item], encoder: ProfileEncoder, kept: VectorCache, cache: VectorCache
+) -> None:
     kept.refresh()
     by_item = list(map(pieces_of, items))
     real = list({piece.key: piece for parts in by_item[: len(texts.real)] for piece in parts}.values())

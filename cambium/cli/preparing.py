@@ -29,7 +29,7 @@ def prepare(
 def _prepared(call: Call, name: str | None, to: Path | None, again: bool) -> dict[str, object]:
     from cambium_index.tuning import preparation
     from cambium_models import profiles
-    from cambium_models.running.encoder import Encoder, is_damaged
+    from cambium_models.running.encoder import ProfileEncoder, is_damaged
 
     state = call.session.state()
     if state.configuration is None:
@@ -42,7 +42,7 @@ def _prepared(call: Call, name: str | None, to: Path | None, again: bool) -> dic
         profile = profiles.resolve(name)
         again = again or any(is_damaged(model, cache) for model in profile.models)
         preparation.prepare(profile, cache, lambda step: call.progress(0, 0, step), again=again)
-        manifests = Encoder(profile, cache).manifests
+        manifests = ProfileEncoder(profile, cache).manifests
     except (profiles.ModelError, OSError) as error:
         raise CambiumError(f"The model was not prepared: {error}") from error
     encoders = []

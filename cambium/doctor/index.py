@@ -16,7 +16,7 @@ from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models import profiles
 from cambium_models.profiles import NO_MODEL, ModelError, Profile
-from cambium_models.running.encoder import Encoder, is_damaged, is_prepared
+from cambium_models.running.encoder import ProfileEncoder, is_damaged, is_prepared
 
 _REINDEX = "Run `cambium reindex`."
 
@@ -46,7 +46,7 @@ def _check_model(name: str, cache: Path) -> tuple[Finding, Ready | None]:
         calibration = preparation.base_calibration(profile, cache)
         if not (calibration and is_prepared(profile, cache)):
             return _unprepared(profile, cache), None
-        encoder = Encoder(profile, cache)
+        encoder = ProfileEncoder(profile, cache)
     except ModelError as error:
         return broken("model", str(error), "Correct CAMBIUM_MODEL, then run `cambium reindex`."), None
     if reasons := [found.not_compiled_because for found in encoder.manifests if found.not_compiled_because]:
@@ -66,7 +66,7 @@ def _unprepared(profile: Profile, cache: Path) -> Finding:
     return warning("model", detail, "Run `cambium reindex`, which downloads and compiles it.")
 
 
-def _check_vectors(space: Workspace, encoder: Encoder) -> Finding:
+def _check_vectors(space: Workspace, encoder: ProfileEncoder) -> Finding:
     vectors = VectorCache(vectors_path(space.home.path / "index", encoder), encoder.width, checked=True)
     vectors.refresh()
     active = searched(space.catalog())

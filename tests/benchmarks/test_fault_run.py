@@ -14,7 +14,7 @@ from benchmarks.faults.run import Run
 from benchmarks.faults.workload import SYNC
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models import profiles
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from tests.conftest import MODEL_CACHE
 from tests.stores.rig import branches
 from tests.support.world import git
@@ -64,7 +64,7 @@ def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
         world.commit_to(run.site.remotes["team"].repository, "cambium", {"knowledge.json": '{"items": []}'})
         # Wrong vectors with right checksums, which the product cannot notice.
         [path] = (seat.teammate.home / "index").glob("*.bin")
-        vectors = VectorCache(path, Encoder(profiles.resolve("fast"), MODEL_CACHE).width)
+        vectors = VectorCache(path, ProfileEncoder(profiles.resolve("fast"), MODEL_CACHE).width)
         vectors.refresh()
         path.unlink()
         keys = list(vectors.slots)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from cambium.runtime.call import Call
 from cambium_index.storage.folder import SegmentFolder
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from tests.index.test_following import NOTE, PARAPHRASE, embedded, vector_file
 from tests.support.world import ids, write_local
 
@@ -30,7 +30,7 @@ def held_up(monkeypatch, owner, name, when=lambda *arguments: True):
 def test_a_recall_that_is_being_encoded_holds_up_no_capture_or_recall(hybrid, monkeypatch):
     cambium = hybrid.open(hybrid.project())
     old = cambium.call("capture", content=NOTE)["item"]["id"]
-    began, may_end = held_up(monkeypatch, Encoder, "start_query", lambda text: text == PARAPHRASE)
+    began, may_end = held_up(monkeypatch, ProfileEncoder, "start_query", lambda text: text == PARAPHRASE)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(cambium.call, "recall", query=PARAPHRASE)
         assert began.wait(PATIENCE)
@@ -44,7 +44,7 @@ def test_saving_and_a_backlog_of_vectors_hold_up_no_recall_and_show_their_progre
     clone = hybrid.project()
     write_local(clone, PORTS)
     saving = held_up(monkeypatch, SegmentFolder, "save")
-    embedding = held_up(monkeypatch, Encoder, "texts", lambda texts, pause=None: pause and embedded(cambium))
+    embedding = held_up(monkeypatch, ProfileEncoder, "texts", lambda texts, pause=None: pause and embedded(cambium))
     cambium = hybrid.open(clone)
     try:
         assert cambium.call("recall", query="port 8007")["retrieval"] == "keyword"
@@ -82,5 +82,5 @@ def test_a_new_process_lists_the_gaps_without_encoding_them_again(hybrid, monkey
     with hybrid.open(clone) as first:
         assert all(first.call("recall", query=query)["no_confident_match"] for query in asked)
     for name in ("start_query", "texts"):
-        monkeypatch.setattr(Encoder, name, None)
+        monkeypatch.setattr(ProfileEncoder, name, None)
     assert [gap["count"] for gap in hybrid.open(clone).call("knowledge_gaps")["gaps"]] == [2, 1]

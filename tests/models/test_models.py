@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks import fit
 from cambium_models import calibration, examples, manifest, profiles
-from cambium_models.running.encoder import Encoder, NotPrepared, is_damaged
+from cambium_models.running.encoder import NotPrepared, ProfileEncoder, is_damaged
 from cambium_models.system.background import Background
 from tests.conftest import MODEL_CACHE
 from tests.models import tiny_models
@@ -68,14 +68,14 @@ def test_a_model_whose_bytes_are_damaged_is_not_served(prepared_model, tmp_path)
         weights.write(bytes(2_000_000))
     assert is_damaged(model, tmp_path) and manifest.read(folder)
     with pytest.raises(NotPrepared, match="damaged"):
-        Encoder(prepared_model, tmp_path)
+        ProfileEncoder(prepared_model, tmp_path)
     assert manifest.read(folder) is None
 
 
 def test_a_vector_depends_on_its_text_alone_and_a_query_does_not_wait_for_a_batch(prepared_model):
     texts = [("why is the build slow?", True), (examples.passages()[3], False), ("why is the build slow?", False)]
     with closing(Background()) as background:
-        encoder, queried = Encoder(prepared_model, MODEL_CACHE, background), threading.Event()
+        encoder, queried = ProfileEncoder(prepared_model, MODEL_CACHE, background), threading.Event()
         batch = background.submit("batch", 1, lambda: encoder.texts(texts, queried.wait))
         started = [encoder.start_query(text, as_passage=not is_query) for text, is_query in texts]
         alone = [vector() for vector in started]

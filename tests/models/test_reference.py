@@ -10,7 +10,7 @@ from cambium_index.tuning import preparation
 from cambium_models import examples, manifest, profiles
 from cambium_models.compiling import compiler
 from cambium_models.running import reference
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.running.runtime import CompiledModel
 from tests.conftest import MODEL_CACHE
 from tests.models import tiny_models
@@ -40,7 +40,7 @@ def least_cosine(model, cache):
 
 
 def test_compiled_vectors_agree_with_sentence_transformers(prepared_model):
-    compiled = Encoder(prepared_model, MODEL_CACHE, centred=False).texts([(text, False) for text in TEXTS])
+    compiled = ProfileEncoder(prepared_model, MODEL_CACHE, centred=False).texts([(text, False) for text in TEXTS])
     models = [reference.load(reference.download(model)) for model in prepared_model.models]
     expected = np.hstack([model.encode(TEXTS, normalize_embeddings=True) for model in models]) / np.sqrt(len(models))
     assert (compiled * expected).sum(axis=1).min() > 0.99
@@ -73,7 +73,7 @@ def test_a_model_that_cannot_be_built_is_traced_and_then_runs_without_the_extra(
     assert manifest.read(model.folder_in(tmp_path)).precision in ("int8", "int7")
     assert least_cosine(model, tmp_path) > 0.99
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    assert Encoder(profile, tmp_path).query("webhook").shape == (tiny_models.WIDTH,)
+    assert ProfileEncoder(profile, tmp_path).query("webhook").shape == (tiny_models.WIDTH,)
 
 
 def test_a_model_that_cannot_be_compiled_runs_with_vectors_and_a_calibration_of_its_own(world, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from cambium_index.keywords.analysis import terms
 from cambium_index.serving.engine import Engine
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import Floats
 
 # Chosen by eye with the default model, where questions that differ in one telling word reach a cosine of 0.8.
@@ -52,5 +52,5 @@ def _terms(text: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=256)
-def _vector(encoder: Encoder, query: str) -> Floats:
+def _vector(encoder: ProfileEncoder, query: str) -> Floats:
     return encoder.query(query)

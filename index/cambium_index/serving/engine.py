@@ -23,7 +23,7 @@ from cambium_index.vectors.dense import pieces
 from cambium_index.vectors.embedder import Embedder
 from cambium_index.vectors.query_memory import QueryMemory
 from cambium_models.profiles import NO_MODEL, ModelError
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.system.background import Background
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class View(NamedTuple):
     """The index at one moment. It has the encoder if every document has its vectors, or else the reason."""
 
     corpus: Corpus
-    encoder: Encoder | None
+    encoder: ProfileEncoder | None
     why_not: str
 
 

@@ -14,7 +14,7 @@ from cambium_index.scoring.corpus import Corpus
 from cambium_index.scoring.evidence import QueryEncoder
 from cambium_index.vectors.vector_cache import text_key
 from cambium_models.calibration import KEYWORD
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.system import files
 from cambium_models.vectors import Floats
 
@@ -36,7 +36,7 @@ class Levels:
         self._encoders: dict[str, QueryEncoder] = {}
         self._probing = threading.Lock()
 
-    def of(self, corpus: Corpus, encoder: Encoder | None, without: frozenset[str] = frozenset()) -> float:
+    def of(self, corpus: Corpus, encoder: ProfileEncoder | None, without: frozenset[str] = frozenset()) -> float:
         """The corpus must have all of the encoder's vectors. Probing costs the same few searches at any size.
 
         Documents with a label in `without` are no rivals, so they have no part in the level.
@@ -67,7 +67,7 @@ class Levels:
 class Remembering:
     """An edit changes few of the probes, and the others keep their vectors."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: ProfileEncoder) -> None:
         self.knows = encoder.knows
         self._start = lru_cache(4 * probing.PROBES)(encoder.start_query)
 

@@ -11,7 +11,7 @@ from cambium_index.tuning import preparation
 from cambium_models import profiles
 from cambium_models.calibration import Calibration
 from cambium_models.profiles import NO_MODEL, ModelError, Profile
-from cambium_models.running.encoder import Encoder, NotPrepared, is_prepared
+from cambium_models.running.encoder import NotPrepared, ProfileEncoder, is_prepared
 from cambium_models.system import files
 from cambium_models.system.background import Background, Task, outlive
 
@@ -20,7 +20,7 @@ _RETRY_SECONDS = 300
 
 @dataclass(frozen=True)
 class Ready:
-    encoder: Encoder
+    encoder: ProfileEncoder
     calibration: Calibration
 
 
@@ -103,7 +103,7 @@ class ModelLoader:
         calibration = preparation.base_calibration(profile, self._cache)
         if calibration is None:
             raise NotPrepared(f"{profile.name} has no calibration")
-        return Ready(Encoder(profile, self._cache, self._background), calibration)
+        return Ready(ProfileEncoder(profile, self._cache, self._background), calibration)
 
     def _prepare(self, profile: Profile) -> None:
         folder = profile.folder_in(self._cache)

@@ -20,7 +20,7 @@ from cambium_index.vectors.query_memory import QueryMemory
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_index.vectors.vector_file import Keys, distinct
 from cambium_models.profiles import ModelError
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.system.background import Background
 
 Progress = Callable[[int, int, str], None]
@@ -38,12 +38,12 @@ class Reindexed:
     removed: int
 
 
-def vectors_path(folder: Path, encoder: Encoder) -> Path:
+def vectors_path(folder: Path, encoder: ProfileEncoder) -> Path:
     return folder / f"embeddings-{encoder.fingerprint}.bin"
 
 
 class VectorKeeper:
-    def __init__(self, encoder: Encoder, follower: Follower, background: Background) -> None:
+    def __init__(self, encoder: ProfileEncoder, follower: Follower, background: Background) -> None:
         self._path = path = vectors_path(follower.folder.path, encoder)
         # An earlier release's file is copied, not shared: that release would drop the vectors that it has no use for.
         with suppress(OSError):

@@ -46,9 +46,9 @@ def _calibration_path(profile: Profile, cache: Path) -> Path:
 
 def _calibrate(profile: Profile, cache: Path) -> Calibration:
     from cambium_index.tuning import training
-    from cambium_models.running.encoder import Encoder
+    from cambium_models.running.encoder import ProfileEncoder
 
-    return training.on_the_examples(Encoder(profile, cache))
+    return training.on_the_examples(ProfileEncoder(profile, cache))
 
 
 def main(name: str, cache: Path) -> int:

@@ -16,7 +16,7 @@ from cambium_index.vectors.vector_cache import VectorCache, text_key
 from cambium_models import examples
 from cambium_models.calibration import Calibration
 from cambium_models.examples import Project, Query
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import Floats
 
 _NO_ASKS, _ALL_ASKS, _SOME_ASKS = (0,), (9,), (0, 3, 0, 1)  # feedback leaves notes with a single ask
@@ -31,7 +31,7 @@ _PROJECT_WEIGHT = 32  # so that a project counts the same however many queries i
 class Bench:
     """Builds throwaway stores that share their vectors, and encodes each text once."""
 
-    def __init__(self, encoder: Encoder, vectors: VectorCache | None = None) -> None:
+    def __init__(self, encoder: ProfileEncoder, vectors: VectorCache | None = None) -> None:
         self.knows = encoder.knows
         self._encoder = encoder
         self._vectors = vectors or VectorCache(None, encoder.width)
@@ -95,7 +95,7 @@ def project_cases(
             yield from cases_of(corpus, level, trial, bench, kind)
 
 
-def on_the_examples(encoder: Encoder) -> Calibration:
+def on_the_examples(encoder: ProfileEncoder) -> Calibration:
     """For a model that ships with no calibration. The examples are notes, so it borrows its doubt of manuals."""
     cases = list(project_cases(examples.projects(), Bench(encoder), "notes"))
     fitted = fitting.fit(cases, encoder.profile.keys, "the model-labelled examples in the package")

@@ -8,7 +8,7 @@ from itertools import islice
 
 from cambium_index.vectors.dense import Piece
 from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.system import files
 from cambium_models.system.background import CORES
 
@@ -18,7 +18,7 @@ _QUIET = 0.01  # queries come in bursts
 
 
 class Embedder:
-    def __init__(self, encoder: Encoder, cache: VectorCache) -> None:
+    def __init__(self, encoder: ProfileEncoder, cache: VectorCache) -> None:
         self.encoder = encoder
         self.cache = cache
         self.embedded = 0  # texts, by this process

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cambium_index.vectors.vector_cache import VectorCache, text_key
-from cambium_models.running.encoder import Encoder
+from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.system.background import Background
 from cambium_models.vectors import Floats
 
@@ -18,7 +18,9 @@ _PAUSE_SECONDS = 5.0  # before a write, so that a burst of queries costs one, an
 
 
 class QueryMemory:
-    def __init__(self, encoder: Encoder, path: Path, make_folder: Callable[[], None], background: Background) -> None:
+    def __init__(
+        self, encoder: ProfileEncoder, path: Path, make_folder: Callable[[], None], background: Background
+    ) -> None:
         self.knows = encoder.knows
         self.listed = Listed(encoder, {})
         self._encoder = encoder
@@ -75,7 +77,7 @@ class QueryMemory:
 class Listed:
     """An encoder that has some queries' vectors at hand, as they were saved: in int8, so not quite the same."""
 
-    def __init__(self, encoder: Encoder, vectors: dict[str, Floats]) -> None:
+    def __init__(self, encoder: ProfileEncoder, vectors: dict[str, Floats]) -> None:
         self.knows = encoder.knows
         self._encoder = encoder
         self._vectors = vectors

@@ -13,7 +13,8 @@ import numpy as np
 from cambium_models import manifest
 from cambium_models.manifest import PROBE, Manifest
 from cambium_models.profiles import Model, ModelError, Profile
-from cambium_models.running import protocol, reference
+from cambium_models.running import reference
+from cambium_models.running.protocol import Encoder
 from cambium_models.system.background import CORES, Background
 from cambium_models.vectors import Floats, unit
 
@@ -27,7 +28,7 @@ class NotPrepared(ModelError):
 
 @dataclass(frozen=True)
 class _Member:
-    runner: protocol.Encoder
+    runner: Encoder
     manifest: Manifest
     query_centre: Floats
     passage_centre: Floats
@@ -38,7 +39,7 @@ class _Member:
         return unit(self.runner.embed(prompt + unicodedata.normalize("NFC", text[:_LONGEST_TEXT])) - centre)
 
 
-class Encoder:
+class ProfileEncoder:
     """The models' vectors, centred and joined end to end.
 
     Centring puts the models' cosines on one scale. Queries and passages each have their own centre, which takes
@@ -129,9 +130,9 @@ def _load(model: Model, cache: Path, centred: bool) -> _Member:
     return _Member(runner, found, *(centres if centred else np.zeros_like(centres)))
 
 
-def _checked(model: Model, found: Manifest, folder: Path) -> protocol.Encoder:
+def _checked(model: Model, found: Manifest, folder: Path) -> Encoder:
     probe = np.array(found.probe, dtype=np.float32)
-    runner: protocol.Encoder
+    runner: Encoder
     if found.runtime != "onnx":
         reference.require(model.name, "it did not compile")
     try:
