@@ -47,7 +47,7 @@ def test_a_model_from_the_hub_is_fetched_once_calibrated_and_then_needs_no_hub(w
         for server in servers:
             while (index := server.call("status")["index"])["retrieval"] != "hybrid":
                 assert "not available" not in index["model_state"]
-            assert (index["runtime"], index["calibration"]) == ("onnx", "the model-labelled notes in the package")
+            assert (index["runtime"], index["calibration"]) == ("onnx", "the model-labelled examples in the package")
 
         # With the hub hanging, a compiled model that was cut short is made again from the hub's local cache.
         hub.open.clear()
