@@ -51,6 +51,8 @@ def is_anchored(item: Item) -> bool:
 
 
 def anchors_of(item: Item) -> list[Anchor]:
+    if not (paths := files_of(item)):
+        return []
     stored = _object((item.model_extra or {}).get("anchor"))
     # Promoting and generalizing stamp an item too, but nobody compares it with its files then.
     stamps = (str(stored.get("at") or item.created_at), item.promoted_at, item.revised_at)
@@ -61,7 +63,7 @@ def anchors_of(item: Item) -> list[Anchor]:
         Anchor(path, str(seen[path].get("blob", "")), str(seen[path].get("lines", "")), bool(seen[path]), verified)
         if path in seen
         else Anchor(path, verified=verified)
-        for path in files_of(item)
+        for path in paths
     ]
 
 
