@@ -17,11 +17,3 @@ def main() -> None:
     from cambium.cli.commands import app
 
     app(prog_name="cambium")
-
-
-def __getattr__(name: str) -> object:
-    if name != "app":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from cambium.cli.commands import app
-
-    return app

@@ -25,6 +25,7 @@ for _module in (
     "learning",
     "trust",
     "promote",
+    "review",
     "reports",
     "sources",
     "status",

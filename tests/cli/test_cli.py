@@ -12,7 +12,7 @@ from rich.cells import cell_len
 from typer.testing import CliRunner
 
 from cambium.base import files
-from cambium.cli.app import app
+from cambium.cli.commands import app
 from cambium.tools import TOOLS
 from tests.support.world import BIN, local_items, write_local
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from cambium.cli.app import app
+from cambium.cli.commands import app
 from cambium_models import examples, manifest
 from tests.conftest import MODEL_CACHE
 from tests.models import tiny_models

@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from cambium.cli.app import app
+from cambium.cli.commands import app
 from tests.following.repos import DEPLOY, TOML, commit
 from tests.support.world import write_local
 

@@ -12,6 +12,7 @@ from cambium.runtime.call import Call
 from cambium.servers.ui import freshness, history, pending
 from cambium.servers.ui.paging import paged
 from cambium.tools import reports
+from cambium.tools.review import review_promotions
 from cambium.writing import editing
 
 Query = Mapping[str, str]
@@ -45,7 +46,7 @@ def overview(call: Call, query: Query) -> Context:
         recalls = [entry.item.trust.recalls for entry in held if entry.scope == scope]
         totals.append(ScopeTotals(scope, len(recalls), sum(count > 0 for count in recalls), sum(recalls)))
     recalled = [entry for entry in held if entry.item.trust.recalls > 0]
-    review = reports.review_promotions(call)
+    review = review_promotions(call)
     unfetched = any(copy.failing and not copy.synced_at for copy in freshness.copies(call.space))
     return {
         "totals": totals,

@@ -1,6 +1,7 @@
 """The parts of the tools' reports that both a list and its tile on the overview count."""
 
-from cambium.tools.reports import ReviewReply, StaleEntry
+from cambium.tools.reports import StaleEntry
+from cambium.tools.review import ReviewReply
 
 
 def ready_for_org(review: ReviewReply) -> list[str]:

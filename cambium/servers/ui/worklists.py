@@ -6,13 +6,14 @@ from cambium.servers.ui import pending
 from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.paging import paged
 from cambium.tools import learning, reports
+from cambium.tools.review import review_promotions
 
 _MOST_GAPS = 100
 _MOST_PAIRS = 200
 
 
 def queue(call: Call, query: Query) -> Context:
-    review = reports.review_promotions(call)
+    review = review_promotions(call)
     catalog = call.space.catalog()
     unendorsed = [held.item for held in catalog.active("team") if not held.item.standing_endorsements]
     lists = {
@@ -32,7 +33,7 @@ def queue(call: Call, query: Query) -> Context:
 
 
 def review(call: Call, query: Query) -> Context:
-    report = reports.review_promotions(call)
+    report = review_promotions(call)
     catalog = call.space.catalog()
     lists: dict[str, Context] = {
         "unhelpful": {row["id"]: row for row in report["unhelpful"]},

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cambium.base.errors import CambiumError
-from cambium.cli.app import app
+from cambium.cli.commands import app
 from cambium.servers.http.listener import listen
 from cambium.servers.http.server import HttpServer
 from cambium.servers.http.settings import http_settings_from
