@@ -92,6 +92,7 @@ def main() -> None:
     if sys.stdin.isatty():
         print("Waiting for an MCP client on standard input. For commands, run `cambium --help`.", file=sys.stderr)
     process.tune()
+    process.keep_little_spare_memory()
     session = LazySession()
     lending = _Lending(session)
     try:

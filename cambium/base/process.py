@@ -5,6 +5,8 @@ import gc
 import os
 import sys
 
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # options of mallopt
+
 
 class collector_paused:  # a class, because contextlib would be one more import for the shortest commands
     """For large imports. They make many objects that last, and passes over those are a tenth of their time."""
@@ -25,3 +27,15 @@ def tune() -> None:
     # Items are many, long-lived and free of cycles, so each pass over them is a pause for nothing.
     gc.set_threshold(100_000, 20, 100)
     atexit.register(gc.freeze)  # the last passes, at exit, are a fifth of a short command's time
+
+
+def keep_little_spare_memory() -> None:
+    """For a server, before it starts any thread. Only glibc has these settings."""
+    import ctypes
+
+    from cambium_models.system.background import CORES
+
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_ARENA_MAX, CORES)  # else each thread has a heap of its own, whose gaps no other can use
+        set_option(_MMAP_THRESHOLD, 2 << 20)  # else writing a large store keeps as much memory as the file is long
+        set_option(_TRIM_THRESHOLD, 8 << 20)  # above what a search needs, which would else be paged in each time

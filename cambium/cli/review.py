@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from cambium.base import process
 from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import finish
@@ -22,6 +23,7 @@ def ui(
     """Open the review page, to search, endorse, promote and retire knowledge in a browser."""
     from cambium.servers.ui.server import ReviewServer
 
+    process.keep_little_spare_memory()
     # Like any command, it may act as git's user. Like a server, it must not wait long for the model.
     person = reply_of(lambda call: {"agent": call.agent})
     if "error" in person:

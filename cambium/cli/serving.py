@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from cambium.base import process
 from cambium.base.errors import CambiumError
 from cambium.cli.output import finish
 
@@ -31,6 +32,7 @@ def serve(
     if http:
         from cambium.servers.http import server
 
+        process.keep_little_spare_memory()
         try:
             server.main(_LOOPBACK if host is None else host, _PORT if port is None else port, writable=writable)
         except CambiumError as error:

@@ -20,7 +20,7 @@ BETWEEN = b",\n    "
 ROW = struct.Struct("<QQQII")
 MALFORMED = 0  # the facet of an entry that is no item
 
-_KEPT_ITEMS = 2_000
+_KEPT_ITEMS = 500
 _KEPT_WHOLE = 20_000  # a store up to this size stays parsed once something has gone through all of it
 
 

@@ -16,7 +16,6 @@ from cambium.stores.scopes import Scopes
 from cambium_index.disk.parcel import edition_of
 from cambium_index.disk.spans import text_checksum
 from cambium_index.document import Document
-from cambium_index.serving import memory
 from cambium_index.serving.engine import Engine
 from cambium_index.serving.follower import Follower, Listing
 from cambium_index.serving.model_loader import ModelLoader
@@ -45,7 +44,6 @@ class Search:
         return self._catalog()
 
     def warm_up(self) -> None:
-        memory.release_large_blocks_at_once()
         self.engine.start()
         self.follow()
         self.engine.embed_in_background()
