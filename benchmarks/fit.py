@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import datasets
 from benchmarks.datasets import DOCS, FIT_PROJECTS, Dataset
 from benchmarks.scratch import MODEL_CACHE, WORK
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.runtime.documents import document
 from cambium_index.tuning import fitting, training
 from cambium_index.tuning.fitting import Case
@@ -30,7 +30,7 @@ NO_DATA = f"{DOCS} was not found. Fetch it with `python -m benchmarks.docs_faq`,
 
 
 def as_project(dataset: Dataset) -> examples.Project:
-    documents = [document(Held("local", item)) for item in dataset.items]
+    documents = [document(ScopedItem("local", item)) for item in dataset.items]
     return {
         "name": dataset.name,
         "notes": [

@@ -19,7 +19,7 @@ with process.collector_paused():
     from cambium.servers.mcp_server import LazySession, Work, build_server, without_lone_surrogates
 
 if TYPE_CHECKING:
-    from cambium.servers.lending.lender import Lender
+    from cambium.servers.ipc.server import IpcServer
 
 _HANDSHAKE_SECONDS = 0.5  # the longest that warming up waits for a client's second message
 
@@ -43,14 +43,14 @@ class _Lending:
 
     def __init__(self, session: LazySession) -> None:
         self._session = session
-        self._lender: Lender | None = None
+        self._lender: IpcServer | None = None
 
     def start(self) -> None:
         session = self._session()
-        from cambium.cli.lent import do
-        from cambium.servers.lending.lender import Lender
+        from cambium.cli.handlers import do
+        from cambium.servers.ipc.server import IpcServer
 
-        self._lender = Lender(session, do)
+        self._lender = IpcServer(session, do)
         self._lender.follow()
 
     def around_call(self, name: str, agent: str, work: Work) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def _answer_once(root: str) -> None:
         """Linux only. The peak that getrusage gives is inherited from the parent."""
         return int(Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
-    for module in ("cambium.readers.markdown", "cambium.runtime.search", "ftfy", "git", "pathspec"):
+    for module in ("cambium.parsers.markdown", "cambium.runtime.search", "ftfy", "git", "pathspec"):
         import_module(module)  # loading is no part of the growth
 
     with Cambium(root) as library:

@@ -16,7 +16,7 @@ from benchmarks.datasets import TEST_PROJECTS
 from benchmarks.hooks.replay import Input, ordinary
 from benchmarks.scratch import Scratch
 from cambium.runtime.call import Call
-from cambium.servers.lending import wire
+from cambium.servers.ipc import wire
 
 _PROGRAMS = Path(sys.executable).parent
 _START_SECONDS = 120

@@ -15,7 +15,7 @@ from benchmarks.datasets import TEST_PROJECTS, Dataset
 from benchmarks.quality import studies
 from benchmarks.scratch import WORK, Scratch
 from cambium.agents.hooks import answering
-from cambium.agents.hooks.occasion import Occasion
+from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.reacting import react
 from cambium.agents.targets import Event, Kind
 from cambium.runtime.call import Call
@@ -52,7 +52,7 @@ def injected(scratch: Scratch, given: Input) -> list[str]:
     """The ids that Claude Code's hook shows, in a new conversation."""
     call, (event, fields) = Call(scratch.session), given
     payload = fields | {"session_id": uuid.uuid4().hex, "cwd": str(call.space.home.path.parent)}
-    printed = react(event, Occasion("claude-code", payload), get_args(Kind), partial(answering.answer, call))
+    printed = react(event, HookEvent("claude-code", payload), get_args(Kind), partial(answering.answer, call))
     text = json.loads(printed)["hookSpecificOutput"]["additionalContext"] if printed else ""
     return re.findall(r"^- \[([^,]+),", text, re.MULTILINE)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.datasets import Dataset
 from benchmarks.scratch import MODEL_CACHE, WORK, Scratch
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.runtime.call import Call
@@ -77,7 +77,7 @@ def at_best_cut_off(outcomes: Sequence[Outcome], false_rate: float) -> list[Outc
 
 
 def _documents(dataset: Dataset) -> list[Document]:
-    return [document(Held("local", item)) for item in dataset.items]
+    return [document(ScopedItem("local", item)) for item in dataset.items]
 
 
 @cache

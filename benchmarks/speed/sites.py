@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.scratch import isolated_settings, knowledge_file
 from benchmarks.speed.texts import MIXED_FROM, Texts
-from cambium.notes.items import SCOPES, Held, Item
+from cambium.notes.items import SCOPES, Item, ScopedItem
 from cambium.runtime.documents import document
 from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.vectors.dense import Piece, pieces
@@ -63,7 +63,7 @@ def build(folder: Path, texts: Texts, size: int, encoder: ProfileEncoder, kept: 
 
 
 def pieces_of(item: Item) -> list[Piece]:
-    return pieces(document(Held("local", item)))
+    return pieces(document(ScopedItem("local", item)))
 
 
 def _make_vectors(

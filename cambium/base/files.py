@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cambium.base.errors import CambiumError
-from cambium_models.system import files
-from cambium_models.system.files import LOCK_SECONDS, FileIdentity, LockBusy, identity, replace
+from cambium_system import files
+from cambium_system.files import LOCK_SECONDS, FileIdentity, LockBusy, identity, replace
 
 __all__ = ["FileIdentity", "identity", "locked", "replace"]
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cambium.base.errors import CambiumError
-from cambium_models.system.background import Stopped, checkpoint
+from cambium_system.background import Stopped, checkpoint
 
 OLDEST_GIT = (2, 31)  # for `rev-parse --path-format`
 

@@ -33,7 +33,7 @@ def keep_little_spare_memory() -> None:
     """For a server, before it starts any thread. Only glibc has these settings."""
     import ctypes
 
-    from cambium_models.system.background import CORES
+    from cambium_system.background import CORES
 
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(_ARENA_MAX, CORES)  # else each thread has a heap of its own, whose gaps no other can use

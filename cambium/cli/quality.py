@@ -74,8 +74,8 @@ def calibrate(queries: Annotated[Path | None, typer.Argument(help=_QUERIES)] = N
 
 def _read(call: Call, path: Path) -> tuple[list["LabelledQuery"], int]:
     """And how many of its lines were skipped."""
+    from cambium.importers.record import Notes
     from cambium.recall import labelled_queries
-    from cambium.sources.record import Notes
 
     notes = Notes()
     queries = labelled_queries.read(path, notes)

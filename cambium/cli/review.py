@@ -10,7 +10,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import finish
 from cambium.runtime.session import Session
-from cambium_models.system.background import outlive
+from cambium_system.background import outlive
 
 commands = typer.Typer()
 

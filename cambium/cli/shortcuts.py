@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from cambium.agents.targets import ClientName, Event, Kind
-from cambium.servers.lending.borrowing import borrow
+from cambium.servers.ipc.client import borrow
 
 _RECALL_SECONDS = 30.0
 

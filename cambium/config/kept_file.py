@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from cambium.base import files
 from cambium.base.errors import CambiumError
-from cambium_models.system.files import LOCK_SECONDS
+from cambium_system.files import LOCK_SECONDS
 
 RESTORED = "restored"  # a folder with an empty file for each restoration that nobody has been told of
 _SWEEP_SECONDS = 1.0  # for a sweep that has taken one of the file and its mark to take the other

@@ -8,7 +8,7 @@ from cambium.notes.items import Scope
 from cambium.notes.snapshot import Draft, Proposal, Snapshot, Warn
 from cambium.stores import codec, git_plumbing, rewrites
 from cambium.stores.git_store import GitStore
-from cambium.stores.sighting import Sighting
+from cambium.stores.remote_state import RemoteState
 
 
 class Commit(TypedDict):
@@ -107,7 +107,7 @@ def _restore_file(store: GitStore, warn: Warn) -> Restored | None:
     if not (breakage and breakage.last_good):
         return None
 
-    def plan(seen: Sighting) -> tuple[Draft, list[str]]:
+    def plan(seen: RemoteState) -> tuple[Draft, list[str]]:
         if diagnose(store, seen.tip) != breakage:
             raise CambiumError(f"Someone changed {codec.FILE_NAME} meanwhile, so nothing was restored.")
         return Draft(store.read_at(breakage.last_good)), [seen.tip]
@@ -124,7 +124,7 @@ def _restore_loss(store: GitStore, warn: Warn) -> Restored | None:
     if not (loss := store.loss(store.refresh())):
         return None
 
-    def plan(seen: Sighting) -> tuple[Draft, list[str]]:
+    def plan(seen: RemoteState) -> tuple[Draft, list[str]]:
         draft = Draft(store.read_at(seen.tip))
         for commit in loss.commits:
             rewrites.repeat(store.git, store.read_at, draft, seen.tip, commit)

@@ -17,8 +17,8 @@ from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing
 from cambium.stores.git_push import clash_remedy
 from cambium.stores.git_store import GitStore
+from cambium.stores.remote_state import RemoteState
 from cambium.stores.rewrites import Loss
-from cambium.stores.sighting import Sighting
 
 _NEARLY_FULL = 0.8
 _VERSION_SECONDS = 25
@@ -80,7 +80,7 @@ def check_shared(store: GitStore) -> Iterator[Finding]:
     yield from _check_file(f"{store.scope} store", store, seen.tip)
 
 
-def _loss_remedy(store: GitStore, seen: Sighting, loss: Loss) -> str:
+def _loss_remedy(store: GitStore, seen: RemoteState, loss: Loss) -> str:
     ways = "`cambium doctor --restore`"
     if loss.deleted and len(loss.commits) == 1:
         command = shlex.join(["git", "push", store.branch.remote, f"{loss.commits[0]}:refs/heads/{seen.branch}"])

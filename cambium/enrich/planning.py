@@ -13,7 +13,7 @@ from cambium.following.catalog import view_of
 from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
 from cambium.following.places import digest
-from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.secret_check import holds_secret
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
@@ -34,11 +34,11 @@ class Options:
 class Plan:
     options: Options
     worklog: Worklog
-    to_send: list[Held] = field(default_factory=list)  # most used first
-    answered: list[Held] = field(default_factory=list)  # in an earlier run, which could not save them
+    to_send: list[ScopedItem] = field(default_factory=list)  # most used first
+    answered: list[ScopedItem] = field(default_factory=list)  # in an earlier run, which could not save them
     left_out: Counter[str] = field(default_factory=Counter)  # by reason
 
-    def store_of(self, held: Held) -> Scope:
+    def store_of(self, held: ScopedItem) -> Scope:
         return "local" if is_followed(held.item) and not self.options.share_sections else held.scope
 
     def notice(self, model: Model | None) -> str:
@@ -98,11 +98,13 @@ def destination_key(model: Model) -> str:
     return digest(model.destination, model.name)
 
 
-def _lacking(catalog: Catalog, options: Options) -> Iterator[Held]:
+def _lacking(catalog: Catalog, options: Options) -> Iterator[ScopedItem]:
     """An open question answers nothing, and commits are too many to be worth a prompt each."""
     view = view_of(catalog)
     notes = (held for held in catalog if view.overlay.items.get(held.item.id) is None)  # the rest are now sections
-    sections = (Held("team", catalog.journal.counted(item)) for item in filter(None, map(view.get, view.docs.items)))
+    sections = (
+        ScopedItem("team", catalog.journal.counted(item)) for item in filter(None, map(view.get, view.docs.items))
+    )
     for held in (*notes, *sections):
         if options.scope in (None, held.scope) and _lacks_asks(held.item, again=options.again):
             yield held
@@ -113,7 +115,7 @@ def _lacks_asks(item: Item, *, again: bool) -> bool:
     return item.active and item.type != "need" and bool(item.content.strip()) and not has_some
 
 
-def _by_use(held: Held) -> tuple[float, ...]:
+def _by_use(held: ScopedItem) -> tuple[float, ...]:
     """Among equals, notes come before sections, and those that serve more people come first."""
     scope, item = held
     return -item.trust.recalls, is_followed(item), -SCOPES.index(scope), -clock.seconds(item.created_at)

@@ -14,10 +14,10 @@ from cambium.enrich.prompt import prompt_for
 from cambium.enrich.worklog import Entry
 from cambium.following import generated
 from cambium.following.generated import Generated, generated_asks, text_hash
-from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
 from cambium_models.profiles import NO_MODEL, ModelError
-from cambium_models.system.files import LockBusy, locked
+from cambium_system.files import LockBusy, locked
 
 _BATCH = 24  # items in one write, which for a shared store is a commit and a push
 _FAILURES_IN_A_ROW = 3
@@ -104,7 +104,7 @@ class _Run:
             except ModelError as error:
                 self._call.warn(f"Asks were checked by keyword only, because {error}.")
 
-    def _ask(self, some: Sequence[Held]) -> None:
+    def _ask(self, some: Sequence[ScopedItem]) -> None:
         items = [item for _, item in some]
         self._counts["sent"] += len(items)
         try:

@@ -14,7 +14,7 @@ from cambium.following.followed import is_followed
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
 from cambium.notes.copies import best_first
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.catalog import Catalog
 
@@ -51,13 +51,13 @@ class Anchored:
                 warn(f"{anchor.path} is missing or ignored by git, so a change to it will not be noticed.")
         return anchors.fields(taken)
 
-    def renewed(self, catalog: Catalog, held: Held) -> dict[str, Any]:
+    def renewed(self, catalog: Catalog, held: ScopedItem) -> dict[str, Any]:
         """The fields that anchor a note afresh, once it has been checked against its files."""
         if not (anchors.is_anchored(held.item) and self._is_ours(held)):
             return {}
         return anchors.fields(self._taken(self.files_now(catalog, held)))
 
-    def notes_at(self, catalog: Catalog, path: str) -> list[Held]:
+    def notes_at(self, catalog: Catalog, path: str) -> list[ScopedItem]:
         """The active notes on a path, under a present or former name, then those on folders above it or files in it."""
         if not (related := {name for name in self.paths(catalog) if anchors.overlap(name, path)}):
             return []
@@ -74,10 +74,10 @@ class Anchored:
         """The anchored paths that have since moved to this one, or to within or above it."""
         return {then for then, now in self._moves(catalog) if then != now and anchors.overlap(now, path)}
 
-    def files_now(self, catalog: Catalog, held: Held) -> list[str]:
+    def files_now(self, catalog: Catalog, held: ScopedItem) -> list[str]:
         return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
 
-    def why_stale(self, catalog: Catalog, held: Held) -> str:
+    def why_stale(self, catalog: Catalog, held: ScopedItem) -> str:
         """Empty unless one of the note's files was deleted or largely rewritten, or it is a reverted commit."""
         if is_followed(held.item) and (revert := held.item.source.get("reverted_by")):
             return f"This commit was reverted in {revert[:12]}."
@@ -88,16 +88,16 @@ class Anchored:
         """The reasons, by id."""
         return {held.item.id: reason for held in self._active(catalog) if (reason := self.why_stale(catalog, held))}
 
-    def _fates_of(self, catalog: Catalog, held: Held) -> list[tuple[Anchor, Fate]]:
+    def _fates_of(self, catalog: Catalog, held: ScopedItem) -> list[tuple[Anchor, Fate]]:
         own = anchors.anchors_of(held.item)
         fates = self._known(catalog).fates if own and self._is_ours(held) else {}
         return [(anchor, _fate(fates, anchor)) for anchor in own]
 
-    def _is_ours(self, held: Held) -> bool:
+    def _is_ours(self, held: ScopedItem) -> bool:
         """The paths of another project's note mean nothing here."""
         return self._checkout is not None and (held.scope != "org" or held.item.project == self._project)
 
-    def _active(self, catalog: Catalog) -> list[Held]:
+    def _active(self, catalog: Catalog) -> list[ScopedItem]:
         served = (catalog.get(item_id) for item_id in {item.id for _, item in self._notes.of(catalog).copies})
         return [held for held in served if held and held.item.active and self._is_ours(held)]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cambium.following.followed import View, has_followed_form
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.catalog import Catalog
 
@@ -36,10 +36,10 @@ class _OnDemand(Sequence[Snapshot]):
 class _Following(Catalog):
     followed: _OnDemand
 
-    def get(self, item_id: str) -> Held | None:
+    def get(self, item_id: str) -> ScopedItem | None:
         """A section or a commit comes with its citation. An imported copy that is not searched is still there."""
         if has_followed_form(item_id) and (item := self.followed.view.get(item_id)):
-            return Held("team", item)
+            return ScopedItem("team", item)
         return next(self.copies(item_id), None)
 
     @property
@@ -56,9 +56,9 @@ def view_of(catalog: Catalog) -> View:
     return catalog.followed.view if isinstance(catalog, _Following) else View()
 
 
-def searched(catalog: Catalog) -> list[Held]:
+def searched(catalog: Catalog) -> list[ScopedItem]:
     """Every item that a recall can find: stored ones, sections and commits. It parses them all."""
     served = {held.item.id: held for held in catalog}
     for snapshot in reversed(catalog.followed):
-        served |= {item.id: Held("team", item) for item in snapshot.items.values()}
+        served |= {item.id: ScopedItem("team", item) for item in snapshot.items.values()}
     return [held for held in served.values() if held.item.active]

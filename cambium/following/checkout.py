@@ -65,5 +65,5 @@ class Checkout:
 def _code() -> str:
     """What another version of these modules has cached may not be what this one would find."""
     package = Path(__file__).parent.parent
-    modules = sorted([*package.glob("following/*.py"), *package.glob("readers/*.py")])
+    modules = sorted([*package.glob("following/*.py"), *package.glob("parsers/*.py")])
     return str(zlib.crc32(b"".join(module.read_bytes() for module in modules)))

@@ -13,7 +13,7 @@ from cambium.following import places
 from cambium.following.places import Placed
 from cambium.following.repository import Change, Repository
 from cambium.following.sources import Sources
-from cambium.readers.pages import read_page
+from cambium.parsers.pages import read_page
 
 PAGE_BYTES = 5 * 1024 * 1024
 # A first look at a long history spends its effort on the newest commits.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from cambium.base import clock
 from cambium.base.text import distinct
 from cambium.following import places
-from cambium.notes.items import Held, Item
+from cambium.notes.items import Item, ScopedItem
 from cambium.notes.snapshot import Draft, Snapshot
 
 if TYPE_CHECKING:
@@ -67,7 +67,9 @@ class Finder:
         return found
 
 
-def derive(draft: Draft, docs: Snapshot, history: Snapshot, attachments: list[Held], imports: list[Held]) -> None:
+def derive(
+    draft: Draft, docs: Snapshot, history: Snapshot, attachments: list[ScopedItem], imports: list[ScopedItem]
+) -> None:
     finder = Finder(docs)
     wanted: dict[str, Item] = {}
     attached: dict[str, list[str]] = {}
@@ -96,7 +98,7 @@ def with_attachment(item: Item, stub: Item) -> Item:
     return item.changed(**{name: value for name, value in (added | {"generated_asks": generated}).items() if value})
 
 
-def _imported_copies(imports: list[Held], finder: Finder) -> Iterable[tuple[Item, Item | None]]:
+def _imported_copies(imports: list[ScopedItem], finder: Finder) -> Iterable[tuple[Item, Item | None]]:
     """Each with its section, if that is still there. A copy that someone has reworded is a note of its own."""
     paths = {_import_digest(path): path for path in finder.pages} if imports else {}
     for scope, copy in imports:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from cambium.readers.page import Section
+    from cambium.parsers.page import Section
 
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 _TELLING_WORDS = 5  # with fewer, two texts may be equal by chance

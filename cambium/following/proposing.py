@@ -66,7 +66,7 @@ def propose(checkout: Checkout | None, catalog: Callable[[], Catalog], warn: War
 
 
 def text_for(tracked: list[str]) -> str:
-    from cambium.readers.pages import SUFFIXES  # late, since every command loads this module
+    from cambium.parsers.pages import SUFFIXES  # late, since every command loads this module
 
     pages = [PurePosixPath(name) for name in tracked if name.lower().endswith(SUFFIXES)]
     unwanted = {page: pattern for page in pages if (pattern := _exclusion(page))}

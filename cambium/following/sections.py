@@ -12,8 +12,8 @@ from cambium.following.repository import Repository
 from cambium.following.sources import DOCS
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft
-from cambium.readers.page import Page, Section
-from cambium.readers.pages import read_page
+from cambium.parsers.page import Page, Section
+from cambium.parsers.pages import read_page
 
 
 class Read(TypedDict):

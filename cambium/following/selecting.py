@@ -7,17 +7,17 @@ from itertools import compress
 
 from cambium.following.places import digest
 from cambium.notes.entries import Facet, Table
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.stores.catalog import Catalog
 
 
 @dataclass(frozen=True)
 class Selected:
     digest: str = ""  # of their text; empty if there are none
-    read: Callable[[], list[Held]] = list
+    read: Callable[[], list[ScopedItem]] = list
 
     @cached_property
-    def copies(self) -> list[Held]:
+    def copies(self) -> list[ScopedItem]:
         return self.read()
 
 
@@ -34,8 +34,8 @@ class Selection:
                 scope: found for scope, one in snapshots.items() if (found := _checksums(one.items.table, self._test))
             }
 
-            def read() -> list[Held]:
-                return [Held(scope, item) for scope in sums for item in snapshots[scope].where(self._test)]
+            def read() -> list[ScopedItem]:
+                return [ScopedItem(scope, item) for scope in sums for item in snapshots[scope].where(self._test)]
 
             known = self._latest = versions, Selected(digest(repr(sums)) if sums else "", read)
         return known[1]

@@ -28,7 +28,7 @@ class Sources:
 
     @cached_property
     def _endings(self) -> tuple[str, ...]:
-        from cambium.readers.pages import SUFFIXES  # late, like the patterns
+        from cambium.parsers.pages import SUFFIXES  # late, like the patterns
 
         names = [PurePosixPath(line.lower()) for line in self.docs if not line.endswith(("/", "*"))]
         return *SUFFIXES, *(name.suffix or name.name for name in names if name.name)

@@ -9,7 +9,7 @@ from typing import Any
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
 from cambium.following.sources import FILE_NAME, Sources, matcher
-from cambium.readers.decoding import decoded
+from cambium.parsers.decoding import decoded
 
 _KEYS = ("docs", "exclude", "history")
 _PASTED = re.compile(r"^[^#\n]*[\xa0\u2018\u2019\u201c\u201d]", re.MULTILINE)

@@ -124,7 +124,7 @@ class Item(Record):
         return [endorsement.note for endorsement in self.standing_endorsements if endorsement.note.strip()]
 
 
-class Held(NamedTuple):
+class ScopedItem(NamedTuple):
     """An item and the scope that serves it."""
 
     scope: Scope

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from cambium.base import clock
-from cambium.notes.items import Endorsement, Held, Item, Scope
+from cambium.notes.items import Endorsement, Item, Scope, ScopedItem
 from cambium.notes.secret_check import holds_secret, secret_kinds
 
 _HELPFUL_RECALLS = 2  # less than the default gate, so that one person's word alone does not pass it
@@ -142,5 +142,5 @@ def staleness(item: Item) -> tuple[float, float, str]:
     return clock.seconds(item.last_verified), clock.seconds(item.created_at), item.id
 
 
-def most_used_first(held: Held) -> tuple[int, float, str]:
+def most_used_first(held: ScopedItem) -> tuple[int, float, str]:
     return -credit(held.item), -clock.seconds(held.item.created_at), held.item.id

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from cambium.base import clock
 from cambium.notes import lifecycle
-from cambium.notes.items import Dispute, Held, Item
+from cambium.notes.items import Dispute, Item, ScopedItem
 from cambium.notes.snapshot import Draft
 
-Lookup = Callable[[str], Held | None]
+Lookup = Callable[[str], ScopedItem | None]
 
 
 def disputed(item: Item, successor_id: str, by: str, at: str) -> Item:
@@ -35,7 +35,7 @@ def _was_restored(old: Item, heir: Item) -> bool:
     return any(entry.get("superseded_by") == heir.id for entry in old.history)
 
 
-def challenger(dispute: Dispute, lookup: Lookup) -> Held | None:
+def challenger(dispute: Dispute, lookup: Lookup) -> ScopedItem | None:
     """The item that now carries the dispute. None if it is in someone else's clone."""
     held, passed = lookup(dispute.id), {dispute.id}
     while held and not held.item.active and (heir := held.item.superseded_by) and heir not in passed:
@@ -53,7 +53,7 @@ def open_disputes(item: Item, lookup: Lookup) -> list[Dispute]:
     ]
 
 
-def arrived(held: Held, lookup: Lookup) -> Item | None:
+def arrived(held: ScopedItem, lookup: Lookup) -> Item | None:
     """The replacement, if it is shared as widely already: a release that knows no disputes may have promoted it."""
     for dispute in open_disputes(held.item, lookup):
         if (heir := challenger(dispute, lookup)) and heir.scope in (held.scope, "org"):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 from cambium.base.errors import CambiumError
 from cambium.recall import labels
-from cambium.recall.finding import find
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.recall.measuring.targets import Targets, warn_of_unknown
+from cambium.recall.pipeline import find
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium_index.document import EVERYTHING

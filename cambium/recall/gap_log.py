@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.recall import dismissals
-from cambium.recall.verdicts import gist
+from cambium.recall.feedback import gist
 from cambium.runtime.call import Call
 from cambium.stores.line_log import LineLog
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import tidy
-from cambium.readers.fields import plain_name
+from cambium.importers import json_file
+from cambium.importers.record import Notes
+from cambium.parsers.fields import plain_name
 from cambium.recall import labels
-from cambium.sources import json_file
-from cambium.sources.record import Notes
 
 _FORM = '{"query": "...", "relevant": ["k-1a2b3c4d", "docs/page.md#Heading"]}, with [] if nothing should answer'
 _IDS = re.compile(r"\s*+(?:\w++-[\w-]++\s*+)+")

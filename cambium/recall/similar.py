@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from cambium.base.text import encodable
-from cambium.notes.items import Held, Item
+from cambium.notes.items import Item, ScopedItem
 from cambium.recall import dismissals
 from cambium.runtime.call import Call
 from cambium.runtime.workspace import Workspace
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def stored_like(call: Call, item: Item) -> list[Held]:
+def stored_like(call: Call, item: Item) -> list[ScopedItem]:
     """The active items like one that is about to be stored, most alike first. It is advice, so it never fails."""
     try:
         return [held for held, likeness in compared_with(call.space, item) if likeness.alike]
@@ -26,7 +26,7 @@ def stored_like(call: Call, item: Item) -> list[Held]:
         return []
 
 
-def compared_with(space: Workspace, item: Item) -> list[tuple[Held, "Likeness"]]:
+def compared_with(space: Workspace, item: Item) -> list[tuple[ScopedItem, "Likeness"]]:
     """The nearest items, alike or not, among those on this machine: a capture waits for no fetch."""
     from cambium.runtime.documents import document
     from cambium_index.compare.similarity import neighbours
@@ -35,13 +35,13 @@ def compared_with(space: Workspace, item: Item) -> list[tuple[Held, "Likeness"]]
     catalog = space.search.follow()
     found = neighbours(
         space.search.engine,
-        document(Held("local", item)),
+        document(ScopedItem("local", item)),
         lambda key: item.content if key == item.id else _content(catalog, key),
     )
     return [(held, likeness) for likeness in found if (held := catalog.get(likeness.key)) and held.item.active]
 
 
-def likely_duplicates(call: Call, limit: int) -> list[tuple[Held, Held]]:
+def likely_duplicates(call: Call, limit: int) -> list[tuple[ScopedItem, ScopedItem]]:
     """Pairs of active stored items, each with the newer first; the most alike pair leads."""
     from cambium.runtime.documents import STORED
     from cambium_index.compare.duplicates import likeliest

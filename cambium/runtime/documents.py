@@ -9,7 +9,7 @@ from cambium.base.text import encodable
 from cambium.following import anchors
 from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
-from cambium.notes.items import Held, Item
+from cambium.notes.items import Item, ScopedItem
 from cambium_index.document import Document, Filter
 
 _DOCS, _HISTORY = "docs", "history"
@@ -17,7 +17,7 @@ STORED = Filter(without=frozenset([_DOCS, _HISTORY]))
 _PLAIN_FOLDERS = {"", "doc", "docs", "documentation", "src", "source", "content"}  # these say nothing of the subject
 
 
-def document(held: Held) -> Document:
+def document(held: ScopedItem) -> Document:
     scope, item = held
     paths = _paths(item)
     keywords = [item.kind, *item.endorsement_notes, item.source_ref, *anchors.files_of(item)]
@@ -55,7 +55,7 @@ def path_labels(path: str, former_names: Iterable[str]) -> frozenset[str]:
     return frozenset(encodable([f"in:{path}", *(f"at:{name}" for name in anchored)]))
 
 
-def passes(held: Held, only: Filter) -> bool:
+def passes(held: ScopedItem, only: Filter) -> bool:
     found = document(held)
     is_recent = only.since is None or found.time >= only.since
     is_left_out = not only.without.isdisjoint(found.labels) or (only.keys is not None and found.key not in only.keys)

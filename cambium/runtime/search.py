@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime import documents
 from cambium.stores import saved_snapshot
@@ -23,7 +23,7 @@ from cambium_index.storage.folder import SegmentFolder
 
 
 class Search:
-    def __init__(self, scopes: Scopes, patience: float, *, part: str = "", loader: ModelLoader | None = None) -> None:
+    def __init__(self, scopes: Scopes, timeout: float, *, part: str = "", loader: ModelLoader | None = None) -> None:
         """`part` names a view that lacks some scopes, which borrows the whole one's `loader`."""
         home, settings, background = scopes.home, scopes.settings, scopes.background
         with suppress(OSError):  # on a read-only disk, what is not saved yet lives in memory
@@ -33,7 +33,7 @@ class Search:
         folder = SegmentFolder(home.path / "index", f"{text_checksum(view + part):016x}", _recipe(), home.create)
         follower = Follower(folder, lambda: _listing(scopes.catalog()), background)
         loader = loader or ModelLoader(settings.model, settings.cache, background)
-        self.engine = Engine(follower, loader, home.path / "calibrations", background, patience=patience)
+        self.engine = Engine(follower, loader, home.path / "calibrations", background, timeout=timeout)
 
     def follow(self) -> Catalog:
         """Bring the index up to the stores' present state, and return that state."""
@@ -89,7 +89,9 @@ def _listing(catalog: Catalog) -> Listing:
     def read(wanted: list[int]) -> Iterator[Document]:
         for owner, place in zip(owners[wanted].tolist(), all_places[wanted].tolist(), strict=True):
             scope, snapshot = sources[owner]
-            yield documents.document(Held(scope, _item(snapshot, place, is_stored=owner >= len(catalog.followed))))
+            yield documents.document(
+                ScopedItem(scope, _item(snapshot, place, is_stored=owner >= len(catalog.followed)))
+            )
 
     return Listing(_version(catalog), np.concatenate(stamps), read)
 

@@ -14,8 +14,8 @@ from cambium.config.config_file import Configuration
 from cambium.config.home import Clone, find_clone_at
 from cambium.runtime.workspace import Workspace
 
-SERVER_PATIENCE = 5.0
-COMMAND_PATIENCE = 30.0  # a command has no later call in which to do better
+SERVER_TIMEOUT = 5.0
+COMMAND_TIMEOUT = 30.0  # a command has no later call in which to do better
 
 
 class Gap(TypedDict):
@@ -65,9 +65,9 @@ class Session:
         """What happened to the clone outside any call, for the next reply."""
         return self._state.space.home.take_warnings() if self._state.space else []
 
-    def close(self, patience: float = 0) -> None:
+    def close(self, timeout: float = 0) -> None:
         if self._state.space:
-            self._state.space.close(patience)
+            self._state.space.close(timeout)
 
     def _open(self) -> State:
         try:
@@ -80,8 +80,8 @@ class Session:
         # A project that was named but is not there is a mistake, not a wish to serve the org alone.
         has_place = clone is not None or (org is not None and settings.repo is None)
         gaps = _gaps(configuration, org, agent)
-        patience = SERVER_PATIENCE if self.serving else COMMAND_PATIENCE
-        space = Workspace(configuration, org, agent, patience) if has_place and agent else None
+        timeout = SERVER_TIMEOUT if self.serving else COMMAND_TIMEOUT
+        space = Workspace(configuration, org, agent, timeout) if has_place and agent else None
         return State(space, configuration, agent, gaps)
 
     def _git_user(self, clone: Clone | None, configuration: Configuration) -> str:

@@ -12,17 +12,17 @@ from cambium.following.followed import Followed
 from cambium.stores.catalog import Catalog
 from cambium.stores.scopes import Scopes
 from cambium.writing.upkeep import Upkeep
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 if TYPE_CHECKING:
     from cambium.runtime.search import Search
 
 
 class Workspace(Scopes):
-    def __init__(self, configuration: Configuration, org: Clone | None, agent: str, patience: float) -> None:
-        """`patience` is how many seconds a recall may wait for a model that is loading, or for a few vectors."""
+    def __init__(self, configuration: Configuration, org: Clone | None, agent: str, timeout: float) -> None:
+        """`timeout` is how many seconds a recall may wait for a model that is loading, or for a few vectors."""
         super().__init__(configuration.settings, configuration.clone, org, agent, Background())
-        self.patience = patience
+        self.timeout = timeout
         self.checkout = Checkout(self.clone, self.home, self.settings.git_timeout) if self.clone else None
         self.followed = Followed(self.checkout, self.settings, self.project)
         self.anchored = Anchored(self.checkout, self.project)
@@ -41,7 +41,7 @@ class Workspace(Scopes):
             if self._search is None:
                 from cambium.runtime.search import Search
 
-                self._search = Search(self, self.patience)
+                self._search = Search(self, self.timeout)
             return self._search
 
     def warm_up(self) -> None:
@@ -50,7 +50,7 @@ class Workspace(Scopes):
         self.upkeep.start()  # an earlier process may have left recall counts in the journal
         self.search.warm_up()
 
-    def close(self, patience: float = 0) -> None:
-        """Once it returns, nothing writes to the clone. `patience` gives unfinished work that many seconds more."""
+    def close(self, timeout: float = 0) -> None:
+        """Once it returns, nothing writes to the clone. `timeout` gives unfinished work that many seconds more."""
         self.syncer.put_off_slow_fetches()
-        self.background.close(patience)
+        self.background.close(timeout)

@@ -16,9 +16,9 @@ from mcp.server.lowlevel import Server
 
 from cambium.base.text import encodable
 from cambium.servers import pages
-from cambium.servers.desk import Desk, Observe, input_schema
-from cambium.servers.desk import Work as Work
-from cambium.servers.lanes import Lanes
+from cambium.servers.concurrency import Lanes
+from cambium.servers.dispatch import Dispatcher, Observe, input_schema
+from cambium.servers.dispatch import Work as Work
 from cambium.version import __version__
 
 if TYPE_CHECKING:
@@ -71,10 +71,10 @@ class LazySession:
 
 def build_server(session: Callable[[], "Session"], *, observe: Observe) -> Server[Any]:
     """Every tool, for the session's own agent."""
-    return server_at(Desk(session, observe, Lanes(writable=True)), lambda context: "")
+    return server_at(Dispatcher(session, observe, Lanes(writable=True)), lambda context: "")
 
 
-def server_at(desk: Desk, agent_of: Callable[[ServerRequestContext[Any]], str]) -> Server[Any]:
+def server_at(desk: Dispatcher, agent_of: Callable[[ServerRequestContext[Any]], str]) -> Server[Any]:
     """`agent_of` names who acts in a request."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:

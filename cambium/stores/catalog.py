@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cambium.notes.entries import Facet
-from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.usage import Journal
 
@@ -17,13 +17,13 @@ class Catalog:
     journal: Journal
     followed: Sequence[Snapshot] = ()  # read-only, with team scope; only `get` and the index serve them
 
-    def get(self, item_id: str) -> Held | None:
+    def get(self, item_id: str) -> ScopedItem | None:
         for snapshot in self.followed:
             if item := snapshot.items.get(item_id):
-                return Held("team", item)
+                return ScopedItem("team", item)
         return next(self.copies(item_id), None)
 
-    def copies(self, item_id: str) -> Iterator[Held]:
+    def copies(self, item_id: str) -> Iterator[ScopedItem]:
         """Those in the stores, widest first."""
         for scope in reversed(SCOPES):
             if scope in self.snapshots and (item := self.snapshots[scope].items.get(item_id)):
@@ -34,10 +34,10 @@ class Catalog:
         items = self.snapshots[scope].items.values() if scope in self.snapshots else ()
         return (self._held(scope, item).item for item in items)
 
-    def __iter__(self) -> Iterator[Held]:
+    def __iter__(self) -> Iterator[ScopedItem]:
         seen: set[str] = set()
         for scope in reversed(SCOPES):
-            yield from (Held(scope, item) for item in self.stored_in(scope) if item.id not in seen)
+            yield from (ScopedItem(scope, item) for item in self.stored_in(scope) if item.id not in seen)
             seen.update(self.snapshots[scope].items if scope in self.snapshots else ())
 
     def facets_in(self, scope: Scope) -> list[Facet]:
@@ -53,7 +53,7 @@ class Catalog:
                 yield from ((scope, facet) for item_id, facet in items.facets() if item_id not in seen)
                 seen.update(items)
 
-    def active(self, *scopes: Scope) -> list[Held]:
+    def active(self, *scopes: Scope) -> list[ScopedItem]:
         """The active items that these scopes serve; with none named, all."""
         return [held for held in self if held.item.active and held.scope in (scopes or SCOPES)]
 
@@ -62,5 +62,5 @@ class Catalog:
         snapshots = *self.snapshots.values(), *self.followed
         return [line for snapshot in snapshots for line in (snapshot.damage, *snapshot.warnings) if line]
 
-    def _held(self, scope: Scope, item: Item) -> Held:
-        return Held(scope, item if scope == "org" else self.journal.counted(item))
+    def _held(self, scope: Scope, item: Item) -> ScopedItem:
+        return ScopedItem(scope, item if scope == "org" else self.journal.counted(item))

@@ -9,7 +9,7 @@ from cambium.base import files
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.stores.tracked_branch import TrackedBranch
-from cambium_models.system.background import outlive
+from cambium_system.background import outlive
 
 _put_off: dict[Path, TrackedBranch] = {}
 

@@ -7,9 +7,9 @@ from cambium.base.git_command import GitError
 from cambium.notes.items import Scope
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores import codec, git_plumbing
+from cambium.stores.remote_state import RemoteState
 from cambium.stores.rewrites import Loss, WithholdingDraft, find_loss
 from cambium.stores.saved_snapshot import SavedSnapshot
-from cambium.stores.sighting import Sighting
 from cambium.stores.tracked_branch import TrackedBranch
 
 _REMEDY = "fix it in a commit, or run `cambium doctor --restore` to bring back the last good version."
@@ -53,10 +53,10 @@ class GitReader:
         data = git_plumbing.read_file(self.git, commit, codec.FILE_NAME)
         return Snapshot() if data is None else codec.decode(data, self._snapshot, self.name, _REMEDY)
 
-    def loss(self, seen: Sighting) -> Loss | None:
+    def loss(self, seen: RemoteState) -> Loss | None:
         return self._weigh(seen)[0] if seen.dropped else None
 
-    def loss_warning(self, seen: Sighting) -> str:
+    def loss_warning(self, seen: RemoteState) -> str:
         if not (loss := self.loss(seen)):
             return ""
         return (
@@ -64,7 +64,7 @@ class GitReader:
             "them back, or `cambium doctor --accept-rewrite` to let them go."
         )
 
-    def draft_at(self, seen: Sighting) -> Draft:
+    def draft_at(self, seen: RemoteState) -> Draft:
         """A draft of the remote's file, which refuses to give out an item that it has lost."""
         draft = WithholdingDraft(self.snapshot_at(seen.tip))
         if loss := self.loss(seen):
@@ -74,7 +74,7 @@ class GitReader:
     def _decode(self, blob: str, earlier: Snapshot) -> Snapshot:
         return codec.decode(self.git.checked("cat-file", "blob", blob).stdout, earlier, self.name, _REMEDY)
 
-    def _weigh(self, seen: Sighting) -> tuple[Loss | None, Snapshot]:
+    def _weigh(self, seen: RemoteState) -> tuple[Loss | None, Snapshot]:
         """What the dropped commits hold that the tip lacks, and the two together."""
         with self._weighing:
             if self._weighed is None or self._weighed[0] != (seen.tip, *seen.dropped):

@@ -16,11 +16,11 @@ from cambium.stores.git_packing import pack_when_due
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.git_reader import GitReader
-from cambium.stores.sighting import Sighting
+from cambium.stores.remote_state import RemoteState
 from cambium.stores.tracked_branch import TrackedBranch
 
 Companions = Callable[[Snapshot], Mapping[str, bytes]]
-Repair = Callable[[Sighting], tuple[Draft, Sequence[str]]]  # the file as it should be, and the parents of its commit
+Repair = Callable[[RemoteState], tuple[Draft, Sequence[str]]]  # the file as it should be, and the parents of its commit
 
 
 class GitStore(GitReader):
@@ -74,7 +74,7 @@ class GitStore(GitReader):
     def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
         """Replace a file that is damaged or has lost items."""
 
-        def build(seen: Sighting) -> tuple[None, Patch]:
+        def build(seen: RemoteState) -> tuple[None, Patch]:
             draft, parents = plan(seen)
             self.replay_unpublished(draft, seen)  # the commit will stand for them
             return None, self.whole_file(draft, parents)
@@ -93,7 +93,7 @@ class GitStore(GitReader):
             f"{self.git.folder} alone. It is published once that remote exists."
         )
 
-    def replay_unpublished(self, draft: Draft, seen: Sighting) -> None:
+    def replay_unpublished(self, draft: Draft, seen: RemoteState) -> None:
         """Repeat, on a draft of the remote's tip, what was written while there was no remote."""
         if seen.has_remote and (unpublished := self.branch.unpublished_tip()):
             # They may build on a dropped commit, whose items must not come back as if they were this clone's.
@@ -112,7 +112,7 @@ class GitStore(GitReader):
     def apply(self, change: Change[T], message: str, *, rewrite: bool = False) -> T:
         """With `rewrite`, companion files that are out of date are committed even if no item changes."""
 
-        def build(seen: Sighting) -> tuple[T, Patch]:
+        def build(seen: RemoteState) -> tuple[T, Patch]:
             if not seen.tip and self.loss(seen):  # a new branch would hide the deletion from everyone else
                 raise CambiumError(f"Nothing was written. {self.loss_warning(seen)}")
             self.replay_unpublished(draft := self.draft_at(seen), seen)
@@ -162,7 +162,7 @@ class GitStore(GitReader):
         if seen.timed_out and since <= seen.tried_at <= time.time():
             raise self.unreachable(GitTimeoutError(seen.error))
 
-    def _commit(self, build: Callable[[Sighting], tuple[T, Patch]], message: str) -> T:
+    def _commit(self, build: Callable[[RemoteState], tuple[T, Patch]], message: str) -> T:
         """Commit what `build` gives for the remote's tip, building again after each lost race."""
         advice = "Check your push rights."
         if self.scope == "org":
@@ -188,23 +188,23 @@ class GitStore(GitReader):
             pack_when_due(self.git, self.branch.git_dir, *made)
         return result
 
-    def _settle(self, seen: Sighting, tip: str) -> None:
+    def _settle(self, seen: RemoteState, tip: str) -> None:
         """The remote is at `tip`, which has all that was unpublished."""
         if unpublished := seen.has_remote and self.branch.unpublished_tip():
             self.branch.forget_unpublished()
         if unpublished or tip != seen.tip:
             self.branch.record_push(tip, seen)
 
-    def _check_pushable(self, seen: Sighting) -> None:
+    def _check_pushable(self, seen: RemoteState) -> None:
         """A store that must not push to its branch raises here."""
 
-    def refresh(self) -> Sighting:
+    def refresh(self) -> RemoteState:
         try:
             return self._fetch()
         except GitError as error:
             raise self.unreachable(error) from error
 
-    def _fetch(self) -> Sighting:
+    def _fetch(self) -> RemoteState:
         seen = self.branch.refresh()
         if seen.dropped and seen.has_remote and not self.snapshot_at(seen.tip).damage:
             # At once, or a later removal on the new history would look like part of the rewrite.

@@ -11,7 +11,7 @@ from cambium.stores.git_packing import pack_when_due
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import Race
 from cambium.stores.git_store import GitStore, Repair
-from cambium.stores.sighting import Sighting
+from cambium.stores.remote_state import RemoteState
 
 _FORK_TRAILER = "Built-On"
 
@@ -87,7 +87,7 @@ class ProposalBranch:
                 if race.push(self.name, commit, head, self.head):
                     return Updated(None, base.branch, pushed=True)
 
-    def _base(self) -> Sighting:
+    def _base(self) -> RemoteState:
         base = self._org.refresh()
         if not (base.has_remote and base.tip):
             raise CambiumError(
@@ -101,7 +101,7 @@ class ProposalBranch:
         change(alone)
         return bool(self._org.contents(alone, base, rewrite=rewrite))
 
-    def _draft(self, base: Sighting, head: str) -> Draft:
+    def _draft(self, base: RemoteState, head: str) -> Draft:
         """The default branch as it would be after a merge."""
         draft = self._org.draft_at(base)
         if head:

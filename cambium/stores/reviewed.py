@@ -6,7 +6,7 @@ from cambium.notes.merging import substance
 from cambium.notes.snapshot import Change, Proposal, T, Warn
 from cambium.stores import pull_requests
 from cambium.stores.git_store import GitStore, Repair
-from cambium.stores.sighting import Sighting
+from cambium.stores.remote_state import RemoteState
 
 
 class ReviewedStore(GitStore):
@@ -33,6 +33,6 @@ class ReviewedStore(GitStore):
     def _publish(self) -> None:
         self.rebase_unpublished()
 
-    def _check_pushable(self, seen: Sighting) -> None:
+    def _check_pushable(self, seen: RemoteState) -> None:
         if seen.has_remote:
             raise CambiumError(f"CAMBIUM_ORG_PR is on, so {seen.branch} can only be changed by a pull request.")

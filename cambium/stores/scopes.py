@@ -14,7 +14,7 @@ from cambium.stores.reviewed import ReviewedStore
 from cambium.stores.syncing import Syncer
 from cambium.stores.tracked_branch import TrackedBranch
 from cambium.stores.usage import Journal
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 
 class Scopes:

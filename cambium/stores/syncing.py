@@ -9,7 +9,7 @@ from cambium.base import clock, git_command
 from cambium.base.errors import CambiumError
 from cambium.stores import git_late_fetch
 from cambium.stores.git_store import GitStore
-from cambium_models.system.background import Background, Task
+from cambium_system.background import Background, Task
 
 _FIRST_WAIT_SECONDS = 2.0
 

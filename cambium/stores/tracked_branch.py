@@ -12,7 +12,7 @@ from cambium.base.git_command import Git, GitError, GitTimeoutError
 from cambium.config.anchor import Anchor
 from cambium.stores import git_plumbing
 from cambium.stores.branch_refs import LAST, SEEN, UNPUBLISHED, BranchRefs, dropped_in
-from cambium.stores.sighting import Sighting, SightingFile
+from cambium.stores.remote_state import RemoteState, SightingFile
 
 
 class TrackedBranch:
@@ -31,10 +31,10 @@ class TrackedBranch:
         self._fetched = ""  # a commit that this process knows the clone to have
         self._all_published = False
 
-    def sighting(self) -> Sighting:
+    def sighting(self) -> RemoteState:
         return self._file.read()
 
-    def refresh(self) -> Sighting:
+    def refresh(self) -> RemoteState:
         """Ask the remote. The answer has the remote's tip, even while unpublished commits are served."""
         started = time.time()
         try:
@@ -49,13 +49,13 @@ class TrackedBranch:
         self._fetched = found.tip
         return self._record(found.name, found.tip, started, before.last)
 
-    def record_push(self, commit: str, onto: Sighting) -> None:
+    def record_push(self, commit: str, onto: RemoteState) -> None:
         """Dated before the push, since a fetch that began after it may have seen more."""
         self._fetched = commit
         self._record(onto.branch, commit, onto.tried_at, onto.tip, pushed=True)
 
     def record_failure(self, error: CambiumError, started: float) -> None:
-        def failed() -> Sighting:
+        def failed() -> RemoteState:
             fault = {"error": str(error), "timed_out": isinstance(error, GitTimeoutError)}
             return self.sighting().model_copy(update={**fault, "tried_at": time.time(), "has_remote": True})
 
@@ -67,7 +67,7 @@ class TrackedBranch:
             with suppress(GitError):  # the snapshot reports a repository that cannot be read
                 self._file.hold(failed())
 
-    def dropped_by(self, tip: str, current: Sighting) -> tuple[str, ...]:
+    def dropped_by(self, tip: str, current: RemoteState) -> tuple[str, ...]:
         """The former tips that a branch at `tip` lacks."""
         former = dict.fromkeys((*current.dropped, current.last) if self._guarded else ())
         lacking = (commit for commit in former if commit not in ("", tip) and not self.git.contains(tip, commit))
@@ -98,7 +98,7 @@ class TrackedBranch:
     def forget_unpublished(self) -> None:
         self._refs.update({UNPUBLISHED: ""})
 
-    def _fetch(self, before: Sighting) -> git_plumbing.RemoteBranch | None:
+    def _fetch(self, before: RemoteState) -> git_plumbing.RemoteBranch | None:
         """None if there is no such remote. One that answered last time is looked for only if it fails."""
         answered = before.synced_at is not None and not before.error
         if not (answered or git_plumbing.has_remote(self.git, self.remote)):
@@ -128,10 +128,10 @@ class TrackedBranch:
         """A slow fetch must not undo what a later push or fetch saw."""
         return started < (self.sighting().synced_at or 0) <= time.time()
 
-    def _record(self, branch: str, tip: str, started: float, known: str, *, pushed: bool = False) -> Sighting:
+    def _record(self, branch: str, tip: str, started: float, known: str, *, pushed: bool = False) -> RemoteState:
         """`known` is where the branch was before it was asked about, or pushed to."""
 
-        def following(current: Sighting) -> tuple[Sighting, bool]:
+        def following(current: RemoteState) -> tuple[RemoteState, bool]:
             """What to go on with, and whether it is news."""
             simply_advanced = pushed and current.last == known and not current.dropped
             dropped = () if simply_advanced else self.dropped_by(tip, current)
@@ -140,7 +140,7 @@ class TrackedBranch:
             else:  # an answer that crossed with a newer one looks like a rewind
                 overtaken = self._has_seen_since(started) or (current.last != known and current.last in dropped)
             last, dropped = (current.last, current.dropped) if overtaken else (tip, dropped)
-            seen = Sighting(branch=branch, tip=last, last=last, dropped=dropped, synced_at=started, tried_at=started)
+            seen = RemoteState(branch=branch, tip=last, last=last, dropped=dropped, synced_at=started, tried_at=started)
             return seen, not overtaken
 
         try:
@@ -157,7 +157,7 @@ class TrackedBranch:
                 self._file.hold(seen)
         return seen
 
-    def _hold_commits(self, seen: Sighting, current: Sighting) -> None:
+    def _hold_commits(self, seen: RemoteState, current: RemoteState) -> None:
         if current.in_refs and (seen.last, seen.dropped) == (current.last, current.dropped):
             return
         self._refs.hold(seen.last, seen.dropped, guarded=self._guarded)
@@ -165,7 +165,7 @@ class TrackedBranch:
             with suppress(GitError):  # a ref too many does no harm
                 self._refs.let_go(seen.last, seen.dropped)
 
-    def _record_refs(self, started: float) -> Sighting:
+    def _record_refs(self, started: float) -> RemoteState:
         try:
             with self._locked():
                 self._file.save(seen := self._from_refs().model_copy(update={"tried_at": started}))
@@ -173,13 +173,13 @@ class TrackedBranch:
             self._file.hold(seen := self._from_refs().model_copy(update={"tried_at": started}))
         return seen
 
-    def _rebuilt(self, earlier: Sighting | None) -> Sighting:
+    def _rebuilt(self, earlier: RemoteState | None) -> RemoteState:
         ours = self._from_refs()
         if earlier is None or earlier.unpublished or not earlier.has_remote:
             return ours
         return earlier.model_copy(update={"last": earlier.tip, "dropped": self.dropped_by(earlier.tip, ours)})
 
-    def _from_refs(self) -> Sighting:
+    def _from_refs(self) -> RemoteState:
         has_remote, refs = git_plumbing.has_remote(self.git, self.remote), self._refs.read()
         tracking = f"refs/remotes/{self.remote}/"
         branch = (
@@ -192,5 +192,5 @@ class TrackedBranch:
         if not (tip or dropped):
             tip = self.git.resolve(tracking + branch if has_remote else f"refs/heads/{branch}")
             last = tip if has_remote else ""
-        seen = Sighting(branch=branch, tip=tip, last=last, dropped=dropped, has_remote=has_remote)
+        seen = RemoteState(branch=branch, tip=tip, last=last, dropped=dropped, has_remote=has_remote)
         return seen.model_copy(update={"tip": refs[UNPUBLISHED], "unpublished": True}) if UNPUBLISHED in refs else seen

@@ -3,10 +3,10 @@
 from typing import TypedDict
 
 from cambium.notes import lifecycle, succession
-from cambium.notes.items import Held, Scope
+from cambium.notes.items import Scope, ScopedItem
 from cambium.notes.secret_check import secret_kinds
 from cambium.notes.versions import version
-from cambium.recall import verdicts
+from cambium.recall import feedback
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium.tools import gates
@@ -41,14 +41,14 @@ class Attention(TypedDict):
     unfinished: list[Unfinished]
 
 
-def needed(call: Call, catalog: Catalog, active: list[Held]) -> Attention:
+def needed(call: Call, catalog: Catalog, active: list[ScopedItem]) -> Attention:
     unhelpful = [
         Unhelpful(
             **_row(held),
             queries=[query for query in queries[-_QUERIES_SHOWN:] if not secret_kinds(query)],
             said_by=lifecycle.doubters(held.item),
         )
-        for item_id, queries in verdicts.unhelpful(call, catalog, active).items()
+        for item_id, queries in feedback.unhelpful(call, catalog, active).items()
         if (held := catalog.get(item_id))
     ]
     disputed = [
@@ -63,5 +63,5 @@ def needed(call: Call, catalog: Catalog, active: list[Held]) -> Attention:
     return {"unhelpful": unhelpful, "disputed": disputed, "unfinished": unfinished}
 
 
-def _row(held: Held) -> Row:
+def _row(held: ScopedItem) -> Row:
     return Row(id=held.item.id, version=version(held.item), scope=held.scope, content=held.item.content)

@@ -5,9 +5,9 @@ from itertools import combinations
 
 from cambium.base.errors import Refusal
 from cambium.notes import copies, lifecycle, specificity, succession
-from cambium.notes.items import Held, Item, Scope
+from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.secret_check import holds_secret, refuse_secrets
-from cambium.recall import verdicts
+from cambium.recall import feedback
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium.writing import promotion
@@ -27,7 +27,7 @@ class TeamPlan:
 def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", *, force: bool = False) -> TeamPlan:
     """For one item, or with no id for all. Exact copies of a chosen item come after it, to be merged into it."""
     local, needed = catalog.snapshots["local"].items, call.space.settings.promote_recalls
-    doubted = {copies.key(local[key]) for key in verdicts.unhelpful(call, catalog) if key in local and not item_id}
+    doubted = {copies.key(local[key]) for key in feedback.unhelpful(call, catalog) if key in local and not item_id}
     plan, in_org = TeamPlan(), org_twins(catalog)
     candidates = [local[item_id]] if item_id in local else [] if item_id else local.values()
     for stored in sorted(candidates, key=lambda item: copies.best_first(catalog.journal.counted(item))):
@@ -112,7 +112,7 @@ def refuse_twin(item: Item, in_org: Twins) -> None:
         raise Refusal("not_eligible", message, id=item.id, copy_of=twin)
 
 
-def left_behind(catalog: Catalog) -> list[tuple[Held, Held]]:
+def left_behind(catalog: Catalog) -> list[tuple[ScopedItem, ScopedItem]]:
     """Active copies that a promotion or a deprecation has yet to clear away, each with the copy that is served."""
     found = []
     pairs = combinations((snapshot.items.keys() for snapshot in catalog.snapshots.values()), 2)

@@ -9,8 +9,9 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.notes import versions
 from cambium.notes.items import Item, check_size
 from cambium.notes.secret_check import secret_kinds
-from cambium.recall import gap_log, gaps, labels, verdicts
-from cambium.recall.finding import MOST_RESULTS, filters, find
+from cambium.recall import gap_log, gaps, labels
+from cambium.recall.feedback import gist, record
+from cambium.recall.pipeline import MOST_RESULTS, filters, find
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
@@ -54,7 +55,7 @@ def feedback(
     labels.record(call.space.home, labels.Label(query, item_id, helpful, guess, text, clock.now()))
     if held and call.writable:
         try:
-            verdicts.record(call, held, query, helpful=helpful)
+            record(call, held, query, helpful=helpful)
         except (OSError, CambiumError) as error:
             call.warn(f"The label was recorded, but the item's trust was not changed. {error}")
     # The next person may have no guess, or a worse one.
@@ -75,7 +76,7 @@ def knowledge_gaps(call: Call, limit: Annotated[int, Field(description="How many
 
 def _learn(call: Call, item: Item, query: str) -> FeedbackReply:
     """The label is stored by now, so whatever keeps the ask out is a warning and no failure."""
-    ask = verdicts.gist(query)
+    ask = gist(query)
     try:
         if not call.writable:
             raise CambiumError("This server is read-only.")

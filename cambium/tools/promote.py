@@ -10,8 +10,8 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments
 from cambium.following.followed import is_followed
 from cambium.notes import versions
-from cambium.notes.items import SCOPES, Held, Item, Scope, check_size
-from cambium.recall import sifting
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem, check_size
+from cambium.recall import postfilter
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 from cambium.tools import gates
@@ -100,8 +100,8 @@ def _to_team(call: Call, catalog: Catalog, item_id: str, *, force: bool, dry_run
         reply["status"] = "none_eligible"
         reply["message"] = f"No local item can go to team scope, which needs {needed} recalls or an endorsement."
     elif dry_run:
-        going = [Held("local", space.journal.counted(item)) for item in chosen["team"] + chosen["org"]]
-        reply["items"] = [shown(item, scope) for scope, item in sifting.once(going)]
+        going = [ScopedItem("local", space.journal.counted(item)) for item in chosen["team"] + chosen["org"]]
+        reply["items"] = [shown(item, scope) for scope, item in postfilter.once(going)]
     else:
         if chosen["team"]:
             reply["items"] = [

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cambium.recall import by_path
-from cambium.recall.finding import RecallReply, filters, find
+from cambium.recall.pipeline import RecallReply, filters, find
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import TagList

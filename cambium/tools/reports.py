@@ -9,10 +9,10 @@ from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
 from cambium.notes import lifecycle, markdown
-from cambium.notes.items import Held, Scope
+from cambium.notes.items import Scope, ScopedItem
 from cambium.notes.snapshot import Draft
 from cambium.notes.versions import version
-from cambium.recall import sifting
+from cambium.recall import postfilter
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
@@ -105,7 +105,7 @@ def stale_report(
 def session_primer(call: Call, limit: Annotated[int, Field(description="How many items, up to 50")] = 8) -> PrimerReply:
     """Call once at the start of a session: the most used knowledge, and the premises most in need of a check.
     Changes and counts nothing."""
-    held = sifting.once(call.read().active())
+    held = postfilter.once(call.read().active())
     premised = sorted((item for _, item in held if item.valid_while), key=lifecycle.staleness)
     reply: PrimerReply = {
         "project": call.space.project,
@@ -132,7 +132,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
             for item in premised[:_PREMISES]
         ],
     }
-    sifting.warn_of_disputes(call, [row["id"] for row in reply["known"]])
+    postfilter.warn_of_disputes(call, [row["id"] for row in reply["known"]])
     if not held:
         reply["note"] = "No notes are stored yet. Capture what you learn, so that the next session starts with it."
     return reply
@@ -165,7 +165,7 @@ def export_markdown(
     return {"status": status, "published": published, "markdown": text, "detail": detail, **proposed(proposal)}
 
 
-def stale_entry(held: Held) -> StaleEntry:
+def stale_entry(held: ScopedItem) -> StaleEntry:
     scope, item = held
     verified = clock.parse(item.last_verified)
     return StaleEntry(

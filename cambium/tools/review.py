@@ -4,7 +4,7 @@ from typing import TypedDict
 
 from cambium.following.generated import generated_asks
 from cambium.notes import lifecycle, specificity
-from cambium.notes.items import Held, Item, Scope
+from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.versions import version
 from cambium.runtime.call import Call
 from cambium.tools import attention, gates
@@ -59,7 +59,7 @@ def review_promotions(call: Call) -> ReviewReply:
     for_team = gates.ready_for_team(call, catalog)
     team = [item for scope, item in held if scope == "team"]
     for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
-    to_assess = [Held("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
+    to_assess = [ScopedItem("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
     without_asks = [entry for entry in held if not any(map(str.strip, [*entry.item.asks, *generated_asks(entry.item)]))]
     return {
         "threshold": needed,

@@ -7,16 +7,16 @@ from pydantic import Field
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import split_tags
+from cambium.importers.record import Notes
+from cambium.importers.tracking import StaleCopy
 from cambium.notes.items import Item
 from cambium.runtime.call import Call
-from cambium.sources.record import Notes
-from cambium.sources.tracking import StaleCopy
 from cambium.tools.registry import tool
 from cambium.tools.reports import StaleEntry, stale_entry
 from cambium.tools.shapes import AskList, TagList, shown
 
 if TYPE_CHECKING:
-    from cambium.sources.distilling import Distilled
+    from cambium.importers.distilling import Distilled
 
 _MOST_SHOWN = 20
 _MOST_CAUSES = 5
@@ -70,7 +70,7 @@ class ImportReply(TypedDict):
 def distill(call: Call) -> DistillReply:
     """Call after finishing work. Turns done agentsync claims and context-keeper entries into local items, and follows
     their edits. Check the shared items in `verification_prompt` and `stale_promoted`."""
-    from cambium.sources import distilling, verification
+    from cambium.importers import distilling, verification
 
     call.read()
     notes = Notes()
@@ -109,9 +109,9 @@ def import_memory(
 ) -> ImportReply:
     """Import an export, notes or an FAQ sheet as local items. The file is only read. Importing it again adds no
     duplicates and follows its edits. Returns counts and the first items."""
-    from cambium.sources import importing
-    from cambium.sources.identity import project_identity
-    from cambium.sources.ingest import Ingest, Tally
+    from cambium.importers import importing
+    from cambium.importers.identity import project_identity
+    from cambium.importers.ingest import Ingest, Tally
 
     space, notes, source = call.space, Notes(), source.strip().lower()
     worktree = space.clone.worktree if space.clone else None

@@ -66,7 +66,7 @@ def status(call: Call) -> StatusReply:
         reply["needs_setup"] = True
         reply["next_step"] = state.gaps[0]["fix"]
         return reply
-    from cambium.sources.substrates import imported_counts, substrates
+    from cambium.importers.substrates import imported_counts, substrates
 
     try:
         reply["substrates"] = substrates(state.space, call.session)

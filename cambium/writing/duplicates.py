@@ -9,7 +9,7 @@ from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import one_line
 from cambium.notes import copies, lifecycle, specificity, succession, versions
-from cambium.notes.items import SCOPES, Held, Item, Scope
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.scopes import Scopes
@@ -28,7 +28,7 @@ def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn, reason
     scope, at = max(gone.scope, kept.scope, key=SCOPES.index), clock.now()
     reason = reason or f"Merged into {staying.id}"
 
-    def current(draft: Draft, held: Held) -> Item:
+    def current(draft: Draft, held: ScopedItem) -> Item:
         if (item := draft.get(held.item.id)) is None and held.scope == scope:
             raise CambiumError(f"{held.item.id} has just left {scope} scope, so nothing was merged. Try again.")
         item = item or held.item
@@ -73,13 +73,13 @@ def separate(space: Scopes, restored_id: str, kept_id: str, warn: Warn) -> None:
         warn(f"{kept_id} still counts the recalls of {restored_id}. {error}")
 
 
-def _stored(space: Scopes, item_id: str) -> Held:
+def _stored(space: Scopes, item_id: str) -> ScopedItem:
     """As its store has it, without the recalls that are in the journal alone."""
     scope = editing.locate(space, item_id).scope
     snapshots = space.catalog().snapshots
     if scope not in snapshots or (item := snapshots[scope].items.get(item_id)) is None:
         raise CambiumError(f"{item_id} is not a stored note, so it cannot be merged. Deprecate the other instead.")
-    return Held(scope, item)
+    return ScopedItem(scope, item)
 
 
 def _check_both_stand(other: Item, kept: Item, *, is_arriving: bool) -> None:

@@ -9,7 +9,7 @@ from cambium.base.text import one_line
 from cambium.following import attachments
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, undoing, versions
-from cambium.notes.items import Held, Item, Scope
+from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
 from cambium.stores.scopes import Scopes
@@ -27,7 +27,7 @@ class _Moved(Exception):
     """The item left the scope between the look-up and the write."""
 
 
-def locate(space: Scopes, item_id: str) -> Held:
+def locate(space: Scopes, item_id: str) -> ScopedItem:
     """The item, fetching first if this machine has not seen it."""
     if held := space.catalog().get(item_id):
         return held

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from cambium.base import files
 from cambium.base.errors import CambiumError, Refusal
-from cambium.notes.items import Held, Item, Scope
+from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.snapshot import Draft
 from cambium.stores.scopes import Scopes
 from cambium.writing import promotion, superseding
@@ -128,7 +128,7 @@ class Upkeep:
 
     def _fold_team_when_due(self) -> None:
         if self._is_due() and self.owed("team"):
-            # Held throughout, so that no other process queues a second commit behind a slow push.
+            # ScopedItem throughout, so that no other process queues a second commit behind a slow push.
             with files.locked(self._stamp.with_name(f"{PUSH_STAMP}.lock"), timeout=0):
                 if self._is_due():
                     self._stamp.touch()  # with no stamp there would be no limit, so this failure is not passed over
@@ -151,14 +151,14 @@ class Upkeep:
 
         return self._space.stores[scope].apply(add_counts, "Count recalls")
 
-    def _stranded_retirements(self) -> Iterator[tuple[Held, Held]]:
+    def _stranded_retirements(self) -> Iterator[tuple[ScopedItem, ScopedItem]]:
         """Copies that were deprecated during a promotion which then died, each with the active one that is served."""
         catalog = self._space.catalog()
         for scope, snapshot in catalog.snapshots.items():
             for item in () if scope == "org" else snapshot.where(lambda facet: not facet.active):
                 served = catalog.get(item.id)
                 if served and served.item.active and promotion.is_copy_of(item, served.item):
-                    yield Held(scope, item), served
+                    yield ScopedItem(scope, item), served
 
     def _reconcile_quietly(self) -> None:
         if not _quietly(self.reconcile):

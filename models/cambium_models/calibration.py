@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from cambium_models.system import files
+from cambium_system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
 DOCS = "docs"  # begins the name of each kind of query that was put to real docs

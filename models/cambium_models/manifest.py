@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from cambium_models.system import files
+from cambium_system import files
 
 FILE_NAME = "manifest.json"
 PROBE = "The deploy fails whenever the cache is cold."

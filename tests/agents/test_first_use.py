@@ -80,7 +80,7 @@ def test_the_wheel_holds_the_three_packages_with_their_data_and_nothing_else(tmp
     [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-    packages = [ROOT / "cambium", ROOT / "index/cambium_index", ROOT / "models/cambium_models"]
+    packages = [ROOT / "cambium", *(ROOT / part / f"cambium_{part}" for part in ("index", "models", "system"))]
     assert packed == {
         path.relative_to(package.parent).as_posix()
         for package in packages

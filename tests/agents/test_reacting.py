@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 
 from cambium.agents.hooks import answering, wording
-from cambium.agents.hooks.occasion import Occasion
+from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.reacting import react
 from cambium.agents.hooks.tool_use import ToolUse
 from cambium.agents.targets import ClientName, Kind
@@ -49,7 +49,7 @@ def hook(call, project):
         names = {"conversation_id": conversation, "workspace_roots": [str(project)], "cursor_version": "3"}
         payload = names if client == "cursor" else {"session_id": conversation, "cwd": str(project)}
         payload |= {"timestamp": os.urandom(4).hex()} if client in ("vscode", "gemini") else {}
-        occasion = Occasion(installed_for or client, payload | fields)
+        occasion = HookEvent(installed_for or client, payload | fields)
         printed = react(event, occasion, set(get_args(Kind)) - set(without), lambda job: answering.answer(call, job))
         return json.loads(printed) if printed.startswith("{") else printed
 
@@ -128,7 +128,7 @@ def test_an_error_is_found_in_the_middle_of_long_output_but_not_after_success(ho
 )
 def test_every_way_to_report_a_status_is_read(client, fields, failed):
     event = {"tool_name": "Bash", "tool_input": {"command": ["bash", "-lc", "make"]}}
-    use = ToolUse(Occasion(client, event | fields))
+    use = ToolUse(HookEvent(client, event | fields))
     assert (use.failed, use.command) == (failed, "make")
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from cambium.enrich import running
-from cambium_models.system.files import locked
+from cambium_system.files import locked
 from tests.enrich.support import ASKS, CACHE, QUEUE, enrich, found, generated, good_answer, note, three_notes
 from tests.support.world import local_file, local_items, write_local
 

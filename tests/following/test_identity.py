@@ -7,7 +7,7 @@ import pytest
 
 from cambium import CambiumError
 from cambium.following import generated, places
-from cambium.readers.pages import read_page
+from cambium.parsers.pages import read_page
 from cambium.runtime.session import Session
 from tests.following.repos import DEPLOY, TOML, best, commit, hits
 from tests.support.world import git, local_items, remote_items

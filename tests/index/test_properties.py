@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import datasets
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.runtime.documents import document
 from cambium_index.document import EVERYTHING, Document, Filter
 from cambium_index.keywords import analysis
@@ -26,7 +26,7 @@ from tests.index.test_segments import Shelf
 from tests.support.world import write_local
 
 LEDGER = datasets.project("ledger")
-DOCUMENTS = [document(Held("local", item)) for item in LEDGER.items[:45]]
+DOCUMENTS = [document(ScopedItem("local", item)) for item in LEDGER.items[:45]]
 STEP = st.tuples(st.integers(0, 59), st.none() | st.integers(0, len(DOCUMENTS) - 1))
 
 

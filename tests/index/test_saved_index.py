@@ -16,7 +16,7 @@ from cambium.runtime.call import Call
 from cambium.stores import codec
 from cambium_index.disk import mapping, parcel
 from cambium_index.keywords.terms import TermsWriter
-from cambium_models.system import files
+from cambium_system import files
 from tests.support.world import git, ids, local_file, local_items, remote_items, write_local
 
 NOTES = datasets.pooled("all", map(datasets.project, FIT_PROJECTS))

@@ -8,18 +8,18 @@ import pytest
 
 from benchmarks import datasets
 from benchmarks.datasets import TEST_PROJECTS
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.runtime.documents import document
 from cambium_index.disk.spans import text_checksum
 from cambium_index.document import EVERYTHING, Filter
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving.follower import Follower, Listing
 from cambium_index.storage.folder import SegmentFolder
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 NOTES = datasets.pooled("all", map(datasets.project, TEST_PROJECTS))
 DOCUMENTS = [
-    replace(document(Held("local", item)), labels=(f"third:{number % 3}", f"tenth:{number % 10}"), time=number)
+    replace(document(ScopedItem("local", item)), labels=(f"third:{number % 3}", f"tenth:{number % 10}"), time=number)
     for number, item in enumerate(NOTES.items)
 ]
 

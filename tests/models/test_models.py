@@ -9,7 +9,7 @@ import pytest
 from benchmarks import fit
 from cambium_models import calibration, examples, manifest, profiles
 from cambium_models.running.encoder import NotPrepared, ProfileEncoder, is_damaged
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 from tests.conftest import MODEL_CACHE
 from tests.models import tiny_models
 from tests.support.world import ids, write_local

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import datasets
 from benchmarks.quality import gate
 from cambium import CambiumError
+from cambium.importers.record import Notes
 from cambium.recall import labelled_queries
-from cambium.sources.record import Notes
 from cambium_index.scoring import expectation
 from cambium_index.tuning import metrics, regression
 from cambium_index.tuning.metrics import Outcome

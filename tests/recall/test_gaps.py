@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from cambium.recall.finding import filters, find
+from cambium.recall.pipeline import filters, find
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.stores.line_log import LineLog

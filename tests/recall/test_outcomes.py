@@ -3,7 +3,7 @@
 import pytest
 
 from cambium import CambiumError
-from cambium.recall import labels, verdicts
+from cambium.recall import feedback, labels
 from cambium.recall.similar import likely_duplicates
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
@@ -66,10 +66,10 @@ def test_rewordings_are_refuted_and_other_questions_are_not(request, mode):
     for refuted in cases:
         cambium.call("feedback", query=refuted, item_id=item_id, helpful=False)
     item = call.read(searchable=True).get(item_id).item
-    assert [[verdicts.is_refuted(call, item, query) for query in pair] for pair in cases.values()] == [
+    assert [[feedback.is_refuted(call, item, query) for query in pair] for pair in cases.values()] == [
         [True, False]
     ] * 3
-    assert verdicts.is_refuted(call, item, "for how many days do we retain logs") == (mode == "hybrid")
+    assert feedback.is_refuted(call, item, "for how many days do we retain logs") == (mode == "hybrid")
 
 
 def test_a_refutation_ends_with_a_helpful_verdict_or_a_new_text(cambium):

@@ -55,7 +55,7 @@ class Code:
         return cls(folder)
 
     def environment(self, **settings):
-        path = os.pathsep.join(str(self.root / part) for part in ("", "index", "models"))
+        path = os.pathsep.join(str(self.root / part) for part in ("", "index", "models", "system"))
         # With bytecode, only the first process pays for compiling.
         fixed = {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
         return {**os.environ, **fixed, **{name: str(value) for name, value in settings.items()}}

@@ -6,7 +6,7 @@ import pytest
 
 from cambium.base import files
 from cambium.writing import upkeep
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 from tests.support.counting import NOTE, hook, recall, share, until
 
 ROOT = Path(__file__).parents[2]
@@ -58,6 +58,6 @@ def test_a_task_that_waits_for_a_lock_is_stopped(tmp_path):
 
 
 def test_only_the_owner_starts_threads():
-    sources = [path for package in ("cambium", "index", "models") for path in (ROOT / package).rglob("*.py")]
+    sources = [path for package in ("cambium", "index", "models", "system") for path in (ROOT / package).rglob("*.py")]
     starting = re.compile(r"threading\.(Thread|Timer)\b|from threading import|ThreadPool")
     assert [path.name for path in sources if starting.search(path.read_text(encoding="utf-8"))] == ["background.py"]

@@ -13,8 +13,8 @@ from cambium.base import clock, files, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import encodable
 from cambium.following.citing import citation
-from cambium.notes.items import Held
-from cambium.recall.finding import filters, find
+from cambium.notes.items import ScopedItem
+from cambium.recall.pipeline import filters, find
 from cambium.runtime.call import Call
 from cambium.tools import run
 
@@ -84,7 +84,7 @@ def _from_both_ends(places: list[int]) -> Iterator[int]:
 
 def _anchored(call: Call, paths: list[str]) -> list[Note]:
     anchored, catalog = call.space.anchored, call.read()
-    by_file: list[list[Held]] = []
+    by_file: list[list[ScopedItem]] = []
     for path in paths:
         with suppress(CambiumError):  # it is outside the repository
             if name := anchored.path(path):

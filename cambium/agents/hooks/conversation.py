@@ -8,7 +8,7 @@ import os
 import time
 from contextlib import suppress
 
-from cambium.servers.lending.wire import digest
+from cambium.servers.ipc.wire import digest
 
 _KEPT_SECONDS = 7 * 86_400  # not only until its session ends, since a conversation can be resumed
 

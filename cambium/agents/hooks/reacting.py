@@ -9,10 +9,10 @@ from typing import Any
 
 from cambium.agents.hooks import wording
 from cambium.agents.hooks.conversation import Conversation
-from cambium.agents.hooks.occasion import Occasion
+from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.tool_use import ToolUse
 from cambium.agents.targets import Event
-from cambium.servers.lending.wire import worktree_around
+from cambium.servers.ipc.wire import worktree_around
 
 Job = dict[str, Any]
 Ask = Callable[[Job], Any]  # has `answering.answer` do the job, in whichever process
@@ -29,7 +29,7 @@ today too try undo up us ve very wait we well what why will with work worked wor
 your"""
 
 
-def react(event: Event, occasion: Occasion, kinds: Collection[str], ask: Ask) -> str:
+def react(event: Event, occasion: HookEvent, kinds: Collection[str], ask: Ask) -> str:
     """What to print for the client."""
     worktree = worktree_around(os.path.expanduser(os.environ.get("CAMBIUM_REPO", "").strip()) or occasion.project)  # noqa: PTH111
     conversation = None
@@ -63,14 +63,14 @@ def _uses_cambium(worktree: str) -> bool:
     return bool(worktree) and any(os.path.exists(os.path.join(*sign)) for sign in signs)
 
 
-def _primer(occasion: Occasion, conversation: Conversation | None, ask: Ask) -> str:
+def _primer(occasion: HookEvent, conversation: Conversation | None, ask: Ask) -> str:
     if conversation and not conversation.mark_again("primed", occasion.text("source"), _DOUBLE_SECONDS):
         return ""
     text = ask({"job": "primer"})
     return occasion.context("session-start", text) if text else ""
 
 
-def _prompt_job(occasion: Occasion) -> Job | None:
+def _prompt_job(occasion: HookEvent) -> Job | None:
     prompt = occasion.text("prompt").strip()
     prompt = re.sub(r"^/[\w:-]+(?:\s+|$)", "", prompt)  # a slash command's name
     words = set(re.findall(r"[^\W\d]+", prompt.lower()))
@@ -99,7 +99,9 @@ def _bounded(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else f"{text[:half]}\n{text[-half:]}"
 
 
-def _unshown(notes: list[wording.Note], occasion: Occasion, conversation: Conversation, job: str) -> list[wording.Note]:
+def _unshown(
+    notes: list[wording.Note], occasion: HookEvent, conversation: Conversation, job: str
+) -> list[wording.Note]:
     """A second hook on the same event gets none, not the next three."""
     event_id = occasion.text("tool_use_id", "timestamp")
     if event_id and not conversation.mark("answered", event_id + job):
@@ -112,7 +114,7 @@ def _unshown(notes: list[wording.Note], occasion: Occasion, conversation: Conver
     return fresh
 
 
-def _capture_request(occasion: Occasion, conversation: Conversation, ask: Ask) -> str:
+def _capture_request(occasion: HookEvent, conversation: Conversation, ask: Ask) -> str:
     if (
         not (occasion.may_go_on and conversation.has("won"))
         or conversation.has("captured")

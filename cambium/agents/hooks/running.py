@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn, get_args
 
-from cambium.agents.hooks.occasion import Occasion
+from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.reacting import Job, react
 from cambium.agents.targets import ClientName, Event, Kind
-from cambium.servers.lending.borrowing import borrow
+from cambium.servers.ipc.client import borrow
 
 _SECONDS = 6.0
 _LONGEST_SECONDS = 3_600.0
@@ -53,18 +53,18 @@ def _reaction(event: Event, client: ClientName, kinds: set[str]) -> str:
     if event in ("session-end", "post-commit"):
         if "distill" in kinds:
             # A commit made during a session may be in another repository than the session's.
-            project = os.curdir if event == "post-commit" else Occasion(client, _payload(_INPUT_SECONDS)).project
+            project = os.curdir if event == "post-commit" else HookEvent(client, _payload(_INPUT_SECONDS)).project
             os.close(_start_alone({"job": event}, project))
         return ""
-    occasion = Occasion(client, _payload(_INPUT_SECONDS if event == "session-start" else None))
+    occasion = HookEvent(client, _payload(_INPUT_SECONDS if event == "session-start" else None))
     return react(event, occasion, kinds, partial(_answer, occasion.project))
 
 
-def _payload(patience: float | None) -> dict[str, Any]:
+def _payload(timeout: float | None) -> dict[str, Any]:
     """The event's JSON, as soon as it is whole."""
     data = bytearray()
     with suppress(OSError):
-        while not os.isatty(0) and select.select([0], [], [], patience)[0] and (more := os.read(0, 1 << 20)):
+        while not os.isatty(0) and select.select([0], [], [], timeout)[0] and (more := os.read(0, 1 << 20)):
             data += more
             if more.rstrip().endswith(b"}"):
                 with suppress(ValueError):
@@ -94,7 +94,7 @@ def _start_alone(job: Job, project: str) -> int:
             os.dup2(nowhere, stream)
         os.closerange(3, writing)
         os.closerange(writing + 1, _MOST_DESCRIPTORS)
-        from cambium.agents.hooks.alone import work
+        from cambium.agents.hooks.standalone import work
 
         work(job, project, writing)
     finally:

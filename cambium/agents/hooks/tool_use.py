@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from cambium.agents.hooks.occasion import Occasion, first_text
+from cambium.agents.hooks.event import HookEvent, first_text
 
 # Patterns are compiled where they are used: most events need few of them.
 FAILURE_LINE = (
@@ -43,7 +43,7 @@ _MOST_WORDS = 200
 
 
 class ToolUse:
-    def __init__(self, occasion: Occasion) -> None:
+    def __init__(self, occasion: HookEvent) -> None:
         payload = occasion.payload
         self._occasion = occasion
         self._name = occasion.text("tool_name")

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ValidationError
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
+from cambium.importers.reading import json_document, read_json_text
+from cambium.importers.record import Notes
 from cambium.notes.snapshot import Warn
 from cambium.recall.labels import wording
 from cambium.recall.measuring.report import Report, Row, Verdict
-from cambium.sources.reading import json_document, read_json_text
-from cambium.sources.record import Notes
 
 # A confident wrong answer is worse than none.
 _STANDING: Mapping[Verdict, int] = {"right": 3, "abstained": 3, "lead": 2, "missed": 1, "wrong": 0, "false": 0}

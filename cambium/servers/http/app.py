@@ -15,9 +15,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from cambium.servers.http import openapi, plain
+from cambium.servers.http.authorization import Authorizer
 from cambium.servers.http.guard import Guard, Refused
 from cambium.servers.http.metrics import Metrics
-from cambium.servers.http.token_desk import TokenDesk
 from cambium.servers.mcp_server import server_at, without_lone_surrogates
 
 _AGENT = "cambium.agent"
@@ -29,7 +29,7 @@ class App:
     """An ASGI application, which serves while `running()` is entered."""
 
     def __init__(
-        self, desks: Mapping[str, TokenDesk], guard: Guard, metrics: Metrics, is_ready: Callable[[], bool]
+        self, desks: Mapping[str, Authorizer], guard: Guard, metrics: Metrics, is_ready: Callable[[], bool]
     ) -> None:
         """`desks` has one for each agent that the guard can name."""
         self._desks = desks

@@ -9,7 +9,7 @@ from typing import Any, NotRequired, Union, get_args, get_origin, get_type_hints
 from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import models_json_schema
 
-from cambium.servers.desk import input_schema
+from cambium.servers.dispatch import input_schema
 from cambium.servers.http.plain import PREFIX, STATUSES
 from cambium.tools.registry import Tool
 from cambium.version import __version__

@@ -9,9 +9,9 @@ from starlette.responses import Response
 from cambium.base.errors import CambiumError, DamagedStore, NotFound
 from cambium.base.git_command import GitError
 from cambium.runtime.call import no_progress
-from cambium.servers.desk import Desk, Served
+from cambium.servers.dispatch import Dispatcher, Served
+from cambium.servers.http.authorization import Forbidden
 from cambium.servers.http.guard import Refused
-from cambium.servers.http.token_desk import Forbidden
 
 PREFIX = "/v1/"
 STATUSES = {
@@ -29,7 +29,7 @@ STATUSES = {
 }
 
 
-async def call(desk: Desk, name: str, body: bytes, agent: str) -> Response:
+async def call(desk: Dispatcher, name: str, body: bytes, agent: str) -> Response:
     arguments = _arguments(body)
     if "page" not in arguments:  # pages are for a model's context, and a program wants it all
         arguments.setdefault("full", True)

@@ -10,10 +10,12 @@ from typing import NoReturn
 import uvicorn
 
 from cambium.base.errors import CambiumError
-from cambium.runtime.narrowing import NarrowedSession
+from cambium.runtime.scoped_workspace import ScopedSession
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
+from cambium.servers.concurrency import Lanes
 from cambium.servers.http.app import App
+from cambium.servers.http.authorization import Authorizer
 from cambium.servers.http.connections import ACCEPTED_AT_ONCE, Connection, Waiting
 from cambium.servers.http.guard import Guard
 from cambium.servers.http.keeper import Keeper
@@ -21,8 +23,6 @@ from cambium.servers.http.listener import listen, url_of
 from cambium.servers.http.logs import start_logging
 from cambium.servers.http.metrics import Metrics
 from cambium.servers.http.settings import HttpSettings, http_settings_from
-from cambium.servers.http.token_desk import TokenDesk
-from cambium.servers.lanes import Lanes
 from cambium.stores import syncing
 
 # Together they stay under the 30 seconds that Kubernetes allows before it kills.
@@ -52,12 +52,12 @@ class HttpServer:
         self.url = url_of(self._listener)
         access = {agent: settings.access_of(agent) for agent in [token.agent for token in settings.tokens] or [""]}
         limited = {given.scopes for given in access.values() if given.is_narrowed}
-        narrowed = {scopes: NarrowedSession(session, scopes) for scopes in limited}
+        narrowed = {scopes: ScopedSession(session, scopes) for scopes in limited}
         self.keeper = Keeper(space, [view.space for view in narrowed.values()])
         is_ready = self.keeper.ready.is_set
         metrics, lanes = Metrics(space, is_ready), Lanes(writable=writable)
         desks = {
-            given: TokenDesk(narrowed.get(given.scopes, session), given, space, metrics, lanes, writable=writable)
+            given: Authorizer(narrowed.get(given.scopes, session), given, space, metrics, lanes, writable=writable)
             for given in set(access.values())
         }
         desk_of = {agent: desks[given] for agent, given in access.items()}

@@ -7,7 +7,7 @@ from typing import Any
 from cambium import tools
 from cambium.base.errors import CambiumError
 from cambium.notes import versions
-from cambium.notes.items import Held
+from cambium.notes.items import ScopedItem
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.servers.ui import fields
@@ -149,7 +149,7 @@ def _reply(call: Call, sent: Sent) -> Reply:
     return tools.dispatch(call, tool, {**arguments, "item_id": item_id, "version": sent.seen})
 
 
-def _held(call: Call, sent: Sent) -> Held:
+def _held(call: Call, sent: Sent) -> ScopedItem:
     if sent.item_id is None or not sent.seen:
         raise CambiumError("The form does not say which text you read. Read the item again, then decide.")
     if (held := call.space.catalog().get(sent.item_id)) is None:
@@ -164,7 +164,7 @@ def _answer(call: Call, item_id: str, arguments: Mapping[str, object], gap: str)
     return reply
 
 
-def _finishing(call: Call, held: Held) -> tuple[str, dict[str, object]]:
+def _finishing(call: Call, held: ScopedItem) -> tuple[str, dict[str, object]]:
     """Judged now, since the item may have been retired or restored after the page was loaded."""
     if (left_in := Standing(call).left_in(held)) is None:
         raise CambiumError("No copy is left behind any more, so there is nothing to finish.")

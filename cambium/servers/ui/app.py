@@ -23,7 +23,7 @@ from starlette.staticfiles import StaticFiles
 from cambium import tools
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.servers.lanes import Lanes
+from cambium.servers.concurrency import Lanes
 from cambium.servers.ui import browsing, freshness, searching, worklists
 from cambium.servers.ui.actions import ACTIONS, Outcome, Sent, perform
 from cambium.servers.ui.browsing import Context, Query

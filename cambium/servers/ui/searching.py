@@ -7,8 +7,8 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments
 from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
-from cambium.notes.items import SCOPES, Held
-from cambium.recall import finding, verdicts
+from cambium.notes.items import SCOPES, ScopedItem
+from cambium.recall import feedback, pipeline
 from cambium.runtime.call import Call
 from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.explanation import explained
@@ -29,17 +29,17 @@ def search(call: Call, query: Query) -> Context:
     except CambiumError as error:
         raise Refusal("bad_query", str(error)) from None
 
-    def find(within: str) -> finding.RecallReply:
-        return finding.find(call, text, _HITS, finding.filters(call, within), explain=True, count=False, guess=guess)
+    def find(within: str) -> pipeline.RecallReply:
+        return pipeline.find(call, text, _HITS, pipeline.filters(call, within), explain=True, count=False, guess=guess)
 
-    def rows(hits: list[finding.Result] | list[finding.WeakMatch]) -> list[Context]:
+    def rows(hits: list[pipeline.Result] | list[pipeline.WeakMatch]) -> list[Context]:
         return [
             {
                 **hit,
                 **_headed(hit, held),
                 "held": held,
                 "explanation": explained(text, hit.get("explanation", {}), has_asks=_has_asks(held)),
-                "refuted": not hit["relevance"] and verdicts.is_refuted(call, held.item, text),
+                "refuted": not hit["relevance"] and feedback.is_refuted(call, held.item, text),
             }
             for hit in hits
             if (held := catalog.get(hit["id"]))
@@ -55,22 +55,22 @@ def search(call: Call, query: Query) -> Context:
         "leads": rows(reply["weak_matches"][:_LEADS]),
         "answered_in": list(dict.fromkeys(result["scope"] for result in elsewhere)),
         "retired": _retired_by_id(catalog, text),
-        "ask": verdicts.gist(query.get("gap") or text),
+        "ask": feedback.gist(query.get("gap") or text),
     }
 
 
-def _headed(hit: finding.Result | finding.WeakMatch, held: Held) -> Context:
+def _headed(hit: pipeline.Result | pipeline.WeakMatch, held: ScopedItem) -> Context:
     """A section starts with its headings and a commit with its subject, which would run into the text on one line."""
     heading, _, rest = hit["content"].partition("\n\n")
     starts_with_it = is_followed(held.item) and rest and held.item.content.startswith(f"{heading}\n")
     return {"heading": heading, "content": rest} if starts_with_it else {}
 
 
-def _has_asks(held: Held) -> bool:
+def _has_asks(held: ScopedItem) -> bool:
     return bool(held.item.asks or generated_asks(held.item))
 
 
-def _retired_by_id(catalog: Catalog, text: str) -> list[Held]:
+def _retired_by_id(catalog: Catalog, text: str) -> list[ScopedItem]:
     """The index holds only active items."""
     names = dict.fromkeys([text, text.strip(), *(word.strip(string.punctuation) for word in text.split())])
     named = filter(None, map(catalog.get, filter(None, names)))

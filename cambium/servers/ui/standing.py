@@ -7,7 +7,7 @@ from cambium.base.errors import Refusal
 from cambium.following import attachments
 from cambium.following.followed import is_followed
 from cambium.notes import succession
-from cambium.notes.items import Held, Scope
+from cambium.notes.items import Scope, ScopedItem
 from cambium.runtime.call import Call
 from cambium.servers.ui import fields
 from cambium.stores.catalog import Catalog
@@ -16,7 +16,7 @@ from cambium.tools import gates
 
 class Challenge(NamedTuple):
     by: str
-    replacement: Held | None  # None while it is in someone else's clone
+    replacement: ScopedItem | None  # None while it is in someone else's clone
 
 
 class Standing:
@@ -29,7 +29,7 @@ class Standing:
     def catalog(self) -> Catalog:
         return self._call.space.catalog()
 
-    def offered(self, held: Held) -> list[str]:
+    def offered(self, held: ScopedItem) -> list[str]:
         scope, item = held
         shared = self._call.space.shared
         if item.status == attachments.STATUS or (is_followed(item) and not item.active):
@@ -49,28 +49,28 @@ class Standing:
         }
         return [name for name, possible in applies.items() if possible]
 
-    def left_in(self, held: Held) -> Scope | None:
+    def left_in(self, held: ScopedItem) -> Scope | None:
         """The scope that still has a copy which a promotion or a deprecation should have cleared away."""
         return self._left_behind.get(held.item.id)
 
-    def challenges(self, held: Held) -> list[Challenge]:
+    def challenges(self, held: ScopedItem) -> list[Challenge]:
         disputes = succession.open_disputes(held.item, self.catalog.get) if held.item.active else []
         return [Challenge(dispute.by, succession.challenger(dispute, self.catalog.get)) for dispute in disputes]
 
-    def files(self, held: Held) -> list[str]:
+    def files(self, held: ScopedItem) -> list[str]:
         return self._call.space.anchored.files_now(self.catalog, held)
 
-    def why_stale(self, held: Held) -> str:
+    def why_stale(self, held: ScopedItem) -> str:
         return self._call.space.anchored.why_stale(self.catalog, held) if held.item.active else ""
 
-    def texts(self, held: Held) -> dict[str, str]:
+    def texts(self, held: ScopedItem) -> dict[str, str]:
         return fields.texts(held.item, self.files(held))
 
     @cached_property
     def _left_behind(self) -> dict[str, Scope]:
         return {copy.item.id: copy.scope for copy, _ in gates.left_behind(self.catalog)}
 
-    def _has_local_asks(self, held: Held) -> bool:
+    def _has_local_asks(self, held: ScopedItem) -> bool:
         try:
             attachments.promote(self._call.space, held.item, self._call.warn, to_team=True, dry_run=True)
         except Refusal:

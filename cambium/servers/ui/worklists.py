@@ -1,6 +1,6 @@
 """What the pages that ask for a decision show. Each is a tool's report, in pages."""
 
-from cambium.recall import similar, verdicts
+from cambium.recall import feedback, similar
 from cambium.runtime.call import Call
 from cambium.servers.ui import pending
 from cambium.servers.ui.browsing import Context, Query, chosen
@@ -69,7 +69,7 @@ def gaps(call: Call, query: Query) -> Context:
 
 def answer(call: Call, query: Query) -> Context:
     """The form that fills a gap."""
-    return {"question": verdicts.gist(query.get("ask", ""))}
+    return {"question": feedback.gist(query.get("ask", ""))}
 
 
 def duplicates(call: Call, query: Query) -> Context:

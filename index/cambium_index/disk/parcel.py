@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cambium_index.disk.spans import Damaged, OpenFile, Span, checksum, checksum_of, text_checksum, verified
-from cambium_models.system import files
+from cambium_system import files
 
 Sections = dict[str, bytes | bytearray]
 

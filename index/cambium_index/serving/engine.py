@@ -24,7 +24,7 @@ from cambium_index.vectors.embedder import Embedder
 from cambium_index.vectors.query_memory import QueryMemory
 from cambium_models.profiles import NO_MODEL, ModelError
 from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 T = TypeVar("T")
 
@@ -42,16 +42,16 @@ class View(NamedTuple):
 
 class Engine:
     def __init__(
-        self, follower: Follower, loader: ModelLoader, calibrations: Path, background: Background, *, patience: float
+        self, follower: Follower, loader: ModelLoader, calibrations: Path, background: Background, *, timeout: float
     ) -> None:
-        """A search waits up to `patience` seconds to be a hybrid one."""
+        """A search waits up to `timeout` seconds to be a hybrid one."""
         self.follower = follower
         self.folder = follower.folder.path  # it holds only what can be made again
         self.loader = loader
         self.calibrations = Calibrations(calibrations)
         self.levels = Levels(self.folder)
         self._vectors: VectorKeeper | None = None
-        self._patience = patience
+        self._timeout = timeout
         self._opening = threading.Lock()
         self._background = background
 
@@ -109,11 +109,11 @@ class Engine:
         return self._repairing(self._view)
 
     def _view(self) -> View:
-        vectors = self._opened(self._patience)
+        vectors = self._opened(self._timeout)
         if vectors is None:
             self.embed_in_background()
             return View(self.follower.corpus, None, self.loader.state)
-        corpus, waiting = vectors.completed(self._patience)
+        corpus, waiting = vectors.completed(self._timeout)
         if waiting or vectors.is_untidy():
             self.embed_in_background()
         if not waiting:
@@ -152,7 +152,7 @@ class Engine:
         """Figures on the index, and advice."""
 
         def report() -> tuple[dict[str, object], list[str]]:
-            corpus, vectors = self.follower.corpus, self._opened(self._patience)
+            corpus, vectors = self.follower.corpus, self._opened(self._timeout)
             waiting = min(len(corpus), vectors.completed(0)[1]) if vectors else len(corpus)
             if waiting:
                 self.embed_in_background()
@@ -171,8 +171,8 @@ class Engine:
                     self._vectors.repair()
         return work()
 
-    def _opened(self, patience: float) -> VectorKeeper | None:
-        if (vectors := self._vectors) or not (ready := self.loader.wait(patience)):
+    def _opened(self, timeout: float) -> VectorKeeper | None:
+        if (vectors := self._vectors) or not (ready := self.loader.wait(timeout)):
             return vectors
         with self._opening:
             if self._vectors is None:
@@ -200,7 +200,7 @@ class Engine:
                 return
         if vectors := self._opened(0):
             self._repairing(
-                lambda: vectors.embed_all(lambda done, total, step: None, self._patience, in_background=True)
+                lambda: vectors.embed_all(lambda done, total, step: None, self._timeout, in_background=True)
             )
             self._repairing(vectors.tidy)
             self._repairing(self._probe)

@@ -19,7 +19,7 @@ from cambium_index.serving import memory
 from cambium_index.storage import segment
 from cambium_index.storage.folder import SegmentFolder
 from cambium_index.storage.segment import Segment, Stamps
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 WORTH_SAVING = 128 << 10  # bytes, about 100 notes: fewer are analysed about as fast as a file is written
 _GROWTH = 8  # each segment has at least this many times the rows of all later ones

@@ -15,8 +15,8 @@ from cambium_index.scoring.evidence import QueryEncoder
 from cambium_index.vectors.vector_cache import text_key
 from cambium_models.calibration import KEYWORD
 from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.system import files
 from cambium_models.vectors import Floats
+from cambium_system import files
 
 _EXACT_UP_TO = 100  # documents: in a larger store, a few edits barely move the level
 _DRIFT = 0.1  # the share of a store that may change before it is probed again

@@ -12,8 +12,8 @@ from cambium_models import profiles
 from cambium_models.calibration import Calibration
 from cambium_models.profiles import NO_MODEL, ModelError, Profile
 from cambium_models.running.encoder import NotPrepared, ProfileEncoder, is_prepared
-from cambium_models.system import files
-from cambium_models.system.background import Background, Task, outlive
+from cambium_system import files
+from cambium_system.background import Background, Task, outlive
 
 _RETRY_SECONDS = 300
 

@@ -21,7 +21,7 @@ from cambium_index.vectors.vector_cache import VectorCache
 from cambium_index.vectors.vector_file import Keys, distinct
 from cambium_models.profiles import ModelError
 from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.system.background import Background
+from cambium_system.background import Background
 
 Progress = Callable[[int, int, str], None]
 
@@ -69,14 +69,14 @@ class VectorKeeper:
                 known = self._attached = corpus, corpus.dense
             return known
 
-    def completed(self, patience: float) -> tuple[Corpus, int]:
-        """The corpus once it has every vector, if that takes at most `patience`; and how many documents lack some."""
+    def completed(self, timeout: float) -> tuple[Corpus, int]:
+        """The corpus once it has every vector, if that takes at most `timeout`; and how many documents lack some."""
         if backlog := self.backlog:
             return self._follower.corpus, backlog
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         corpus, dense = self.attached()
         for _ in range(_ROUNDS):
-            if not 0 < dense.lacking <= patience * _TEXTS_PER_SECOND:
+            if not 0 < dense.lacking <= timeout * _TEXTS_PER_SECOND:
                 break
             missing = list(self._missing(corpus, dense))
             # One task for all the searches that wait, so that no text is embedded twice.
@@ -85,8 +85,8 @@ class VectorKeeper:
             corpus, dense = self.attached()
         return corpus, len(dense.waiting)
 
-    def embed_all(self, progress: Progress, patience: float = float("inf"), *, in_background: bool = False) -> None:
-        """Return once every document has its vectors. Searches do not wait for more than they could in `patience`."""
+    def embed_all(self, progress: Progress, timeout: float = float("inf"), *, in_background: bool = False) -> None:
+        """Return once every document has its vectors. Searches do not wait for more than they could in `timeout`."""
         total = 0
         try:
             while not self._background.closing.is_set():
@@ -95,7 +95,7 @@ class VectorKeeper:
                 progress(total - len(dense.waiting), total, "Embedding")
                 if not dense.lacking:
                     return
-                is_backlog = bool(self.backlog) or dense.lacking > patience * _TEXTS_PER_SECOND
+                is_backlog = bool(self.backlog) or dense.lacking > timeout * _TEXTS_PER_SECOND
                 for left in self._embed_waiting(corpus, dense, in_background):
                     self.backlog = left if is_backlog else None
                     progress(total - left, total, "Embedding")

@@ -12,7 +12,7 @@ from pathlib import Path
 from cambium_index.disk.parcel import Parcel, edition_of
 from cambium_index.disk.spans import Damaged
 from cambium_index.storage.segment import Segment, edition
-from cambium_models.system import files
+from cambium_system import files
 
 UNUSED_SECONDS = 30 * 86_400
 

@@ -20,7 +20,7 @@ from cambium_index.document import Document
 from cambium_index.keywords import analysis
 from cambium_index.keywords.terms import Terms, TermsWriter
 from cambium_index.vectors.dense import Mask, Needs, pieces
-from cambium_models.system.background import checkpoint
+from cambium_system.background import checkpoint
 
 # A stamp is a number that stands for a document's whole content. Equal stamps mean equal documents.
 Stamps = NDArray[np.uint64]

@@ -13,7 +13,7 @@ from pathlib import Path
 from cambium_models import calibration, profiles
 from cambium_models.calibration import Calibration
 from cambium_models.profiles import ModelError, Profile
-from cambium_models.system import files
+from cambium_system import files
 
 FAILURE_FILE = "failure.txt"
 STEP_FILE = "step.txt"

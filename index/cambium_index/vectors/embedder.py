@@ -9,8 +9,8 @@ from itertools import islice
 from cambium_index.vectors.dense import Piece
 from cambium_index.vectors.vector_cache import VectorCache
 from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.system import files
-from cambium_models.system.background import CORES
+from cambium_system import files
+from cambium_system.background import CORES
 
 BATCH = max(64, 16 * CORES)  # so that no core waits long for the last text
 _LONGEST_PAUSE = 0.25  # seconds; a steady stream of queries must not stop the embedding altogether

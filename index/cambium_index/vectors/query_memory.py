@@ -10,8 +10,8 @@ import numpy as np
 
 from cambium_index.vectors.vector_cache import VectorCache, text_key
 from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.system.background import Background
 from cambium_models.vectors import Floats
+from cambium_system.background import Background
 
 _RECENT = 128
 _PAUSE_SECONDS = 5.0  # before a write, so that a burst of queries costs one, and no recall waits for it

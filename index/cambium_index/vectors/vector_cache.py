@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from cambium_index.disk.spans import Damaged, OpenFile
 from cambium_index.vectors import vector_file
 from cambium_index.vectors.vector_file import BLOCK, HEADER_BYTES, Keys, Records, Shelf, Signs, Slots, checksums
-from cambium_models.system import files
 from cambium_models.vectors import Floats
+from cambium_system import files
 
 HELD_BYTES = 24 << 20  # up to here, vectors are quicker to hold than to fetch
 _SPARE_RECORDS = 2_000  # unused vectors kept beyond as many as are in use

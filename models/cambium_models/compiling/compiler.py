@@ -20,9 +20,9 @@ from cambium_models.profiles import Model, ModelError
 from cambium_models.running import reference
 from cambium_models.running.protocol import Encoder
 from cambium_models.running.runtime import GRAPH_FILE, TOKENIZER_FILE, WEIGHTS_FILE, CompiledModel
-from cambium_models.system import files
-from cambium_models.system.background import CORES, Background
 from cambium_models.vectors import Floats, unit
+from cambium_system import files
+from cambium_system.background import CORES, Background
 
 # Centred, since all of some models' vectors lie so close together that raw cosines would hide the damage.
 _LEAST_MEAN_AGREEMENT = 0.985

@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
 from cambium_models.running.runtime import GRAPH_FILE, INPUT, WEIGHTS_FILE
-from cambium_models.system import files
+from cambium_system import files
 
 FUSED = "com.microsoft"  # the domain of ONNX Runtime's own operators
 OPSET = 17

@@ -15,8 +15,8 @@ from cambium_models.manifest import PROBE, Manifest
 from cambium_models.profiles import Model, ModelError, Profile
 from cambium_models.running import reference
 from cambium_models.running.protocol import Encoder
-from cambium_models.system.background import CORES, Background
 from cambium_models.vectors import Floats, unit
+from cambium_system.background import CORES, Background
 
 _LONGEST_TEXT = 4_000  # characters; more than any model here reads
 _BACKGROUND_WORKERS = min(4, CORES)  # work that nobody waits for leaves a large machine to its owner

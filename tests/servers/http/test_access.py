@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from cambium.servers.http.token_desk import HIDDEN
+from cambium.servers.http.authorization import HIDDEN
 from cambium.tools import TOOLS
 from tests.following.repos import DEPLOY, TOML, commit
 from tests.servers.http.conftest import NOTE, QUERY, TOKEN_A, TOKEN_B, TOKENS, InThread, bearer, item, store_of

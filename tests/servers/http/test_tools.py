@@ -2,7 +2,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from cambium.servers.lanes import LANES
+from cambium.servers.concurrency import LANES
 from cambium.tools import TOOLS
 from tests.servers.http.conftest import (
     NOTE,

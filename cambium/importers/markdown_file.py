@@ -1,0 +1,36 @@
+"""The `markdown` adapter: one record for each section of a Markdown, MDX or reStructuredText page."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from cambium.base.text import one_line
+from cambium.importers.loose_record import record_of
+from cambium.importers.reading import read_bytes
+from cambium.importers.record import Notes, Record, digest
+from cambium.parsers.pages import read_page
+
+
+def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
+    page = read_page(name, read_bytes(path))
+    for warning in page.warnings:
+        notes.warn(warning)
+    for line, what, why in page.skipped:
+        notes.skip(f"{what} at line {line} of {name}", why)
+    shared = record_of(page.fields, "", slot="", where="", ref="")
+    for section in page.sections:
+        slot, content = " > ".join(section.headings), section.content
+        yield replace(
+            shared,
+            slot=slot,
+            where=f"the section at line {section.line} of {name}",
+            content=content,
+            ref=f"{name}#{one_line(slot, 200)}" if slot else name,
+            why=shared.why or page.description,
+            retired=section.retired,
+            path=name,
+            line=section.line,
+            details=section.details,
+            twin=digest(content),
+            page=page.source,
+        )

@@ -1,0 +1,92 @@
+"""What the tokens with one kind of access may call and see."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cambium.base.errors import CambiumError, NotFound
+from cambium.notes.items import SCOPES
+from cambium.runtime.call import Call
+from cambium.runtime.session import Session
+from cambium.runtime.workspace import Workspace
+from cambium.servers import pages
+from cambium.servers.concurrency import Lanes
+from cambium.servers.dispatch import Dispatcher, Served, Work
+from cambium.servers.http.metrics import Metrics, outcome_of
+from cambium.servers.http.settings import Access
+from cambium.tools import TOOLS
+from cambium.tools.registry import Tool
+
+HIDDEN = "(hidden)"
+# They are how a bot says what is missing. For a reader, feedback keeps its label and changes no item.
+_OFFERED_TO_READERS = ("record_need", "feedback")
+_MAY_BE_AN_ID = re.compile(r"\b\w++(?:-\w++)+")
+_log = logging.getLogger(__name__)
+
+
+class Forbidden(CambiumError):
+    """The call is beyond what the token or the server allows."""
+
+
+class Authorizer(Dispatcher):
+    def __init__(
+        self, session: Session, access: Access, whole: Workspace, metrics: Metrics, lanes: Lanes, *, writable: bool
+    ) -> None:
+        """`session` holds the scopes of `access` alone. `whole` is only asked which ids are in the others."""
+        super().__init__(lambda: session, self._measured, lanes, writable=writable and not access.read_only)
+        self.access = access
+        self._whole = whole
+        self._metrics = metrics
+
+    def offers(self, tool: Tool) -> bool:
+        return tool.access != "host" and (self.writable or tool.access == "read" or tool.name in _OFFERED_TO_READERS)
+
+    def _not_offered(self, name: str) -> Served:
+        message = super()._not_offered(name).reply["error"]
+        if name not in TOOLS or TOOLS[name].access == "host":
+            return Served({"error": message}, NotFound())
+        needs = "a token not limited to reading" if self.access.read_only else "a server started with --writable"
+        return Served({"error": f"{message} Tools that change items need {needs}."}, Forbidden())
+
+    def _run(self, call: Call, tool: Tool, arguments: Mapping[str, Any]) -> Mapping[str, object]:
+        limit = f"This token is limited to {self.access.scope_names} scope (CAMBIUM_HTTP_ACCESS)."
+        named = arguments.get("scope"), arguments.get("to_scope")
+        if any(scope in named for scope in SCOPES if scope not in self.access.scopes):
+            raise Forbidden(limit)
+        if tool.name == "status" and self.access.is_narrowed:
+            call.warn(f"{limit} The others are shown as empty.")
+        return super()._run(call, tool, arguments)
+
+    def _screened(self, reply: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """An item in view may itself name one that is not: as what it replaced, or in its history or a dispute."""
+        if not self.access.is_narrowed:
+            return reply
+        held = {scope: store.snapshot().items for scope, store in self._whole.stores.items()}
+        # To mask an id that the caller sent would tell that it exists.
+        known = pages.compact(arguments) + (reply["item"]["id"] if reply.get("status") == "captured" else "")
+
+        def is_hidden(text: str) -> bool:
+            holders = [scope for scope, items in held.items() if text in items]
+            return bool(holders) and self.access.scopes.isdisjoint(holders) and text not in known
+
+        return {name: _masked(value, is_hidden) for name, value in reply.items()}
+
+    def _measured(self, tool: str, agent: str, work: Work) -> dict[str, Any]:
+        began = time.perf_counter()
+        reply = work()
+        seconds = time.perf_counter() - began
+        self._metrics.record_call(tool, reply, seconds)
+        _log.info("tool=%s agent=%s outcome=%s ms=%.1f", tool, agent or "-", outcome_of(reply), seconds * 1000)
+        return reply
+
+
+def _masked(value: Any, is_hidden: Callable[[str], bool]) -> Any:
+    if isinstance(value, str):
+        if is_hidden(value):
+            return HIDDEN
+        return _MAY_BE_AN_ID.sub(lambda word: HIDDEN if is_hidden(word[0]) else word[0], value)
+    if isinstance(value, dict):
+        return {_masked(name, is_hidden): _masked(member, is_hidden) for name, member in value.items()}
+    return [_masked(member, is_hidden) for member in value] if isinstance(value, list | tuple) else value

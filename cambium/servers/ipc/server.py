@@ -1,0 +1,111 @@
+"""The server's side of the socket."""
+
+import errno
+import logging
+import os
+import select
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cambium.runtime.call import Call
+from cambium.runtime.session import Session
+from cambium.servers.ipc import wire
+from cambium.servers.ipc.matching import borrowing_agent
+from cambium_system.background import Background
+
+Do = Callable[[Call, dict[str, Any], dict[str, str]], object]  # a job, and the borrower's environment
+
+_BORROWER_SECONDS = 5.0  # the longest that a stalled borrower holds a thread
+_log = logging.getLogger(__name__)
+
+
+class IpcServer:
+    def __init__(self, session: Session, do: Do) -> None:
+        self._session = session
+        self._do = do
+        self._background = Background()
+        self._moving = threading.Lock()
+        self._path: Path | None = None
+        self._stop: socket.socket | None = None  # closing it wakes the thread that listens
+
+    def follow(self) -> None:
+        """Listen for the session's worktree, which `setup` may have changed. A server does well without, so no fault
+        here may reach its client."""
+        try:
+            space = self._session.state().space
+            if space is None or space.clone is None:
+                return
+            path = Path(wire.folder(), f"{wire.prefix(str(space.clone.worktree))}{os.getpid()}")
+            with self._moving:
+                if not (self._background.closing.is_set() or (path == self._path and path.exists())):
+                    self._stop_listening()
+                    self._listen(path)
+        except Exception as error:
+            _log.info("Commands and hooks cannot borrow this server: %s", error)
+
+    def close(self) -> None:
+        with self._moving:
+            self._background.closing.set()
+            self._stop_listening()
+        self._background.close()
+
+    def _listen(self, path: Path) -> None:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        if not wire.is_private(str(path.parent)):
+            raise PermissionError(f"{path.parent} is not a folder that only this user can open")
+        for dead in filter(_is_dead, path.parent.iterdir()):
+            dead.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)  # left by a process that had our id
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            listener.bind(str(path))
+            path.chmod(0o600)
+            listener.listen()
+        except OSError:
+            listener.close()
+            raise
+        self._path, (self._stop, stopped) = path, socket.socketpair()
+        self._background.start("lend", partial(self._accept, listener, stopped))
+
+    def _stop_listening(self) -> None:
+        if self._path and self._stop:
+            with suppress(OSError):
+                self._path.unlink()
+            self._stop.close()
+        self._path = self._stop = None
+
+    def _accept(self, listener: socket.socket, stopped: socket.socket) -> None:
+        with listener, stopped:
+            while stopped not in select.select([listener, stopped], [], [])[0]:
+                with suppress(ConnectionError):
+                    connection = listener.accept()[0]
+                    if not self._background.start("borrowed", partial(self._answer, connection)):
+                        connection.close()
+
+    def _answer(self, connection: socket.socket) -> None:
+        with connection, suppress(OSError, ValueError):  # a borrower may leave at any point
+            connection.settimeout(_BORROWER_SECONDS)
+            borrower = wire.receive(connection)
+            space = self._session.state().space
+            agent = borrowing_agent(space, borrower) if space else ""
+            wire.send(connection, bool(agent))
+            if space and agent:
+                call = Call(self._session, agent)
+                call.space = space  # the one that was compared, even if `setup` runs now
+                wire.send(connection, self._do(call, wire.receive(connection), borrower["env"]))
+
+
+def _is_dead(path: Path) -> bool:
+    """A killed server leaves its socket. One that refuses may just be starting, so its process must be gone too."""
+    with socket.socket(socket.AF_UNIX) as probe, suppress(ValueError, OverflowError, PermissionError):
+        try:
+            os.kill(int(path.name.rpartition("-")[2]), 0)
+        except ProcessLookupError:
+            probe.setblocking(False)
+            return probe.connect_ex(str(path)) == errno.ECONNREFUSED
+    return False
