@@ -26,7 +26,8 @@ def user_path(path: str | Path) -> Path:
 
 GitName = Annotated[str, AfterValidator(_git_name)]
 UserPath = Annotated[Path, AfterValidator(user_path)]
-Credit = Annotated[Literal["every", "daily"], BeforeValidator(lambda value: str(value).lower())]
+_LOWER = BeforeValidator(lambda value: str(value).lower())
+Credit = Annotated[Literal["every", "daily"], _LOWER]
 
 
 def _setting(name: str, default: Any, meaning: str, **rules: Any) -> Any:
@@ -67,6 +68,13 @@ class Settings(BaseModel):
     gap_log: bool = _setting("CAMBIUM_GAP_LOG", True, "Keep a local log of the queries that found no confident match")
     history_commits: int = _setting(
         "CAMBIUM_HISTORY_COMMITS", 5_000, "How many of the newest commits are read, with `history = true`", ge=0
+    )
+    other_repos: str = _setting(
+        "CAMBIUM_OTHER_REPOS", "", "Further clones to search, read-only, with their paths separated as in `PATH`"
+    )
+    pointers: bool = _setting("CAMBIUM_POINTERS", True, "Let hooks point to places that may help")
+    tools: Annotated[Literal["all", "everyday"], _LOWER] = _setting(
+        "CAMBIUM_TOOLS", "all", "Which tools a server offers: `all`, or only the `everyday` ones"
     )
     cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
     config_file: UserPath = _setting(

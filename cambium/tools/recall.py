@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cambium.recall import by_path
-from cambium.recall.pipeline import RecallReply, filters, find
+from cambium.recall.pipeline import filters, find
+from cambium.recall.reply import RecallReply
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import TagList

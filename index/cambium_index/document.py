@@ -1,7 +1,7 @@
 """What goes into the index, and what comes out."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Mode = Literal["hybrid", "keyword"]
 OPEN_QUESTION = "type:need"  # a document with this label is only a lead, unless a filter asks for the label
@@ -39,12 +39,22 @@ class Filter:
 EVERYTHING = Filter()
 
 
+class Passage(NamedTuple):
+    """A passage is a slice of a document's text that has a vector of its own."""
+
+    start: int
+    end: int
+    similarity: float  # its cosine with the query
+    guess_similarity: float  # its cosine with the query and its guess together
+
+
 @dataclass(frozen=True)
 class Clues:
-    """To which of a hit's passages matched."""
+    """These tell which parts of a hit matched."""
 
     terms: dict[str, float] = field(default_factory=dict)  # with their weights
     nearest_passage: int = -1
+    passages: tuple[Passage, ...] = ()  # in the order of the text; none in keyword mode
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,9 @@ class Hit:
     confident: bool
     explanation: dict[str, object] = field(default_factory=dict)  # filled on request
     clues: Clues = field(default_factory=Clues)
+    similarity: float = 0.0  # how alike it is to the query alone, before any calibration
+    near: bool = True  # it is alike enough to be worth reading
+    on_topic: bool = False  # it is so alike that the query is surely on its topic
 
 
 @dataclass(frozen=True)

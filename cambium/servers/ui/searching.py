@@ -9,6 +9,7 @@ from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
 from cambium.notes.items import SCOPES, ScopedItem
 from cambium.recall import feedback, pipeline
+from cambium.recall.reply import RecallReply, Result, WeakMatch
 from cambium.runtime.call import Call
 from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.explanation import explained
@@ -29,10 +30,10 @@ def search(call: Call, query: Query) -> Context:
     except CambiumError as error:
         raise Refusal("bad_query", str(error)) from None
 
-    def find(within: str) -> pipeline.RecallReply:
+    def find(within: str) -> RecallReply:
         return pipeline.find(call, text, _HITS, pipeline.filters(call, within), explain=True, count=False, guess=guess)
 
-    def rows(hits: list[pipeline.Result] | list[pipeline.WeakMatch]) -> list[Context]:
+    def rows(hits: list[Result] | list[WeakMatch]) -> list[Context]:
         return [
             {
                 **hit,
@@ -59,7 +60,7 @@ def search(call: Call, query: Query) -> Context:
     }
 
 
-def _headed(hit: pipeline.Result | pipeline.WeakMatch, held: ScopedItem) -> Context:
+def _headed(hit: Result | WeakMatch, held: ScopedItem) -> Context:
     """A section starts with its headings and a commit with its subject, which would run into the text on one line."""
     heading, _, rest = hit["content"].partition("\n\n")
     starts_with_it = is_followed(held.item) and rest and held.item.content.startswith(f"{heading}\n")

@@ -66,6 +66,7 @@ class Evidence:
     stored: int  # documents
     manual: float  # the share of the nearest documents that read like a manual: long, or under a heading
     nearest_has_heading: bool
+    towards: Floats | None = None
 
 
 def ask(corpus: Corpus, text: str, encoder: QueryEncoder | None, *, correct: bool = True) -> Asked:
@@ -96,7 +97,7 @@ def gather(corpus: Corpus, asked: Asked, guess: Asked | None = None, wanted: Fil
     by_words = added and not asked.vector  # or else the guess's vector proposes its candidates
     guess_matches = [sparse.best(added, only, _GUESS_CANDIDATES, key_of) if by_words else {} for only in filters]
     found = [{*first, *second} for first, second in zip(matches, guess_matches, strict=True)]
-    vector = aside = None
+    vector = aside = towards = None
     agreement = 0.0
     if asked.vector and dense:
         towards = vector = dense.cache.padded(asked.vector())
@@ -145,6 +146,7 @@ def gather(corpus: Corpus, asked: Asked, guess: Asked | None = None, wanted: Fil
         stored=len(corpus),
         manual=sum(len(text) > passages.WHOLE or bool(passages.heading(text)) for text in texts) / max(len(texts), 1),
         nearest_has_heading=any(map(passages.heading, texts[:1])),
+        towards=towards,
     )
 
 

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from cambium_index.document import EVERYTHING, OPEN_QUESTION, Clues, Filter, Hit, Ranking
+from cambium_index.document import EVERYTHING, OPEN_QUESTION, Clues, Filter, Hit, Passage, Ranking
 from cambium_index.scoring import confidence, manner, queries
 from cambium_index.scoring.confidence import Judgement, probability
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.scoring.evidence import Evidence, QueryEncoder, ask, gather
 from cambium_index.scoring.queries import Part
+from cambium_index.vectors import passages
+from cambium_index.vectors.dense import pieces
 from cambium_models.calibration import Calibration
 
 Found = list[tuple[Part, Evidence]]
@@ -71,7 +73,12 @@ def ranked(corpus: Corpus, request: Request, found: Found, calibration: Calibrat
         best.setdefault(hit.key, hit)
     hybrid = found[0][1].vector is not None
     warnings = (_PARTLY_READ,) if hybrid and queries.is_too_long(request.query) else ()
-    return Ranking(list(islice(best.values(), request.limit)), "hybrid" if hybrid else "keyword", threshold, warnings)
+    return Ranking(
+        [_located(corpus, found[0][1], hit) for hit in islice(best.values(), request.limit)],
+        "hybrid" if hybrid else "keyword",
+        threshold,
+        warnings,
+    )
 
 
 def _hits(request: Request, part: Part, evidence: Evidence, judged: Judgement, threshold: float) -> Iterator[Hit]:
@@ -100,7 +107,22 @@ def _hits(request: Request, part: Part, evidence: Evidence, judged: Judgement, t
             explanation |= {"part_of_query": part.text[:300]} if part.text != request.query else {}
             explanation |= {"only_a_lead": only_a_lead} if only_a_lead else {}
         nearest = -1 if evidence.nearest_passage is None else int(evidence.nearest_passage[place])
-        yield Hit(evidence.keys[place], relevance, relevance > threshold, explanation, Clues(terms, nearest))
+        alike = float(evidence.signals.get("ask", evidence.coverage)[place])
+        key, clues = evidence.keys[place], Clues(terms, nearest)
+        yield Hit(key, relevance, relevance > threshold, explanation, clues, alike, alike > 0.25, alike > 0.51)
+
+
+def _located(corpus: Corpus, evidence: Evidence, hit: Hit) -> Hit:
+    if corpus.dense is None or evidence.vector is None or evidence.towards is None:
+        return hit
+    document, cache = corpus.documents[corpus.rows[hit.key]], corpus.dense.cache
+    found, start = [], -1
+    for text, piece in zip(passages.split(document.text), pieces(document), strict=False):
+        start, vector = document.text.find(text, start + 1), cache.vectors([cache.slots[piece.key]])[0]
+        found.append(
+            Passage(start, start + len(text), float(vector @ evidence.vector), float(vector @ evidence.towards))
+        )
+    return replace(hit, clues=replace(hit.clues, passages=tuple(found)))
 
 
 def _is_supported(evidence: Evidence, place: int) -> bool:
