@@ -78,11 +78,19 @@ class Anchored:
         return list(dict.fromkeys(fate.path for _, fate in self._fates_of(catalog, held)))
 
     def why_stale(self, catalog: Catalog, held: ScopedItem) -> str:
-        """Empty unless one of the note's files was deleted or largely rewritten, or it is a reverted commit."""
-        if is_followed(held.item) and (revert := held.item.source.get("reverted_by")):
-            return f"This commit was reverted in {revert[:12]}."
+        """Return why the item may no longer hold, or an empty string."""
+        if is_followed(held.item):
+            return self.why_lead(catalog, held) or str((held.item.model_extra or {}).get("notice", ""))
         fates = self._fates_of(catalog, held)
         return " ".join(fate.reason for one, fate in fates if fate.reason and not self._holds_uncommitted(one, fate))
+
+    def why_lead(self, catalog: Catalog, held: ScopedItem) -> str:
+        """Return why the item may only be a lead and never a confident result, or an empty string."""
+        if not is_followed(held.item):
+            return ""
+        if revert := held.item.source.get("reverted_by"):
+            return f"This commit was reverted in {revert[:12]}."
+        return str((held.item.model_extra or {}).get("only_a_lead", ""))
 
     def stale(self, catalog: Catalog) -> dict[str, str]:
         """The reasons, by id."""

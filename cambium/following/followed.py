@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -101,6 +102,24 @@ class Followed:
             return self._with_overlay(self._checkout, view, stored) if self._checkout and view.commit else view
         except (CambiumError, OSError) as error:
             return replace(self._overlaid[1], warnings=(f"Followed docs and history may be out of date. {error}",))
+
+    def published(self, items: Iterable[Item]) -> set[str]:
+        """Return the ids of those followed items whose text the remote already has, as far as this clone knows."""
+        if not (self._checkout and (head := self._checkout.head.commit())):
+            return set()
+        repository = self._checkout.repository()
+        listed = repository.listed("--boundary", head, "--not", f"--remotes={self._settings.remote}")
+        pushed = next((commit[1:] for commit in listed if commit.startswith("-")), "") if listed else head
+        now, then = repository.files(head), repository.files(pushed)
+        return {
+            item.id
+            for item in items
+            if (
+                now.get(path) == then.get(path)
+                if (path := item.source.get("path"))
+                else item.source["commit"] not in listed
+            )
+        }
 
     def _from_git(self, checkout: Checkout) -> View:
         clone = checkout.clone

@@ -103,7 +103,9 @@ class ScopedWorkspace(Workspace):
 
 
 class ScopedSession(Session):
-    def __init__(self, whole: Session, scopes: frozenset[Scope]) -> None:
+    def __init__(
+        self, whole: Session, scopes: frozenset[Scope], *, projects: frozenset[str] | None = None, writable: bool = True
+    ) -> None:
         """`whole` must be configured. Closing this one leaves it open."""
         super().__init__(whole.folder, overrides=whole.environment, serving=whole.serving)
         state = whole.state()
