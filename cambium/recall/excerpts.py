@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from cambium.notes.items import ScopedItem
+from cambium.recall.found import Found
 
 if TYPE_CHECKING:
     from cambium_index.document import Hit
@@ -23,6 +24,27 @@ class _Text(NamedTuple):
     field: str
     share: int
     passage: str
+
+
+class Excerpt(NamedTuple):
+    """This is what a reader is shown of one hit."""
+
+    text: str
+    line: int | None  # where the text begins in its file, for a section of a page
+    truncated: bool
+
+
+def select(found: Found, max_chars: int) -> list[Excerpt]:
+    """Return one excerpt for each hit, of at most `max_chars` characters together."""
+    from cambium.runtime.documents import searched_text
+    from cambium_index.scoring import excerpt
+
+    selected = []
+    for hit, held in found.hits:
+        whole = searched_text(held.item)
+        text = _within(whole, excerpt.best(whole, hit.clues), max_chars // len(found.hits))
+        selected.append(Excerpt(text, held.item.source.get("line"), text != whole))
+    return selected
 
 
 def shorten(reply: Mapping[str, Any], found: Iterable[tuple["Hit", ScopedItem]]) -> None:
