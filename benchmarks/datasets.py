@@ -71,10 +71,10 @@ def project(name: str) -> Dataset:
     return Dataset(name, tuple(items), tuple(queries))
 
 
-def data_folder(named: Path | None = None) -> Path | None:
-    """The folder of sets, if it has docs-faq: the one named, the one fetched, or one that clones share."""
+def data_folder(named: Path | None = None, holding: str = DOCS) -> Path | None:
+    """Return the folder of sets that holds the given set: the one named, the one fetched, or one that clones share."""
     places = [named] if named else [FETCHED, _ROOT.parent / "shared" / "data"]
-    return next((place for place in places if any((place / DOCS).glob("*/queries.jsonl"))), None)
+    return next((place for place in places if any((place / holding).glob("*/queries.jsonl"))), None)
 
 
 def real_docs(data: Path, *, detail: bool = False) -> list[Dataset]:

@@ -1,4 +1,4 @@
-"""Fetches the pages that the entries point to, and writes the set for `--data`. Their text is never committed.
+"""Fetch the pages that the entries point to, and write the set for `--data`. Their text is never committed.
 
 python -m benchmarks.docs_faq [--data FOLDER]
 """
@@ -8,9 +8,11 @@ import hashlib
 import json
 import re
 import shutil
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 from urllib.request import urlopen
 
 from benchmarks.datasets import DOCS, FETCHED, rows
@@ -30,16 +32,19 @@ def digest(content: str) -> str:
     return hashlib.sha256("".join(content.split()).encode()).hexdigest()[:12]
 
 
+@cache
+def download(host: str, repo: str, commit: str, path: str) -> str:
+    with urlopen(f"{host}/{repo}/{commit}/{quote(path)}", timeout=60) as response:
+        return str(response.read().decode())
+
+
 def fetch(host: str, data: Path, projects: Path = PROJECTS) -> list[str]:
-    """Returns the ids of the entries whose text is not exactly the one that was labelled."""
-
-    @cache
-    def page(repo: str, commit: str, path: str) -> str:
-        with urlopen(f"{host}/{repo}/{commit}/{path}", timeout=60) as response:
-            return str(response.read().decode())
-
+    """Return the ids of the entries whose text is not exactly the one that was labelled."""
     entries = {
-        folder: [entry(row, page(row["repo"], row["commit"], row["path"])) for row in rows(folder / "entries.jsonl")]
+        folder: [
+            entry(row, download(host, row["repo"], row["commit"], row["path"]))
+            for row in rows(folder / "entries.jsonl")
+        ]
         for folder in sorted(projects.iterdir())
     }
     for folder, found in entries.items():  # only now, so that a failed download leaves no half of a set
@@ -51,8 +56,9 @@ def fetch(host: str, data: Path, projects: Path = PROJECTS) -> list[str]:
     return [row["id"] for found in entries.values() for row in found if digest(row["content"]) != row["digest"]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(name: str, fetch: Callable[[str, Path], list[str]], description: str | None) -> None:
+    """Run the command line that fetches one set."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=FETCHED)
     parser.add_argument("--host", default="https://raw.githubusercontent.com", help="serves REPO/COMMIT/PATH")
     options = parser.parse_args()
@@ -60,8 +66,8 @@ def main() -> None:
         differing = fetch(options.host, options.data)
     except OSError as error:
         parser.exit(1, f"Nothing was fetched from {options.host}: {error}\n")
-    print(f"Wrote {options.data / DOCS}. Entries that differ from the labelled text: {', '.join(differing) or 'none'}.")
+    print(f"Wrote {options.data / name}. Labels whose text has changed: {', '.join(differing) or 'none'}.")
 
 
 if __name__ == "__main__":
-    main()
+    run(DOCS, fetch, __doc__)
