@@ -1,0 +1,60 @@
+import pytest
+
+from cambium.notes.secret_check import masked, secret_kinds
+
+# Put together here, so that no scanner takes this file for a leak.
+FILLER = "a1B2c3D4e5" * 10
+HEADER = "-----BEGIN " + "RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("Use {} to log in.", f"ghp_{FILLER[:40]}"),
+        ("用{}登录", f"sk-proj-{FILLER}"),
+        ("export KEY={}", f"sk_live_{FILLER[:60]}"),
+        ("Authorization: Bearer {}", FILLER[:50]),
+        ("postgres://app:{}@db/app", "h7Qp@2xLm"),
+        ("redis://:{}@cache", "h7Qp2xLm"),
+        ("MYSQL_PWD={} mysql -h db2 hangs", "h7Qp2xLm"),
+        ("mysql -u root -p{} shop", "h7Qp2xLm"),
+        ("curl -u admin:{} https://ci", "Winter2024!"),
+        ('{{"password": "{}"}}', "SuperSecret99"),
+        ("The password for the staging db is {}.", "hunter2"),
+        ("psql --password {} hangs", "Tr0ub4dor&3"),
+        ("api_key: {}", FILLER[:20]),
+    ],
+)
+def test_a_secret_is_masked_and_the_rest_stays(template, secret):
+    text = f"Before.\n{template}\nAfter."
+    assert masked(text.format(secret)) == text.format("[secret]")
+    assert secret_kinds(text.format(secret))
+    assert not secret_kinds(text.format("[secret]"))
+
+
+def test_a_private_key_is_masked_on_as_many_lines():
+    text = f"Key:\n{HEADER}\n{FILLER[:64]}\n{FILLER[:64]}\nc3D4==\n-----END RSA PRIVATE KEY-----\nAfter."
+    assert masked(text) == f"Key:\n{HEADER}[secret]\n\n\n\n-----END RSA PRIVATE KEY-----\nAfter."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "export GITHUB_TOKEN=ghp_" + "x" * 36,
+        "AKIA" + "IOSFODNN7EXAMPLE",
+        "postgres://postgres:postgres@localhost, amqp://user:${PASSWORD}@host and http://localhost:8080/@me",
+        "POSTGRES_PASSWORD=mysecretpassword, password=<password>, PGPASSWORD=$PW, password: changeme",
+        "connect(password=args.password, token=os.environ['T0K3N'], pwd=None)",
+        "The password is SHA-256 hashed; password: required. Pass --password-file /run/secrets/db1.",
+        "mysql -u root -p shop2024",
+    ],
+)
+def test_placeholders_are_no_secrets(text):
+    assert masked(text) == text
+    assert not secret_kinds(text)
+
+
+@pytest.mark.parametrize("text", ["postgresql://scott:tiger@localhost/test", "PGPASSWORD=swordfish", f"{HEADER}\n..."])
+def test_what_may_be_an_example_is_served_but_not_shared(text):
+    assert masked(text) == text
+    assert secret_kinds(text)
