@@ -1,8 +1,17 @@
-"""The ways in which a tool says no."""
+"""These are the exceptions by which a tool fails or refuses."""
 
 
 class CambiumError(Exception):
-    """A failure. Its message gives the cause and the remedy, and is shown to the user as it is."""
+    """This is a failure. Its message gives the cause and the remedy to someone who calls tools.
+
+    `code` names the kind of failure, so that a front with other remedies, such as the review page, can word it anew.
+    """
+
+    code = ""
+
+    def __init__(self, *message: object, code: str = "") -> None:
+        super().__init__(*message)
+        self.code = code or self.code
 
 
 class BadArguments(CambiumError):
@@ -12,17 +21,23 @@ class BadArguments(CambiumError):
 class NotFound(CambiumError):
     """No item has the id."""
 
+    code = "not_found"
+
 
 class DamagedStore(CambiumError):
     """A store cannot be written until its file is mended."""
 
 
 class Refusal(Exception):
-    """A gate's decision. It becomes an ordinary reply with a `status`, not an error."""
+    """This is a gate's decision. It becomes an ordinary reply with a `status`, and not an error.
 
-    def __init__(self, status: str, message: str, **details: object) -> None:
+    Its `code` is the status, unless one status covers several kinds of refusal.
+    """
+
+    def __init__(self, status: str, message: str, *, code: str = "", **details: object) -> None:
         super().__init__(message)
         self.status = status
+        self.code = code or status
         self.details = details
 
     def reply(self) -> dict[str, object]:
