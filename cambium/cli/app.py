@@ -1,4 +1,4 @@
-"""The `cambium` command. Hooks and recalls that a server can answer never load the tools, so keep this file light."""
+"""This is the `cambium` command. Hooks and recalls that a server answers never load the tools, so keep it light."""
 
 import io
 import sys

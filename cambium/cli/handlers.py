@@ -1,4 +1,4 @@
-"""What a server does for a command or a hook that borrows it."""
+"""These are the jobs that a running server does for commands and hooks."""
 
 import io
 import time
@@ -13,7 +13,7 @@ _FETCH_SECONDS = 2.0
 
 
 class _Stream(io.StringIO):
-    """Stands for one of the borrower's."""
+    """This stands for the client's standard output or error."""
 
     def __init__(self, is_terminal: bool) -> None:
         super().__init__()
@@ -24,7 +24,7 @@ class _Stream(io.StringIO):
 
 
 def do(call: Call, job: dict[str, Any], environment: dict[str, str]) -> object:
-    """None leaves the job to the borrower."""
+    """Return the answer, or None to leave the job to the client."""
     if job["job"] == "recall":
         return _recall(call, job, environment)
     from cambium.agents.hooks import answering

@@ -1,4 +1,4 @@
-"""`cambium recall` and `cambium hook`, without loading the tools. What is not done here takes the usual way."""
+"""This runs `cambium recall` and `cambium hook` without loading the tools, or else leaves them to the full CLI."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import cast, get_args
 
 from cambium.agents.targets import ClientName, Event, Kind
-from cambium.servers.ipc.client import borrow
+from cambium.servers.ipc.client import request
 
 _RECALL_SECONDS = 30.0
 
@@ -19,7 +19,7 @@ def exit_if_done(command: str, words: list[str]) -> None:
 
 
 def _hook(words: list[str]) -> None:
-    """Takes the arguments as `install` writes them."""
+    """Run the hook, if its arguments are as `install` writes them."""
     options = list(zip(words[1::2], words[2::2], strict=False))
     choices = {"--client": get_args(ClientName), "--without": get_args(Kind)}
     if (
@@ -37,7 +37,7 @@ def _recall(words: list[str]) -> None:
     if sys.stdout is None or sys.stderr is None:
         return
     terminals = [sys.stdout.isatty(), sys.stderr.isatty()]
-    printed = borrow({"job": "recall", "words": words, "terminals": terminals, "columns": _columns()}, _RECALL_SECONDS)
+    printed = request({"job": "recall", "words": words, "terminals": terminals, "columns": _columns()}, _RECALL_SECONDS)
     if printed is None:
         return
     for stream, text in ((sys.stdout, printed["out"]), (sys.stderr, printed["err"])):
@@ -49,7 +49,7 @@ def _recall(words: list[str]) -> None:
 
 
 def _columns() -> int:
-    """The width that rich would find in this process."""
+    """Return the width that rich would find in this process."""
     if (columns := os.environ.get("COLUMNS", "")).isdigit():
         return int(columns)
     for stream in (0, 1, 2):

@@ -10,6 +10,7 @@ from typing import Any
 from cambium.agents.hooks import wording
 from cambium.agents.hooks.conversation import Conversation
 from cambium.agents.hooks.event import HookEvent
+from cambium.agents.hooks.small_talk import is_small_talk
 from cambium.agents.hooks.tool_use import ToolUse
 from cambium.agents.targets import Event
 from cambium.servers.ipc.wire import worktree_around
@@ -19,14 +20,6 @@ Ask = Callable[[Job], Any]  # has `answering.answer` do the job, in whichever pr
 
 _DOUBLE_SECONDS = 20.0  # a second primer so soon comes from a second hook, not from a second compaction
 _LONGEST_TEXT = 2_000_000
-# A prompt of these words alone steers the conversation, and is about nothing that a note could be about.
-_SMALL_TALK = """a again ahead all alright also am an and any are awesome bye can carry cheers continue cool correct
-could d day did do does doing don done evening everything exactly excellent fine fix for get go going good goodbye got
-great have hello help hey hi hmm how i is it job just keep later let ll lgtm like lol look looks lot m make makes me
-mind more morning much my never next nice night no nope not now of oh ok okay on one perfect please pls proceed re
-really retry right run s see sense so sorry sounds still stop sure t thank thanks that the them then there this thx to
-today too try undo up us ve very wait we well what why will with work worked working works would wow yeah yep yes you
-your"""
 
 
 def react(event: Event, occasion: HookEvent, kinds: Collection[str], ask: Ask) -> str:
@@ -73,9 +66,8 @@ def _primer(occasion: HookEvent, conversation: Conversation | None, ask: Ask) ->
 def _prompt_job(occasion: HookEvent) -> Job | None:
     prompt = occasion.text("prompt").strip()
     prompt = re.sub(r"^/[\w:-]+(?:\s+|$)", "", prompt)  # a slash command's name
-    words = set(re.findall(r"[^\W\d]+", prompt.lower()))
     # Some clients pass our own request on as a prompt.
-    if words <= set(_SMALL_TALK.split()) or wording.CAPTURE_REQUEST in prompt:
+    if is_small_talk(prompt) or wording.CAPTURE_REQUEST in prompt:
         return None
     return {"job": "prompt", "text": _bounded(prompt)}
 

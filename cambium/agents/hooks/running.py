@@ -13,7 +13,7 @@ from typing import Any, NoReturn, get_args
 from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.reacting import Job, react
 from cambium.agents.targets import ClientName, Event, Kind
-from cambium.servers.ipc.client import borrow
+from cambium.servers.ipc.client import request
 
 _SECONDS = 6.0
 _LONGEST_SECONDS = 3_600.0
@@ -54,7 +54,7 @@ def _reaction(event: Event, client: ClientName, kinds: set[str]) -> str:
         if "distill" in kinds:
             # A commit made during a session may be in another repository than the session's.
             project = os.curdir if event == "post-commit" else HookEvent(client, _payload(_INPUT_SECONDS)).project
-            os.close(_start_alone({"job": event}, project))
+            os.close(_start_worker({"job": event}, project))
         return ""
     occasion = HookEvent(client, _payload(_INPUT_SECONDS if event == "session-start" else None))
     return react(event, occasion, kinds, partial(_answer, occasion.project))
@@ -73,14 +73,14 @@ def _payload(timeout: float | None) -> dict[str, Any]:
 
 
 def _answer(project: str, job: Job) -> Any:
-    answer = borrow(job, _LONGEST_SECONDS, project)
+    answer = request(job, _LONGEST_SECONDS, project)
     if answer is not None:
         return answer
-    with os.fdopen(_start_alone(job, project), "rb") as pipe:
+    with os.fdopen(_start_worker(job, project), "rb") as pipe:
         return json.loads(pipe.readline())
 
 
-def _start_alone(job: Job, project: str) -> int:
+def _start_worker(job: Job, project: str) -> int:
     """The pipe on which a detached process answers. Nothing that goes wrong there can reach the host."""
     reading, writing = os.pipe()
     if os.fork():

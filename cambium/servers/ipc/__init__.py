@@ -1,5 +1,5 @@
-"""A stdio server lends its warm index to the commands and hooks of its worktree, over a Unix socket.
+"""A stdio server also does jobs for the commands and hooks of its worktree, over a Unix socket, with its warm index.
 
-A borrower describes itself; the server says whether it would answer just as the borrower would; only then does the
-borrower send its job. So a server that wakes after the borrower gave up does nothing, and no recall counts twice.
+A client describes itself, and the server says whether it would answer just as the client would. Only then does the
+client send its job. So a server that wakes after the client gave up does nothing, and no recall counts twice.
 """

@@ -1,4 +1,4 @@
-"""The server's side of the socket."""
+"""This is the server's side of the socket."""
 
 import errno
 import logging
@@ -15,19 +15,19 @@ from typing import Any
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.servers.ipc import wire
-from cambium.servers.ipc.matching import borrowing_agent
+from cambium.servers.ipc.matching import agent_of
 from cambium_system.background import Background
 
-Do = Callable[[Call, dict[str, Any], dict[str, str]], object]  # a job, and the borrower's environment
+Handler = Callable[[Call, dict[str, Any], dict[str, str]], object]  # it takes a job, and the client's environment
 
-_BORROWER_SECONDS = 5.0  # the longest that a stalled borrower holds a thread
+_CLIENT_SECONDS = 5.0  # the longest that a stalled client holds a thread
 _log = logging.getLogger(__name__)
 
 
 class IpcServer:
-    def __init__(self, session: Session, do: Do) -> None:
+    def __init__(self, session: Session, handle: Handler) -> None:
         self._session = session
-        self._do = do
+        self._handle = handle
         self._background = Background()
         self._moving = threading.Lock()
         self._path: Path | None = None
@@ -35,7 +35,7 @@ class IpcServer:
 
     def follow(self) -> None:
         """Listen for the session's worktree, which `setup` may have changed. A server does well without, so no fault
-        here may reach its client."""
+        here may reach its MCP client."""
         try:
             space = self._session.state().space
             if space is None or space.clone is None:
@@ -46,7 +46,7 @@ class IpcServer:
                     self._stop_listening()
                     self._listen(path)
         except Exception as error:
-            _log.info("Commands and hooks cannot borrow this server: %s", error)
+            _log.info("Commands and hooks cannot use this server: %s", error)
 
     def close(self) -> None:
         with self._moving:
@@ -70,7 +70,7 @@ class IpcServer:
             listener.close()
             raise
         self._path, (self._stop, stopped) = path, socket.socketpair()
-        self._background.start("lend", partial(self._accept, listener, stopped))
+        self._background.start("ipc-listen", partial(self._accept, listener, stopped))
 
     def _stop_listening(self) -> None:
         if self._path and self._stop:
@@ -84,20 +84,20 @@ class IpcServer:
             while stopped not in select.select([listener, stopped], [], [])[0]:
                 with suppress(ConnectionError):
                     connection = listener.accept()[0]
-                    if not self._background.start("borrowed", partial(self._answer, connection)):
+                    if not self._background.start("ipc-job", partial(self._answer, connection)):
                         connection.close()
 
     def _answer(self, connection: socket.socket) -> None:
-        with connection, suppress(OSError, ValueError):  # a borrower may leave at any point
-            connection.settimeout(_BORROWER_SECONDS)
-            borrower = wire.receive(connection)
+        with connection, suppress(OSError, ValueError):  # a client may leave at any point
+            connection.settimeout(_CLIENT_SECONDS)
+            client = wire.receive(connection)
             space = self._session.state().space
-            agent = borrowing_agent(space, borrower) if space else ""
+            agent = agent_of(space, client) if space else ""
             wire.send(connection, bool(agent))
             if space and agent:
                 call = Call(self._session, agent)
                 call.space = space  # the one that was compared, even if `setup` runs now
-                wire.send(connection, self._do(call, wire.receive(connection), borrower["env"]))
+                wire.send(connection, self._handle(call, wire.receive(connection), client["env"]))
 
 
 def _is_dead(path: Path) -> bool:

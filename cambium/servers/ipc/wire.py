@@ -1,4 +1,4 @@
-"""Where the sockets are, and what travels on them. A borrower imports it, so it does without pathlib and hashlib."""
+"""This says where the sockets are, and what travels on them. Hooks import it, so it avoids pathlib and hashlib."""
 # ruff: noqa: PTH116, PTH118, PTH120
 
 import json
@@ -16,7 +16,7 @@ _SIZE_BYTES = 4
 
 
 def folder() -> str:
-    """Not in the clone, whose path may be too long for a socket, nor named by a variable that a client may strip."""
+    """Return the folder of sockets. A clone's path may be too long for one, and MCP clients strip variables."""
     return f"/tmp/cambium-{os.getuid()}"
 
 
@@ -26,7 +26,7 @@ def is_private(path: str) -> bool:
 
 
 def worktree_around(path: str) -> str:
-    """Empty if there is none. It asks no git, so a server checks it again."""
+    """Return the worktree that holds a path, or an empty string. It asks no git, so a server checks it again."""
     path = os.path.realpath(path)
     while not os.path.lexists(os.path.join(path, ".git")):
         if path == (path := os.path.dirname(path)):
@@ -35,7 +35,7 @@ def worktree_around(path: str) -> str:
 
 
 def prefix(worktree: str) -> str:
-    """How the name of a socket for this worktree begins. The server's process id follows."""
+    """Return how the name of a socket for this worktree begins. The server's process id follows."""
     return f"{digest(worktree)}-"
 
 
