@@ -15,6 +15,8 @@ from cambium.recall.labelled_queries import LabelledQuery
 _ROOT = Path(__file__).parent.parent
 NOTES = _ROOT / "benchmarks" / "notes"
 # Each writer wrote two projects, and both are on the same side, so that no writer's style is in both.
+# The exception is each project's last 25 near misses, which one model wrote for all, with their guesses, after reading
+# the notes. They name the very things that a note names, and ask about another matter.
 FIT_PROJECTS = ("ledger", "courier", "gateway", "clinic", "vision", "helpdesk", "storefront", "thermo")
 TEST_PROJECTS = ("platform", "warehouse", "booking", "skirmish", "transcode", "newsroom", "stride", "huddle")
 DOCS = "docs-faq"
