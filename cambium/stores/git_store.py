@@ -12,7 +12,6 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, replay
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
-from cambium.stores.git_packing import pack_when_due
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.git_reader import GitReader
@@ -35,7 +34,7 @@ class GitStore(GitReader):
         started, before = time.time(), self.branch.sighting()
         seen = self._fetch()
         if seen.tip != before.tip:
-            pack_when_due(self.git, self.branch.git_dir, seen.tip)
+            git_plumbing.pack_when_due(self.git, self.branch.git_dir, seen.tip)
         if not (seen.has_remote and self.branch.unpublished_tip()):
             return
         try:
@@ -185,7 +184,7 @@ class GitStore(GitReader):
                     self._settle(seen, tip)
                     break
         if made:
-            pack_when_due(self.git, self.branch.git_dir, *made)
+            git_plumbing.pack_when_due(self.git, self.branch.git_dir, *made)
         return result
 
     def _settle(self, seen: RemoteState, tip: str) -> None:

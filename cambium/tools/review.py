@@ -1,14 +1,80 @@
-"""review_promotions: what is ready to be shared, and what waits for a person."""
+"""These tools list what is ready to be shared or waits for a person, and clear rows: review_promotions and dismiss."""
 
-from typing import TypedDict
+from typing import Annotated, Literal, TypedDict
 
+from pydantic import Field
+
+from cambium.base import limits
+from cambium.base.errors import CambiumError
+from cambium.base.text import distinct
 from cambium.following.generated import generated_asks
-from cambium.notes import lifecycle, specificity
+from cambium.notes import lifecycle, specificity, succession
 from cambium.notes.items import Item, Scope, ScopedItem
+from cambium.notes.secret_check import secret_kinds
 from cambium.notes.versions import version
+from cambium.recall import dismissals, feedback, gaps
 from cambium.runtime.call import Call
-from cambium.tools import attention, gates
+from cambium.stores.catalog import Catalog
+from cambium.tools import gates
 from cambium.tools.registry import tool
+from cambium.tools.shapes import AskList
+from cambium.writing import editing
+
+_QUERIES_SHOWN = 3
+
+
+class Row(TypedDict):
+    id: str
+    version: str
+    scope: Scope
+    content: str
+
+
+class Unhelpful(Row):
+    queries: list[str]
+    said_by: list[str]
+
+
+class Disputed(Row):
+    replacements: list[str]
+
+
+class Unfinished(Row):
+    left_in: Scope
+    finish_with: str  # a tool
+
+
+class Attention(TypedDict):
+    unhelpful: list[Unhelpful]
+    disputed: list[Disputed]
+    unfinished: list[Unfinished]
+
+
+def _needing_attention(call: Call, catalog: Catalog, active: list[ScopedItem]) -> Attention:
+    unhelpful = [
+        Unhelpful(
+            **_row(held),
+            queries=[query for query in queries[-_QUERIES_SHOWN:] if not secret_kinds(query)],
+            said_by=lifecycle.doubters(held.item),
+        )
+        for item_id, queries in feedback.unhelpful(call, catalog, active).items()
+        if (held := catalog.get(item_id))
+    ]
+    disputed = [
+        Disputed(**_row(held), replacements=[dispute.id for dispute in disputes])
+        for held in active
+        if (disputes := succession.open_disputes(held.item, catalog.get))
+    ]
+    unfinished = [
+        Unfinished(**_row(served), left_in=copy.scope, finish_with="promote" if served.item.active else "deprecate")
+        for copy, served in gates.left_behind(catalog)
+    ]
+    return {"unhelpful": unhelpful, "disputed": disputed, "unfinished": unfinished}
+
+
+def _row(held: ScopedItem) -> Row:
+    return Row(id=held.item.id, version=version(held.item), scope=held.scope, content=held.item.content)
+
 
 _MOST_NEEDING_ASKS = 10
 
@@ -39,7 +105,7 @@ class PendingPullRequest(TypedDict):
     pr: str | None
 
 
-class ReviewReply(attention.Attention):
+class ReviewReply(Attention):
     threshold: int
     eligible_for_team: list[Candidate]
     eligible_for_org: list[Candidate]
@@ -76,7 +142,7 @@ def review_promotions(call: Call) -> ReviewReply:
             NeedsAsks(id=item.id, version=version(item), scope=scope, content=item.content, recalls=item.trust.recalls)
             for scope, item in without_asks[:_MOST_NEEDING_ASKS]
         ],
-        **attention.needed(call, catalog, held),
+        **_needing_attention(call, catalog, held),
     }
 
 
@@ -89,3 +155,26 @@ def _candidate(item: Item) -> Candidate:
         endorsements=len(lifecycle.endorsers(item)),
         projects=item.trust.projects,
     )
+
+
+class DismissReply(TypedDict):
+    status: Literal["dismissed"]
+
+
+@tool("write", idempotent=True)
+def dismiss(
+    call: Call,
+    query: Annotated[str, Field(description="A gap's query")] = "",
+    ids: Annotated[AskList, Field(description="Two items that are no duplicates, or one listed as unhelpful")] = (),
+) -> DismissReply:
+    """Take a row off this clone's review lists. Changes no item."""
+    named = distinct(list(ids))
+    if bool(query) == bool(named) or len(named) > 2:
+        raise CambiumError("Give either a gap's query, or one or two ids.")
+    if named:
+        keys = [dismissals.of_items(*(editing.locate(call.space, item_id).item for item_id in named))]
+    elif not (keys := list(map(dismissals.of_query, gaps.grouped_with(call, limits.checked_query(query))))):
+        call.warn("No gap has that query; it may have been dismissed already.")
+    if keys:
+        dismissals.record(call.space.home, keys)
+    return {"status": "dismissed"}
