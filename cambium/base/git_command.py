@@ -37,7 +37,27 @@ _REDIRECTS = (
     "GIT_PREFIX",
     "GIT_QUARANTINE_PATH",
     "GH_REPO",
+    # These would change what a path or a diff means.
+    *(f"GIT_{style}_PATHSPECS" for style in ("LITERAL", "GLOB", "NOGLOB", "ICASE")),
+    "GIT_DIFF_OPTS",
+    "GIT_EXTERNAL_DIFF",
 )
+# A user's values for these would change what our commands match, print or send. Settings for access stay theirs.
+_FIXED_SETTINGS = {
+    "grep.patternType": "basic",
+    "i18n.commitEncoding": "UTF-8",
+    "i18n.logOutputEncoding": "UTF-8",
+    "log.showRoot": "true",
+    "status.showUntrackedFiles": "normal",
+    "push.pushOption": "",
+    "diff.algorithm": "myers",
+    "diff.renames": "true",
+    "diff.interHunkContext": "0",
+    "diff.orderFile": os.devnull,
+    **dict.fromkeys(("log.follow", "log.showSignature", "grep.lineNumber", "grep.column", "grep.fullName"), "false"),
+    **dict.fromkeys(("diff.noPrefix", "diff.mnemonicPrefix", "diff.relative", "submodule.recurse"), "false"),
+    **dict.fromkeys(("color.ui", "color.diff", "color.grep", "color.status", "color.branch"), "false"),
+}
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 _CHECK_SECONDS = 0.05
 _running: set[int] = set()  # process groups
@@ -93,9 +113,14 @@ class Git:
         return outcome
 
     def attempt(
-        self, *arguments: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None, program: str = "git"
+        self,
+        *arguments: str,
+        stdin: bytes | None = None,
+        env: Mapping[str, str] | None = None,
+        program: str = "git",
+        settings: Mapping[str, str] | None = None,
     ) -> Outcome:
-        """The outcome of a command, whatever it is. A time-out has a negative status."""
+        """Run a command, with `settings` overriding git's configuration. A time-out has a negative status."""
         try:
             import git  # late, since it costs the handshake a tenth of a second
         except ImportError as error:
@@ -105,14 +130,14 @@ class Git:
             return Outcome(128, b"", f"{self.folder} is not a folder")
         checkpoint()
         _end_thread_if_exiting()
-        unset = [word for name in _REDIRECTS if name in os.environ for word in ("-u", name)]
+        inherited = os.environ.keys() - (env or {}).keys()
+        unset = [word for name in _REDIRECTS if name in inherited for word in ("-u", name)]
         try:
             started = git.Git(self.folder).execute(
                 [*(["env", *unset] if unset else []), program, *arguments],
                 istream=None if stdin is None else subprocess.PIPE,
                 as_process=True,
-                # A helper that the user set is kept. An empty one stops git from falling back on a dialog.
-                env={"GIT_ASKPASS": os.environ.get("GIT_ASKPASS", ""), **_NO_PROMPTS, **(env or {})},
+                env=_environment(settings or {}) | dict(env or {}),
                 start_new_session=True,  # ssh gets no terminal to ask on, and the whole group can be stopped
             )
         except git.GitCommandNotFound:
@@ -151,6 +176,19 @@ class Git:
         if outcome.status < 0:
             raise outcome.error(f"git {arguments[0]} failed in {self.folder}: {outcome.reason}")
         return outcome
+
+
+def _environment(settings: Mapping[str, str]) -> dict[str, str]:
+    # A helper that the user set is kept. An empty one stops git from falling back on a dialog.
+    variables = {"GIT_ASKPASS": os.environ.get("GIT_ASKPASS", ""), **_NO_PROMPTS}
+    # This is how git hands `-c` on, so it outranks every file, and follows what a calling git has put there.
+    fixed = (
+        "'{}'".format(f"{name}={value}".replace("'", r"'\''"))
+        for name, value in {**_FIXED_SETTINGS, **settings}.items()
+    )
+    return variables | {
+        "GIT_CONFIG_PARAMETERS": " ".join([os.environ.get("GIT_CONFIG_PARAMETERS", ""), *fixed]).strip()
+    }
 
 
 def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes | None, timeout: float) -> tuple[bytes, bytes]:

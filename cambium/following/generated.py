@@ -26,10 +26,11 @@ def text_hash(item: Item) -> str:
 
 
 def generated_asks(item: Item) -> list[str]:
-    stored = (item.model_extra or {}).get("generated_asks")
+    extra = item.model_extra or {}
+    stored = extra.get("generated_asks")
     if (
         not isinstance(stored, dict)
-        or stored.get("text") != text_hash(item)
+        or stored.get("text", "") not in (text_hash(item), extra.get("typed_hash"))
         or not isinstance(stored.get("asks"), list)
     ):
         return []

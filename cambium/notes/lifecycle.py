@@ -78,7 +78,7 @@ def generalized(item: Item, by: str, at: str, statement: str) -> Item:
         item = item.changed(history=[*item.history, former(item, by, at, ["content"])])
     else:
         item = item.changed(example=item.content, generalized_at=at)
-    return item.changed(content=statement, last_verified=at, revised_at=at, updated_at=at)
+    return item.changed(content=statement, revised_at=at, updated_at=at)
 
 
 def promoted(item: Item, scope: Scope, at: str) -> Item:
@@ -98,7 +98,7 @@ def helped(item: Item) -> list[str]:
 def doubters(item: Item) -> list[str]:
     """Those whose last word was that it did not help, unless it has been checked or revised since."""
     said = item.trust.unhelpful_by
-    reviewed = max(clock.seconds(item.last_verified), clock.seconds(item.revised_at))
+    reviewed = max(clock.seconds(checked_at(item)), clock.seconds(item.revised_at))
     return [agent for agent in _last_said(said, item.trust.helpful_by) if clock.seconds(said[agent]) > reviewed]
 
 
@@ -131,10 +131,19 @@ def states_a_rule(note: str) -> bool:
     return len(note.split()) >= _RULE_WORDS and len(note) >= _RULE_CHARACTERS
 
 
+def checked_at(item: Item) -> str:
+    """Return when someone last verified the item, or "" if nobody has since its promotion.
+
+    A promotion stamps `last_verified` too, as generalizing once did, though nobody need have looked at the premise.
+    """
+    stamp = item.last_verified or ""
+    restated = [item.generalized_at, item.revised_at, *(entry.get("replaced_at") for entry in item.history)]
+    return "" if stamp == item.promoted_at or (stamp in restated and not item.last_verified_note) else stamp
+
+
 def is_due(item: Item) -> bool:
-    """Whether it wants a check. The stamp of a promotion is none: nobody need have looked at the premise."""
-    age = clock.seconds(clock.now()) - clock.seconds(item.last_verified)
-    return item.last_verified == item.promoted_at or age >= _CHECK_LASTS_SECONDS
+    """Say whether the item's premise should be checked again."""
+    return clock.seconds(clock.now()) - clock.seconds(checked_at(item)) >= _CHECK_LASTS_SECONDS
 
 
 def staleness(item: Item) -> tuple[float, float, str]:

@@ -45,11 +45,13 @@ _KEY_BODY = re.compile(
 )
 _KEY_DATA = re.compile(r"[A-Za-z0-9+/]{40}")
 
-_VALUE = r"""(?:(?P<quote>["'`])(?P<quoted>[^\s"'`]{1,200}+)(?P=quote)|(?P<value>[!#-&(-_a-~]{1,200}+))"""
+_VALUE = (
+    r"""(?:(?P<quote>["'`])(?P<quoted>[^\s"'`]{1,200}+)(?P=quote)|(?P<value>(?:(?!&\w+=|\]\()[!#-&(-_a-~]){1,200}+))"""
+)
 _IN_ADDRESS = re.compile(r"://(?P<user>[^\s:/@]{0,100}+):(?P<value>[^\s/]{1,200})@(?=[\w\[$<{])", re.ASCII)
 _NAMED = re.compile(
     r"(?:(?P<password>pass(?:word|wd|phrase)|pwd|(?<![a-z])pass(?==|: ))"
-    r"|secret(?:[_-]?key)?|token|(?:api|access|auth)[_ -]?key)"
+    r"|secret(?:[_-]?key)?|(?<!key)token|(?:api|access|auth)[_ -]?key)"
     r"""(?:["'`*]{0,2}[ \t]{0,20}(?:=>|(?P<equals>=)|:=?)\**[ \t]{0,20}"""
     r"|(?P<prose>(?: (?:for|of|on) [\w .-]{1,40}?)? (?:is|was|to)(?: now)? | ))"
     rf"(?={_VALUE})",
@@ -71,6 +73,7 @@ _PLACEHOLDER = re.compile(
 _PLACEHOLDER_LENGTH = 40
 # A variable, a template's slot, a path, a call or an attribute says where a secret is kept, not what it is.
 _REFERENCE = re.compile(
+    r"(?i:your|my-|example)|"
     r"[$<{%\[(*/~\\=:&]|\.+/|\w+://|[A-Za-z_][\w.:-]*[(\[{<]|.*(?:\.\.\.|\*\*\*|xxx|XXX)|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$"
     r"|[A-Za-z_-]+\d{0,3}(?:(?:\.|/|::?)[A-Za-z_-]+\d{0,3})+$|[a-z_-]*(?:pass|pwd|secret|token)[a-z_-]*$"
 )

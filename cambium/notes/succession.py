@@ -28,7 +28,7 @@ def retire_replaced(draft: Draft, arriving: Item, heir_id: str = "") -> None:
 
 def was_upheld(old: Item, heir: Item) -> bool:
     """Whether someone has stood by an item since its replacement was written."""
-    return _was_restored(old, heir) or clock.seconds(old.last_verified) > clock.seconds(heir.created_at)
+    return _was_restored(old, heir) or clock.seconds(lifecycle.checked_at(old)) > clock.seconds(heir.created_at)
 
 
 def _was_restored(old: Item, heir: Item) -> bool:

@@ -21,16 +21,20 @@ def restored(item: Item, by: str, at: str) -> Item:
 
 def reverted(item: Item, by: str, at: str, number: int, seen: str) -> Item:
     """Bring back what one entry of the history replaced: the entry `number`, from 1, or else the last not undone."""
+    # After any change, the last revision may be another than the one that the caller saw.
+    versions.require(item, seen, ["status"] if number else versions.FIELDS)
     entry = _numbered(item, number) if number else _last(item)
     former = {name: entry[name] for name in _fields(entry)}
-    versions.require(item, seen, [*former, "status"])
+    versions.require(item, seen, former)
     if "asks" in former and isinstance(former["asks"], list):  # those learned since were no part of that revision
         its_own = [*former["asks"], *entry.get("asks_added", ())]
         former["asks"] = former["asks"] + [ask for ask in item.asks if ask not in its_own]
     try:
         valid = Item.model_validate({"id": item.id, "content": item.content} | former)
     except ValueError:
-        raise CambiumError(f"That entry of {item.id}'s history is malformed. Correct the item with revise.") from None
+        raise CambiumError(
+            f"That entry of {item.id}'s history is malformed. Correct the item with revise.", code="bad_history"
+        ) from None
     edits = {name: getattr(valid, name) for name in former}
     undone = lifecycle.revised(item, by, at, edits)
     # An entry even if nothing differs, so that the next undo goes further back.
@@ -47,7 +51,9 @@ def reverted(item: Item, by: str, at: str, number: int, seen: str) -> Item:
 
 def _numbered(item: Item, number: int) -> Entry:
     if number > len(item.history) or not _fields(item.history[number - 1]):
-        raise CambiumError(f"Entry {number} of {item.id}'s history is no revision. get_item shows the history.")
+        raise CambiumError(
+            f"Entry {number} of {item.id}'s history is no revision. get_item shows the history.", code="bad_history"
+        )
     return item.history[number - 1]
 
 

@@ -28,6 +28,7 @@ _LETTERS = {
     "type": "y",
     "status": "s",
 }
+FIELDS = tuple(_LETTERS)
 _USUAL = {"kind": "note", "type": "memory", "status": "active"}  # left out like empty fields, to keep versions short
 _DIGITS = 5
 _PART = re.compile(rf"([a-z])([0-9a-f]{{{_DIGITS}}})")
@@ -54,6 +55,10 @@ def require(item: Item, seen: str, fields: Iterable[str] = TEXT) -> None:
             version=version(item),
             conflicts=[{"field": name, "theirs": getattr(item, name, None)} for name in changed],
         )
+
+
+def was_retired(seen: str) -> bool:
+    return bool(seen and _parsed(seen)["status"])
 
 
 def rebased(item: Item, seen: str, given: Mapping[str, Any]) -> dict[str, Any]:

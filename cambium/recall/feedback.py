@@ -57,7 +57,8 @@ def unhelpful(call: Call, catalog: Catalog, shared: Iterable[ScopedItem] = ()) -
     for label in labels.read(call.space.home):
         held = None if label.helpful or not label.item_id else catalog.get(label.item_id)
         if held and held.item.active and _stands(label, held.item):
-            reviewed = max(clock.seconds(held.item.last_verified), dismissed.get(dismissals.of_items(held.item), 0))
+            checked = clock.seconds(lifecycle.checked_at(held.item))
+            reviewed = max(checked, dismissed.get(dismissals.of_items(held.item), 0))
             if not reviewed or clock.seconds(label.at) > reviewed:
                 found.setdefault(label.item_id, []).append(gist(label.query))
     for _, item in shared:

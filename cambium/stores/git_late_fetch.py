@@ -26,13 +26,14 @@ def start_put_off() -> None:
         _, branch = _put_off.popitem()
         if branch.git_dir.is_dir():
             with suppress(OSError):
-                outlive(
-                    __name__, branch.git.folder, branch.git.timeout, branch.git_dir, branch.remote, branch.name or ""
-                )
+                which = branch.git_dir, branch.remote, branch.name or "", "guarded" * branch.guarded
+                outlive(__name__, branch.git.folder, branch.git.timeout, *which)
 
 
-def _fetch(folder: str, timeout: str, git_dir: str, remote: str, name: str) -> None:
-    branch = TrackedBranch(Git(Path(folder), float(timeout)), Path(git_dir), remote, name or None, guarded=True)
+def _fetch(folder: str, timeout: str, git_dir: str, remote: str, name: str, guarded: str) -> None:
+    branch = TrackedBranch(
+        Git(Path(folder), float(timeout)), Path(git_dir), remote, name or None, guarded=bool(guarded)
+    )
     # One at a time is enough, and the branch keeps the reason for a failure.
     with suppress(CambiumError), files.locked(branch.folder / "late-fetch.lock", timeout=0):
         branch.refresh()

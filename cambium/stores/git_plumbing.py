@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cambium.base import files
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git, GitError
+from cambium.notes.secret_check import masked
 from cambium.stores import codec
 
 _FETCH_ATTEMPTS = 4
@@ -58,8 +59,8 @@ def _top_rows(git: Git, commit: str) -> Mapping[bytes, bytes]:
     return {row.partition(b"\t")[2]: row for row in listing.split(b"\0") if row}
 
 
-def commit_files(git: Git, patch: Patch, message: str, agent: str) -> str:
-    """A commit that replaces some files at the root of its first parent, and keeps all others."""
+def commit_files(git: Git, patch: Patch, message: str, agent: str, *, for_review: bool = False) -> str:
+    """Make a commit that replaces some files at the root of its first parent. Only one for review sets off CI."""
     parents = [parent for parent in patch.parents if parent]
     rows = dict(_top_rows(git, parents[0] if parents else ""))
     for name, data in patch.contents.items():
@@ -67,7 +68,8 @@ def commit_files(git: Git, patch: Patch, message: str, agent: str) -> str:
         rows[name.encode()] = f"100644 blob {blob}\t{name}".encode()
     tree = git("mktree", "-z", "--missing", stdin=b"".join(row + b"\0" for row in rows.values()))
     # Without the nonce, equal writes in one second would be one commit, and each writer would take it for its own.
-    text = f"{message}\n\n[skip ci]\n\nWrite-Id: {secrets.token_hex(8)}\n".replace("\0", "").encode(errors="replace")
+    paragraphs = [masked(message), *["[skip ci]"] * (not for_review), f"Write-Id: {secrets.token_hex(8)}\n"]
+    text = "\n\n".join(paragraphs).replace("\0", "").encode(errors="replace")
     signs = git.attempt("config", "--type=bool", "commit.gpgSign").text == "true"  # commit-tree itself ignores it
     command = ["commit-tree", tree, *(word for parent in parents for word in ("-p", parent)), *["-S"] * signs]
     made = git.attempt(*command, stdin=text, env=_NO_PASSPHRASE_PROMPT)
@@ -91,14 +93,18 @@ def has_remote(git: Git, remote: str) -> bool:
     return remote in git("remote").splitlines()
 
 
-def fetch_branch(git: Git, remote: str, branch: str | None, have: str = "") -> RemoteBranch:
+def fetch_branch(
+    git: Git, remote: str, branch: str | None, have: str = "", *, with_blobs: bool = False
+) -> RemoteBranch:
     """Find where the remote's branch is (None: its default branch) and download it, writing no ref."""
     options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--refmap=")
     for _ in range(_FETCH_ATTEMPTS):  # it can be rebuilt or deleted between the two calls
         found = _advertised(git, remote, branch)
         if found.tip in ("", have):
             return found
-        outcome = git.attempt("fetch", *options, "--", remote, f"refs/heads/{found.name}")
+        outcome = git.attempt(
+            "fetch", *options, *["--no-filter"] * with_blobs, "--", remote, f"refs/heads/{found.name}"
+        )
         if outcome.ok and git.resolve(f"{found.tip}^{{commit}}"):
             return found
         if not outcome.ok and "couldn't find remote ref" not in outcome.stderr:

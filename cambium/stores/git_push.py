@@ -43,7 +43,10 @@ class Race:
         lease = f"--force-with-lease=refs/heads/{branch}:{expected}"
         # The clone's pre-push hook guards its code, often with a whole test run; the remote's own hooks still apply.
         options = ("--porcelain", "--no-verify", "--no-signed", "--no-follow-tags", "--no-recurse-submodules", lease)
-        pushed = self._git.attempt("push", *options, "--", self._remote, f"{commit}:refs/heads/{branch}")
+        one_branch = {f"remote.{self._remote}.mirror": "false"}
+        pushed = self._git.attempt(
+            "push", *options, "--", self._remote, f"{commit}:refs/heads/{branch}", settings=one_branch
+        )
         if pushed.ok:
             return True
         verdict = " ".join(line.rpartition("\t")[2] for line in pushed.text.splitlines() if line.startswith("!"))
@@ -84,7 +87,9 @@ class Race:
             return GitError(
                 f"The {self._scope} remote refused the push, and nothing was written: {reason}. {self._advice}"
             )
-        return pushed.error(
+        error = pushed.error(
             f"The push to the {self._scope} remote is not confirmed: {reason}. Check the network and your push "
             "rights, run `cambium sync`, and repeat the call if the change is missing."
         )
+        error.code = "unconfirmed"
+        return error

@@ -102,7 +102,7 @@ class ProposalBranch:
                 is_current = self._git.contains(live, base.tip) and not self._is_outdated(base.tip, live)
                 patch = Patch(contents, [live if is_current else base.tip])
                 text = f"{message}\n\n{_FORK_TRAILER}: {base.tip}"
-                commit = git_plumbing.commit_files(self._git, patch, text, org.agent)
+                commit = git_plumbing.commit_files(self._git, patch, text, org.agent, for_review=True)
                 if race.push(self.name, commit, head, self.head):
                     git_plumbing.pack_when_due(self._git, org.branch.git_dir, commit)
                     return Updated(result, base.branch, pushed=True)
@@ -117,7 +117,7 @@ class ProposalBranch:
                 patch = org.whole_file(*plan(base))
                 if self._git.contains(head, base.tip) and git_plumbing.holds(self._git, head, patch.contents):
                     return Updated(None, base.branch)  # pushing it again would cost it its approvals
-                commit = git_plumbing.commit_files(self._git, patch, message, org.agent)
+                commit = git_plumbing.commit_files(self._git, patch, message, org.agent, for_review=True)
                 if race.push(self.name, commit, head, self.head):
                     return Updated(None, base.branch, pushed=True)
 

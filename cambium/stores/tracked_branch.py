@@ -22,10 +22,14 @@ class TrackedBranch:
         self.remote = remote
         self.git_dir = git_dir
         self.name = branch
-        key = hashlib.sha256(f"{remote}\0{branch or ''}".encode(errors="replace")).hexdigest()[:12]
+        # Org scope tracks a default branch too, and one who only reads its pages must not reset that guard.
+        self._is_for_pages = branch is None and not guarded
+        key = hashlib.sha256(
+            f"{remote}\0{branch or ' pages' * self._is_for_pages}".encode(errors="replace")
+        ).hexdigest()[:12]
         self.folder = git_dir / "cambium" / key
         self.anchor = Anchor(git_dir)
-        self._guarded = guarded
+        self.guarded = guarded
         self._refs = BranchRefs(git, git_dir, key)
         self._file = SightingFile(self.folder / "sighting.json", self._rebuilt)
         self._fetched = ""  # a commit that this process knows the clone to have
@@ -69,7 +73,7 @@ class TrackedBranch:
 
     def dropped_by(self, tip: str, current: RemoteState) -> tuple[str, ...]:
         """The former tips that a branch at `tip` lacks."""
-        former = dict.fromkeys((*current.dropped, current.last) if self._guarded else ())
+        former = dict.fromkeys((*current.dropped, current.last) if self.guarded else ())
         lacking = (commit for commit in former if commit not in ("", tip) and not self.git.contains(tip, commit))
         return tuple(commit for commit in lacking if self.git.resolve(f"{commit}^{{commit}}"))
 
@@ -77,7 +81,7 @@ class TrackedBranch:
         with self._locked():
             current = self.sighting()
             rest = tuple(commit for commit in current.dropped if commit not in dropped)
-            self._refs.hold(current.last, rest, guarded=self._guarded)
+            self._refs.hold(current.last, rest, guarded=self.guarded)
             self._refs.let_go(current.last, rest)
             self._file.save(current.model_copy(update={"dropped": rest}))
 
@@ -107,7 +111,8 @@ class TrackedBranch:
             self._adopt_local_branch()
         has_it = before.last in ("", self._fetched) or self.git.resolve(f"{before.last}^{{commit}}")
         try:
-            return git_plumbing.fetch_branch(self.git, self.remote, self.name, before.last if has_it else "")
+            have = before.last if has_it else ""
+            return git_plumbing.fetch_branch(self.git, self.remote, self.name, have, with_blobs=self._is_for_pages)
         except GitError:
             if answered and not git_plumbing.has_remote(self.git, self.remote):
                 return None
@@ -160,7 +165,7 @@ class TrackedBranch:
     def _hold_commits(self, seen: RemoteState, current: RemoteState) -> None:
         if current.in_refs and (seen.last, seen.dropped) == (current.last, current.dropped):
             return
-        self._refs.hold(seen.last, seen.dropped, guarded=self._guarded)
+        self._refs.hold(seen.last, seen.dropped, guarded=self.guarded)
         if current.dropped or (current.last and not seen.last):
             with suppress(GitError):  # a ref too many does no harm
                 self._refs.let_go(seen.last, seen.dropped)

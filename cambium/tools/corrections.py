@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypedDict
 from pydantic import AfterValidator, Field
 
 from cambium.base import clock
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, split_tags
 from cambium.following import anchors
 from cambium.notes import lifecycle, specificity, undoing, versions
@@ -96,6 +96,13 @@ def undo(
     """Restore a retired item, or take back an active item's last revision."""
     call.read(fetch=True)
     before, at = editing.locate(call.space, item_id).item, clock.now()
+    if not entry and versions.was_retired(version) and before.active:
+        raise Refusal(
+            "conflict",
+            f"{item_id} has been restored already, so nothing was done.",
+            id=item_id,
+            version=versions.version(before),
+        )
     if before.active or entry:
 
         def revert(item: Item) -> Item:

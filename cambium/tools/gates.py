@@ -53,6 +53,7 @@ def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", *, force: boo
                 "not_eligible",
                 f"{item_id} has {lifecycle.credit(counted)} of the {needed} recalls that team scope needs, "
                 "and no endorsement. Endorse it, or use force.",
+                code="too_few_recalls",
             )
     if item_id and plan.refused:
         raise plan.refused[0]

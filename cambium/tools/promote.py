@@ -3,7 +3,7 @@
 import time
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
@@ -18,6 +18,11 @@ from cambium.tools import gates
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, Version, shown
 from cambium.writing import editing, promotion
+
+# An empty value in the schema's enum would fail every request of Gemini's.
+Target = Annotated[
+    Literal["team", "org"], BeforeValidator(lambda given: given or "team"), Field(description="team unless given")
+]
 
 
 class PromoteReply(Proposed):
@@ -34,7 +39,7 @@ class PromoteReply(Proposed):
 def promote(
     call: Call,
     item_id: Annotated[str, Field(description="If empty, every eligible local item goes to team")] = "",
-    to_scope: Annotated[Literal["", "team", "org"], Field(description="team unless given")] = "",
+    to_scope: Target = "team",
     force: Annotated[bool, Field(description="Skip the gates; with an id, the check for secrets too")] = False,
     org_content: Annotated[str, Field(description="For org: the body restated for any project")] = "",
     dry_run: Annotated[bool, Field(description="Only show what would happen")] = False,
@@ -43,11 +48,13 @@ def promote(
     """Share knowledge that has earned it, by pushing it to git. Local to team needs enough recalls or an endorsement.
     Team to org needs an endorsement and a body that names no project, file or test. Returns what moved, or a `status`
     and `message` that say why not."""
-    target: Scope = to_scope or "team"
+    target: Scope = to_scope
     check_size(org_content)
     if target not in call.space.shared:
         setting = "CAMBIUM_ORG_REPO" if target == "org" else "CAMBIUM_REPO"
-        raise CambiumError(f"The {target} scope is not configured. Call setup, or set {setting}.")
+        raise CambiumError(
+            f"The {target} scope is not configured. Call setup, or set {setting}.", code="scope_not_configured"
+        )
     if target == "org" and not item_id:
         raise CambiumError("Promotion to org takes one item_id at a time. review_promotions lists the candidates.")
     if target == "team" and org_content.strip():
@@ -80,7 +87,11 @@ def _check_promotable(call: Call, item_id: str, target: Scope, seen: str) -> Non
         raise Refusal("not_eligible", f"{item_id} is {item.status}, and cannot be promoted.")
     if all(held.scope != source for held in call.space.catalog().copies(item_id)):
         advice = {"local": " Promote it to team first.", "team": ' To go further, give to_scope="org".', "org": ""}
-        raise Refusal("not_eligible", f"{item_id} is in {scope} scope.{advice[scope]}")
+        raise Refusal(
+            "not_eligible",
+            f"{item_id} is in {scope} scope.{advice[scope]}",
+            code="already_there" if scope == "team" else "",
+        )
     versions.require(item, seen)
 
 
@@ -119,7 +130,9 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, *, force
         raise Refusal("not_eligible", f"{item_id} has just left team scope.")
     if landed := catalog.snapshots["org"].items.get(item_id):  # an earlier promotion only needs finishing
         if statement and statement != landed.content:
-            call.warn(f"{item_id} had already reached org scope, so org_content was not used. Give it to generalize.")
+            call.warn(
+                f"{item_id} had already reached org scope, so the new wording was not used. Generalize it instead."
+            )
         if not dry_run:
             promotion.absorb(space, [stored], "team", "org", call.warn)
             landed = editing.locate(space, item_id).item

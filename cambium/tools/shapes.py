@@ -13,6 +13,14 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.snapshot import Proposal
 from cambium.writing.editing import Edited
 
+_INTERNAL = (
+    "line_runs",
+    "typed_hash",
+    "failures",
+    "learned_asks",
+    "merged_parts",
+)  # of no use to a reader
+
 
 def _sent_as_json(value: object) -> object:
     """Some clients send a list as its JSON text."""
@@ -51,7 +59,7 @@ class ItemReply(Proposed):
 
 def shown(item: Item, scope: Scope) -> dict[str, Any]:
     """The whole item, with the fields that clients rely on even if its file leaves them out."""
-    stored = item.stored()
+    stored = {name: value for name, value in item.stored().items() if name not in _INTERNAL}
     if is_anchored(item):
         stored.pop("anchor", None)  # hashes of lines, which would only fill a reader's context
     trust = {"recalls": 0, "endorsements": [], "projects": []} | item.trust.stored()

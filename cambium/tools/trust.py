@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cambium.base import clock
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
 from cambium.following import anchors
 from cambium.notes import copies, lifecycle, specificity, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
@@ -99,16 +99,25 @@ def generalize(
     """Restate a team or org item as a rule that holds in any project. The first body is kept as its `example`.
     Returns both."""
     check_size(note)
+    if org_content.isspace():
+        raise CambiumError("The rule is blank. Give it as org_content.", code="no_rule")
     at = clock.now()
     call.read(fetch=True)
     if editing.locate(call.space, item_id).scope == "local":
-        raise CambiumError(f"{item_id} is local. Change it with revise, or promote it to team first.")
+        raise CambiumError(f"{item_id} is local. Change it with revise, or promote it to team first.", code="is_local")
 
     def restate(item: Item) -> Item:
         statement = org_content.strip() or lifecycle.newest_endorsement_note(item)
         if not org_content.strip() and not lifecycle.states_a_rule(statement):
-            raise CambiumError(f"{item_id} has no endorsement note that states a rule. Give the rule as org_content.")
+            raise CambiumError(
+                f"{item_id} has no endorsement note that states a rule. Give the rule as org_content.", code="no_rule"
+            )
         restated = lifecycle.generalized(item, call.agent, at, statement)
+        # A call that is only repeated finds its rule in place, and has no version or an older one.
+        if restated is item and not note and (not item.example or version == versions.version(item)):
+            raise Refusal(
+                "unchanged", f"{item_id} already says exactly this. Give the rule in other words.", id=item_id
+            )
         if restated is not item:
             versions.require(item, version)
             within_limits(Item(id=item.id, content=statement, why=item.why, valid_while=item.valid_while))

@@ -44,7 +44,9 @@ def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, w
 
     def to_active(item: Item) -> Item:
         if not item.active:
-            raise CambiumError(f"{item_id} is {item.status}, so it cannot be changed. Restore it with undo first.")
+            raise CambiumError(
+                f"{item_id} is {item.status}, so it cannot be changed. Restore it with undo first.", code="retired"
+            )
         return rule(item)
 
     for _ in range(_ATTEMPTS):
@@ -80,7 +82,7 @@ def _edit_every_copy(
 
     def if_as_seen(item: Item) -> Item:
         if (after := rule(item)) != item:
-            versions.require(item, seen)
+            versions.require(item, seen, [*versions.TEXT, "status"])
         return after
 
     began = time.time()

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 from cambium import CambiumError
+from cambium.base.git_command import Git
 from tests.doctor.support import doctor, trouble
 from tests.stores.rig import key_pair, note, script, tip
 from tests.support.world import git, local_items, write_local
@@ -55,6 +56,19 @@ def test_commits_skip_ci_and_are_signed_if_the_user_signs(rig):
     cambium.call("promote")
     log = git(rig.remote, "-c", f"gpg.ssh.allowedSignersFile={folder}/signers", "log", "--format=%G? %B", "cambium")
     assert log.startswith("G Promote k-1") and "[skip ci]" in log
+
+
+def test_no_git_setting_of_the_users_changes_what_a_write_means(rig, monkeypatch):
+    settings = {"user.name": "Zoë Müller", "i18n.commitEncoding": "ISO-8859-1", "i18n.logOutputEncoding": "UTF-16"}
+    settings |= {"grep.patternType": "fixed", "remote.origin.mirror": "true", "push.pushOption": "merge_request.create"}
+    for name, value in (settings | {"color.ui": "always"}).items():
+        git(rig.clone, "config", name, value)
+    monkeypatch.setenv("GIT_LITERAL_PATHSPECS", "1")
+    write_local(rig.clone, [note("k-1")])
+    assert rig.call("promote")["status"] == "promoted"
+    assert git(rig.remote, "log", "--format=%an", "cambium") == "Zoë Müller"
+    query = "log", "--format=%an", "--grep=^Write-Id: ", tip(rig.remote), "--", ":(top)knowledge.json"
+    assert Git(rig.clone, 30)(*query) == "Zoë Müller"
 
 
 def test_a_write_starts_few_git_processes(rig):

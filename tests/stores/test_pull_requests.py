@@ -38,6 +38,7 @@ def test_a_promotion_waits_in_a_pull_request_and_repeating_it_changes_nothing(ri
         FIRST,
     )
     assert git(rig.org, "diff", "--name-only", "main", FIRST).split() == ["KNOWLEDGE.md", "knowledge.json"]
+    assert "[skip ci]" not in git(rig.org, "log", "--format=%B", f"main..{FIRST}")
     assert rig.call("review_promotions")["org_prs_pending"] == [{"id": "k-1", "pr": request["url"]}]
     before = tip(rig.org, FIRST), tip(rig.remote)
     assert promote(rig)["pr_url"] == request["url"]

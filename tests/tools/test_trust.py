@@ -1,6 +1,9 @@
 import pytest
 
 from cambium import CambiumError
+from cambium.base import clock
+from cambium.notes import lifecycle
+from cambium.notes.items import Item
 from cambium.notes.lifecycle import states_a_rule
 from tests.support.world import git, ids, local_file
 
@@ -121,3 +124,17 @@ def test_approval_is_not_taken_for_a_rule():
     approvals = ["", "LGTM", "+1", "Looks good to me, ship it!", "Confirmed, makes sense. Thanks, good catch", "没问题"]
     rules = [RULE, "LGTM: always store money as integer cents", "部署前必须先备份数据库"]
     assert list(filter(states_a_rule, approvals + rules)) == rules
+
+
+def test_generalizing_needs_new_words_and_is_no_check(scopes):
+    stamp = clock.now()
+    cambium = scopes.open(team=[{"id": "k-1", "content": "Case.", "promoted_at": stamp, "last_verified": stamp}])
+    with pytest.raises(CambiumError, match="blank"):
+        cambium.call("generalize", item_id="k-1", org_content=" ")
+    assert cambium.call("generalize", item_id="k-1", org_content="Case.")["status"] == "unchanged"
+    seen = cambium.call("generalize", item_id="k-1", org_content="Rule.")["version"]
+    assert cambium.call("generalize", item_id="k-1", org_content="Rule.", version=seen)["status"] == "unchanged"
+    item = Item.model_validate(scopes.stored("team")["k-1"])
+    as_once_stored = item.changed(last_verified=item.generalized_at)
+    assert lifecycle.is_due(item) and lifecycle.is_due(as_once_stored)
+    assert not lifecycle.is_due(lifecycle.verified(item, clock.now(), ""))

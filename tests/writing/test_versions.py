@@ -156,3 +156,18 @@ def test_the_first_release_can_edit_in_between(released, world, team):
     assert cambium.call("endorse", item_id="k-port", version=seen)["status"] == "conflict"
     item = cambium.call("revise", item_id="k-port", why="", asks="which port", version=seen)["item"]
     assert (item["why"], item["asks"], ids(item["pending_successors"])) == ("firewall", ["which port"], [new])
+
+
+def test_an_undo_from_an_old_reading_is_refused(scopes):
+    cambium = scopes.open(team=[{"id": "k-1", "content": "Keep src/db.py small."}])
+    seen = cambium.call("generalize", item_id="k-1", org_content="Keep modules small.")["version"]
+    cambium.call("revise", item_id="k-1", why="They are read often.")
+    cambium.call("undo", item_id="k-1")
+    cambium.call("revise", item_id="k-1", tags="style")
+    assert cambium.call("undo", item_id="k-1", version=seen)["status"] == "conflict"
+    seen = cambium.call("get_item", item_id="k-1")["version"]
+    retired = cambium.call("deprecate", item_id="k-1")["version"]
+    assert cambium.call("undo", item_id="k-1", version=seen)["status"] == "conflict"
+    assert cambium.call("undo", item_id="k-1", version=retired)["status"] == "restored"
+    assert "restored already" in cambium.call("undo", item_id="k-1", version=retired)["message"]
+    assert scopes.stored("team")["k-1"]["tags"] == ["style"]
