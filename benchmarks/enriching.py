@@ -19,8 +19,8 @@ from cambium.enrich import running
 from cambium.enrich.answers import asks_in
 from cambium.enrich.planning import Options
 from cambium.enrich.prompt import prompt_for
-from cambium.enrich.server import Server
 from cambium.following.generated import generated_asks
+from cambium.llm.server import Server
 from cambium.runtime.call import Call
 from cambium_index.tuning import metrics
 from cambium_models import calibration

@@ -13,7 +13,7 @@ from cambium.cli.output import AsJson, console, finish, plain
 from cambium.notes.items import Scope
 
 if TYPE_CHECKING:
-    from cambium.enrich.model import Model
+    from cambium.llm.model import Model
 
 commands = typer.Typer()
 _PER_PROMPT_OF_AGENTS = 8  # their models are strong, and each start is slow
@@ -63,8 +63,8 @@ def enrich(
 def _writer(
     agent: str | None, command: str | None, url: str | None, model: str, timeout: int, per_prompt: int
 ) -> "Model | None":
-    from cambium.enrich.programs import Agent, Command
-    from cambium.enrich.server import Server
+    from cambium.llm.programs import Agent, Command
+    from cambium.llm.server import Server
 
     if sum(choice is not None for choice in (agent, command, url)) > 1:
         raise typer.BadParameter("Give only one of --agent, --command and --url.")

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from cambium.base import clock
 from cambium.base.text import counted, one_line
-from cambium.enrich.model import Model
 from cambium.enrich.prompt import sent_text
 from cambium.enrich.worklog import Worklog
 from cambium.following.catalog import view_of
 from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
 from cambium.following.places import digest
+from cambium.llm.model import Model
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.secret_check import holds_secret
 from cambium.runtime.call import Call

@@ -8,12 +8,12 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import counted
 from cambium.enrich import checking
 from cambium.enrich.answers import asks_in
-from cambium.enrich.model import Model, NoAnswer, quotable
 from cambium.enrich.planning import Options, Plan, destination_key, plan_for
 from cambium.enrich.prompt import prompt_for
 from cambium.enrich.worklog import Entry
 from cambium.following import generated
 from cambium.following.generated import Generated, generated_asks, text_hash
+from cambium.llm.model import Model, NoAnswer, quotable
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
 from cambium_models.profiles import NO_MODEL, ModelError

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from cambium.base.errors import CambiumError
-from cambium.enrich.model import NoAnswer
-from cambium.enrich.programs import Command
-from cambium.enrich.server import Server
+from cambium.llm.model import NoAnswer
+from cambium.llm.programs import Command
+from cambium.llm.server import Server
 from tests.enrich.support import completion, enrich, generated, note
 from tests.stores.rig import script, wait_until
 from tests.support.world import BIN, local_items, write_local

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import encodable
-from cambium.enrich.model import ANSWER_BYTES, NoAnswer, quotable
+from cambium.llm.model import ANSWER_BYTES, NoAnswer, quotable
 
 _CANNOT_RUN = (126, 127)  # as the shell has them
 _POLL_SECONDS = 0.1

@@ -9,7 +9,7 @@ import httpx2
 
 from cambium.base.errors import CambiumError
 from cambium.enrich.answers import asks_in
-from cambium.enrich.model import ANSWER_BYTES, NoAnswer, quotable
+from cambium.llm.model import ANSWER_BYTES, NoAnswer, quotable
 
 KEY_VARIABLE = "CAMBIUM_ENRICH_API_KEY"
 _PATH = "/chat/completions"

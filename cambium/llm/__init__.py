@@ -1,0 +1,1 @@
+"""This is the client for the user's own language model, which `enrich` and the judge share."""
