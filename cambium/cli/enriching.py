@@ -1,5 +1,6 @@
-"""The command that has a model write the missing asks."""
+"""This is the command that has a model write the missing asks."""
 
+import os
 import signal
 import sys
 from functools import partial
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 _PER_PROMPT_OF_AGENTS = 8  # their models are strong, and each start is slow
+_KEY = "CAMBIUM_ENRICH_API_KEY"
+_RETRIES = 7  # which wait for about a minute in all, as long as a rate limit lasts
 
 
 @commands.command()
@@ -48,8 +51,8 @@ def enrich(
             raise typer.BadParameter("It goes only with --scope and --dry-run.", param_hint="--remove")
         finish(reply_of(lambda call: removing.remove(call, scope, dry_run=dry_run)), as_json)
     size = per_prompt or (_PER_PROMPT_OF_AGENTS if agent else 1)
-    options = planning.Options(limit, scope, size, again, share)
-    writer = _writer(agent, command, url, model, timeout, size)
+    options = planning.Options(limit, scope, size, again, share, timeout)
+    writer = _writer(agent, command, url, model)
     if dry_run:
         finish(reply_of(lambda call: planning.plan_for(call, writer, options).preview(writer)), as_json)
     if writer is None:
@@ -60,24 +63,22 @@ def enrich(
     finish(reply_of(lambda call: running.enrich(call, writer, options, partial(_announce, yes=yes))), as_json)
 
 
-def _writer(
-    agent: str | None, command: str | None, url: str | None, model: str, timeout: int, per_prompt: int
-) -> "Model | None":
+def _writer(agent: str | None, command: str | None, url: str | None, model: str) -> "Model | None":
     from cambium.llm.programs import Agent, Command
-    from cambium.llm.server import Server
+    from cambium.llm.server import Names, Server
 
     if sum(choice is not None for choice in (agent, command, url)) > 1:
         raise typer.BadParameter("Give only one of --agent, --command and --url.")
     if command is not None:
         if model or not command.strip():
             raise typer.BadParameter("Give the whole command, with its model and no --model.", param_hint="--command")
-        return Command(command, timeout)
+        return Command(command)
     if url is None:
-        return Agent(agent, model, timeout) if agent else None
+        return Agent(agent, model) if agent else None
     if not model.strip():
         raise typer.BadParameter("It needs --model, the name that the server knows.", param_hint="--url")
     try:
-        return Server(url, model, timeout, brief=per_prompt == 1)
+        return Server(url, model, os.environ.get(_KEY, ""), Names("--url", "--model", _KEY), retries=_RETRIES)
     except CambiumError as error:
         raise typer.BadParameter(str(error)) from None
 

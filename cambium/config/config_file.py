@@ -1,4 +1,4 @@
-"""The config file: flat settings for every project, and a section for each clone that `setup` configured."""
+"""The config file holds flat settings for every project, and a section for each clone that `setup` configured."""
 
 import json
 from collections.abc import Mapping
@@ -8,13 +8,15 @@ from typing import Any
 
 from cambium.base import files
 from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
 from cambium.config.home import Clone, Home, find_clone
-from cambium.config.settings import NAMES, Settings, given, settings_from
+from cambium.config.settings import JUDGE_DESTINATION, NAMES, Settings, given, settings_from
 
 _SECTIONS = "clones"
 _REPO = "CAMBIUM_REPO"
 _AGENT = "CAMBIUM_AGENT_ID"
 _CONFIG_FILE = "CAMBIUM_CONFIG_FILE"
+_JUDGE = "CAMBIUM_JUDGE"
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,25 @@ class Configuration:
     sources: dict[str, str]  # for each setting that was given: "env" or "config_file"
     ignored: list[str] = field(default_factory=list)  # keys in the file that are no setting
     as_given: dict[str, Any] = field(default_factory=dict)  # before paths were made absolute
+    refused: list[str] = field(default_factory=list)  # the judge's settings, if git tracks the file that has them
 
 
 def load(environment: Mapping[str, str], folder: Path | None = None, cwd: Path | None = None) -> Configuration:
-    """The settings in force. `folder` names the project, unless the environment does. `cwd` is another process's."""
+    """Return the settings in force. `folder` names the project, unless the environment does. `cwd` is another process's."""
     from_environment = settings_from(environment)
     saved = _read(from_environment.config_file)
     clone, named_by_file = _project_clone(from_environment, saved, folder, cwd)
     written = _by_name(saved) | _by_name(_section(saved, clone) if clone else {})
     ignored = [name for name in written if name not in NAMES or name == _CONFIG_FILE]
     from_file = given(written | {_CONFIG_FILE: None, _REPO: named_by_file})
+    judging = [name for name in from_file if name.startswith(_JUDGE)]
+    refused = judging if judging and _is_tracked(from_environment.config_file, from_environment.git_timeout) else []
+    # One judge's key must not go to another that the environment names.
+    replaced = JUDGE_DESTINATION if _judge(from_file) and _judge(given(environment)) not in ((), _judge(from_file)) else ()
+    from_file = {name: value for name, value in from_file.items() if name not in (*refused, *replaced)}
     sources = dict.fromkeys(from_file, "config_file") | dict.fromkeys(given(environment), "env")
     values = from_file | given(environment)
-    return Configuration(settings_from(values), clone, sources, ignored, values)
+    return Configuration(settings_from(values), clone, sources, ignored, values, refused)
 
 
 def save(path: Path, clone: Clone, values: dict[str, str]) -> None:
@@ -64,7 +72,7 @@ def save(path: Path, clone: Clone, values: dict[str, str]) -> None:
 def _project_clone(
     environment: Settings, saved: dict[str, Any], folder: Path | None, cwd: Path | None
 ) -> tuple[Clone | None, Path | None]:
-    """The project, and the file's CAMBIUM_REPO if that is what chose it."""
+    """Return the project, and the file's CAMBIUM_REPO if that is what chose it."""
     timeout = environment.git_timeout
     if named := environment.repo or folder:
         return find_clone(named, timeout), None
@@ -78,6 +86,19 @@ def _project_clone(
     if clone is None and around and Home.of(around).path.is_dir():  # the folder that the file names was renamed
         return around, None
     return clone, fallback
+
+
+def _judge(values: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(values[name] for name in (f"{_JUDGE}_URL", f"{_JUDGE}_COMMAND") if name in values)
+
+
+def _is_tracked(path: Path, timeout: float) -> bool:
+    """Tell whether git tracks a file. Inside a repository that git cannot read, it is taken to."""
+    path = path.resolve()
+    if not any((folder / ".git").exists() for folder in path.parents):
+        return False
+    listed = Git(path.parent, timeout).attempt("ls-files", "--", f":(icase,literal){path.name}")
+    return bool(listed.text) or not listed.ok
 
 
 def _by_name(written: dict[str, Any]) -> dict[str, Any]:

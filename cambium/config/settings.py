@@ -1,4 +1,4 @@
-"""Every setting, with its default and meaning. The environment wins over the config file, key by key."""
+"""These are the settings, each with its default and meaning. The environment wins over the config file, key by key."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from platformdirs import user_cache_path
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
 from cambium.base.errors import CambiumError
 
@@ -76,6 +76,18 @@ class Settings(BaseModel):
     tools: Annotated[Literal["all", "everyday"], _LOWER] = _setting(
         "CAMBIUM_TOOLS", "all", "Which tools a server offers: `all`, or only the `everyday` ones"
     )
+    judge_url: str = _setting(
+        "CAMBIUM_JUDGE_URL", "", "An OpenAI-compatible server whose model judges each recall's hits", repr=False
+    )
+    judge_model: str = _setting("CAMBIUM_JUDGE_MODEL", "", "That model's name, as the server knows it")
+    judge_api_key: SecretStr | None = _setting("CAMBIUM_JUDGE_API_KEY", None, "That server's key, if it needs one")
+    judge_command: str = _setting(
+        "CAMBIUM_JUDGE_COMMAND", "", "A shell command that judges instead, with the prompt on stdin", repr=False
+    )
+    judge_timeout: float = _setting(
+        "CAMBIUM_JUDGE_TIMEOUT", 30, "Seconds that one recall may spend on the judge", gt=0, le=3_600
+    )
+    judge_calls: int = _setting("CAMBIUM_JUDGE_CALLS", 4, "Calls to the judge at once, for one clone", ge=1, le=64)
     cache_dir: UserPath | None = _setting("CAMBIUM_CACHE_DIR", None, "Compiled models; unset, the user's cache folder")
     config_file: UserPath = _setting(
         "CAMBIUM_CONFIG_FILE", Path("~/.cambium/config.json"), "The file of fallback settings; environment only"
@@ -87,15 +99,22 @@ class Settings(BaseModel):
         return self.agentsync_branch if is_named else self.agentsync_own_branch or self.agentsync_branch
 
     @property
+    def judge_threads(self) -> int:
+        """This many of a process's recalls may be with the judge or waiting for it. Any more are not judged."""
+        return 4 * self.judge_calls if self.judge_url or self.judge_command else 0
+
+    @property
     def cache(self) -> Path:
         return self.cache_dir or user_cache_path("cambium")
 
 
 NAMES = tuple(str(field.alias) for field in Settings.model_fields.values())
+# These say where text is sent, and any of them may hold a credential.
+JUDGE_DESTINATION = ("CAMBIUM_JUDGE_URL", "CAMBIUM_JUDGE_COMMAND", "CAMBIUM_JUDGE_API_KEY")
 
 
 def given(values: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings among `values`, by variable name. A blank value is one that was not given."""
+    """Return the settings among `values`, by variable name. A blank value is one that was not given."""
     tidied = {name: value.strip() if isinstance(value := values.get(name), str) else value for name in NAMES}
     return {name: value for name, value in tidied.items() if value not in ("", None)}
 
@@ -104,5 +123,9 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(given(values))
     except ValidationError as error:
-        faults = [f"{fault['loc'][0]} is {fault['input']!r}: {fault['msg']}" for fault in error.errors()]
+        faults = [f"{fault['loc'][0]} is {_shown(fault['loc'][0], fault['input'])}: {fault['msg']}" for fault in error.errors()]
         raise CambiumError(f"{'; '.join(faults)}. Correct it in the environment or the config file.") from None
+
+
+def _shown(name: object, value: object) -> str:
+    return "not text" if name in JUDGE_DESTINATION else repr(value)

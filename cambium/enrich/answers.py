@@ -1,21 +1,12 @@
-"""Finds the asks in whatever a model wrote: JSON or a list, amid chatter, code fences and reasoning."""
+"""This finds the asks in whatever a model wrote: JSON or a list, amid chatter, code fences and reasoning."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 
-from rich.text import Text
-
 from cambium.base import limits
 from cambium.base.text import encodable
+from cambium.llm.model import ENVELOPES, json_values, plain_answer
 
-_REASONING = re.compile(
-    r"\A.*(?:</(?:think|thinking|thought|reasoning)>|\.\.\.done thinking\.)|<(?:think|thinking|thought|reasoning)>.*",
-    re.DOTALL | re.IGNORECASE,
-)
-_JSON_START = re.compile(r'\{\s*"|\[\s*["{\[]')
-_MOST_JSON_STARTS = 200
-_ENVELOPES = ("structured_output", "result", "response", "output", "choices", "message", "content")
 _ASK_KEY = re.compile(r"(?i)(?:\w+_)?(?:asks?|questions?|query|queries|q|text)_?\d*")
 _GROUP_KEYS = ("items", "notes", "results", "answers", "data")
 _ID_KEYS = ("id", "item_id", "note_id", "note", "key")
@@ -32,17 +23,15 @@ Found = Iterator[tuple[str, str]]  # an id and an ask
 
 
 def asks_in(answer: str, ids: Sequence[str]) -> dict[str, list[str]]:
-    """By id, for those of `ids` that have any."""
+    """Return the asks by id, for those of `ids` that have any."""
     found: dict[str, list[str]] = {}
-    text = Text.from_ansi("\n".join(answer.splitlines())).plain.lstrip("\ufeff")
-    for item_id, ask in _in_text(text, ids):
+    for item_id, ask in _in_text(answer, ids):
         found.setdefault(item_id, []).append(" ".join(encodable(ask).split()))
     return found
 
 
 def _in_text(text: str, ids: Sequence[str]) -> Found:
-    # A client's envelope may have reasoning inside a string, so the tags are not cut out of what starts as JSON.
-    text = text if text.lstrip().startswith("{") else _REASONING.sub("", text)
+    text = plain_answer(text)
     owner = ids[0] if len(ids) == 1 else None
     values = list(_json_values(text))
     found = [pair for value in values for pair in _in_json(value, ids, owner)]
@@ -52,19 +41,10 @@ def _in_text(text: str, ids: Sequence[str]) -> Found:
 
 
 def _json_values(text: str) -> Iterator[object]:
-    """Of JSON that is cut short or malformed, the members that are whole."""
-    place = 0
-    for _ in range(_MOST_JSON_STARTS):
-        if not (start := _JSON_START.search(text, place)):
-            return
-        line = text[text.rfind("\n", 0, start.start()) + 1 : start.start()]
-        try:
-            value, place = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-        except (ValueError, RecursionError):
-            place = start.start() + 1
-            continue
-        is_quoted_in_an_ask = _MARK.match(line.strip()) or text[place:].partition("\n")[0].endswith(_QUESTION_MARKS)
-        if not (is_quoted_in_an_ask or limits.nests_too_deep(value)):
+    """Yield the JSON values, but not those that an ask only quotes."""
+    for value, start, end in json_values(text):
+        line = text[text.rfind("\n", 0, start) + 1 : start]
+        if not (_MARK.match(line.strip()) or text[end:].partition("\n")[0].endswith(_QUESTION_MARKS)):
             key = re.search(r'"([^"]+)"\s*:\s*$', line)
             yield {key[1]: value} if key else value
 
@@ -81,7 +61,7 @@ def _in_json(value: object, ids: Sequence[str], owner: str | None) -> Found:
             if not ("choices" in value or is_numbered_ask or (owner := _named(str(name), ids))):
                 return
         own = [pair for key, member in value.items() for pair in _in_member(key, member, ids, owner)]
-        wrapped = (_unwrapped(value[key], ids, owner) for key in _ENVELOPES if key in value)
+        wrapped = (_unwrapped(value[key], ids, owner) for key in ENVELOPES if key in value)
         yield from own or next(filter(None, wrapped), [])
 
 
@@ -97,7 +77,7 @@ def _unwrapped(member: object, ids: Sequence[str], owner: str | None) -> list[tu
 
 
 def _named(name: str, ids: Sequence[str]) -> str | None:
-    """Some models number the notes, though they were asked for ids."""
+    """Return the id that a name stands for. Some models number the notes, though they were asked for ids."""
     return name if name in ids else {str(place): item_id for place, item_id in enumerate(ids, 1)}.get(name)
 
 
@@ -119,7 +99,7 @@ def _heads(line: str, item_id: str) -> bool:
 
 
 def _listed(lines: list[str]) -> list[str]:
-    """The members of a list; or else the questions; or else a few phrases, which unlike prose have no full stop."""
+    """Return a list's members, or else the questions, or else a few phrases, which unlike prose have no full stop."""
     if marked := [line for line in lines if _MARK.match(line)]:
         return marked
     phrases = [line for line in lines if not line.endswith((".", "!"))]

@@ -12,7 +12,7 @@ from cambium.notes.items import Item
 from cambium.notes.secret_check import secret_kinds
 from cambium.runtime import documents
 from cambium_index.document import Filter
-from cambium_index.scoring import evidence, manner
+from cambium_index.scoring import evidence
 from cambium_index.scoring.corpus import Corpus
 from cambium_index.scoring.evidence import QueryEncoder
 
@@ -81,7 +81,7 @@ def _fault(ask: str, item: Item, prompt: str) -> str:
     if _words(ask) in prompt:
         return "copied"
     is_about_the_prompt = (named := _ABOUT_THE_PROMPT.search(ask)) and named[1].lower() not in item.content.lower()
-    return "off_topic" if is_about_the_prompt or manner.is_small_talk(ask) else ""
+    return "off_topic" if is_about_the_prompt else ""
 
 
 def _words(text: str) -> str:

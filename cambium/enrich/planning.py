@@ -28,6 +28,7 @@ class Options:
     per_prompt: int = 1
     again: bool = False
     share_sections: bool = True
+    timeout: float = 180  # seconds for one answer
 
 
 @dataclass

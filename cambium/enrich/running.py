@@ -13,7 +13,7 @@ from cambium.enrich.prompt import prompt_for
 from cambium.enrich.worklog import Entry
 from cambium.following import generated
 from cambium.following.generated import Generated, generated_asks, text_hash
-from cambium.llm.model import Model, NoAnswer, quotable
+from cambium.llm.model import Hints, Model, NoAnswer, TimedOut, quotable
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
 from cambium_models.profiles import NO_MODEL, ModelError
@@ -21,6 +21,14 @@ from cambium_system.files import LockBusy, locked
 
 _BATCH = 24  # items in one write, which for a shared store is a commit and a push
 _FAILURES_IN_A_ROW = 3
+
+
+def _whole_asks(cut: str) -> str:
+    lines = cut.rpartition("\n")[0]
+    return lines if asks_in(lines, ["any"]) else ""
+
+
+_BRIEF = Hints(0.3, 100, _whole_asks)  # left to itself, a small model goes on to answer its questions
 
 
 def enrich(call: Call, model: Model, options: Options, announce: Callable[[str], None]) -> dict[str, object]:
@@ -107,13 +115,14 @@ class _Run:
     def _ask(self, some: Sequence[ScopedItem]) -> None:
         items = [item for _, item in some]
         self._counts["sent"] += len(items)
+        hints = _BRIEF if self._plan.options.per_prompt == 1 else None
         try:
-            self._last_answer = self._model.answer(prompt_for(items))
+            self._last_answer = self._model.answer(prompt_for(items), self._plan.options.timeout, hints)
         except NoAnswer as failure:
-            self._failures.append(str(failure))
+            self._failures.append(f"{failure} --timeout allows more." if isinstance(failure, TimedOut) else str(failure))
             if len(self._failures) == _FAILURES_IN_A_ROW:
-                raise
-            self._call.warn(str(failure))
+                raise CambiumError(self._failures[-1]) from None
+            self._call.warn(self._failures[-1])
             return
         self._failures.clear()
         found = asks_in(self._last_answer, [item.id for item in items])

@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import encodable
-from cambium.llm.model import ANSWER_BYTES, NoAnswer, quotable
+from cambium.llm.model import ANSWER_BYTES, Hints, NoAnswer, TimedOut, quotable
 
 _CANNOT_RUN = (126, 127)  # as the shell has them
 _POLL_SECONDS = 0.1
@@ -63,10 +63,10 @@ _CLIENTS = {
 
 @dataclass(frozen=True)
 class Command:
-    """A line for the shell, run where the user typed it."""
+    """A command is a line for the shell, which reads the prompt on stdin and prints the answer."""
 
     line: str
-    timeout: float
+    folder: Path | None = None  # where it runs, if not in the working folder
 
     @property
     def name(self) -> str:
@@ -77,15 +77,14 @@ class Command:
     def destination(self) -> str:
         return f"the command `{quotable(self.line)}`"
 
-    def answer(self, prompt: str) -> str:
-        return _output_of(["sh", "-c", self.line], prompt, self.timeout, None, "The command")
+    def answer(self, prompt: str, timeout: float, hints: Hints | None = None) -> str:
+        return _output_of(["sh", "-c", self.line], prompt, timeout, self.folder, "The command")
 
 
 @dataclass(frozen=True)
 class Agent:
     program: str
     model: str  # empty for the agent's own choice
-    timeout: float
 
     @property
     def name(self) -> str:
@@ -95,7 +94,7 @@ class Agent:
     def destination(self) -> str:
         return f"{_CLIENTS[self.program].title} (`{self.program}`), and so to the provider that it is signed in to"
 
-    def answer(self, prompt: str) -> str:
+    def answer(self, prompt: str, timeout: float, hints: Hints | None = None) -> str:
         if not (path := shutil.which(self.program)):
             raise CambiumError(f"{self.program} was not found on PATH. Install it, or use --command or --url.")
         client = _CLIENTS[self.program]
@@ -106,7 +105,7 @@ class Agent:
                 (folder / file).parent.mkdir(exist_ok=True)
                 (folder / file).write_text(text, encoding="utf-8")
             # Even without tools, these clients attach a file that the prompt names as @path.
-            answer = _output_of(arguments, prompt.replace("@", _WIDE_AT), self.timeout, folder, self.program)
+            answer = _output_of(arguments, prompt.replace("@", _WIDE_AT), timeout, folder, self.program)
             with suppress(FileNotFoundError), (folder / _ANSWER_FILE).open("rb") as written:
                 answer = _text_of(written)
         return re.sub(rf"(?i){_WIDE_AT}|\\+uff20", "@", answer)  # JSON may have it escaped
@@ -129,7 +128,8 @@ def _output_of(arguments: Sequence[str], prompt: str, timeout: float, folder: Pa
                 raise
         if status == 0:
             return _text_of(out)
-        said = quotable((_text_of(errors).strip() or _text_of(out))[-300:])
+        keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN")) and value[7:]]
+        said = quotable("\n".join((_text_of(errors).strip() or _text_of(out)).splitlines()[-3:]), *keys)
         failure = CambiumError if status in _CANNOT_RUN else NoAnswer
         raise failure(f"{label} ended with status {status}{f': {said}' if said else '.'}")
 
@@ -141,7 +141,7 @@ def _waited_for(process: "subprocess.Popen[bytes]", out: IO[bytes], timeout: flo
             return process.wait(_POLL_SECONDS)
         if os.fstat(out.fileno()).st_size > ANSWER_BYTES:
             raise NoAnswer(f"{label} wrote over {ANSWER_BYTES:,} bytes, and was stopped.")
-    raise NoAnswer(f"{label} gave no answer in {timeout:g} seconds (--timeout).")
+    raise TimedOut(f"{label} gave no answer in time.")
 
 
 def _text_of(file: IO[bytes]) -> str:

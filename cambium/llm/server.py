@@ -1,113 +1,204 @@
-"""An OpenAI-compatible server, such as Ollama, llama.cpp, vLLM or a hosted one."""
+"""This is the client of an OpenAI-compatible server, such as Ollama, llama.cpp, vLLM or a hosted one."""
 
+import ipaddress
+import json
 import os
 import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 
 from cambium.base.errors import CambiumError
-from cambium.enrich.answers import asks_in
-from cambium.llm.model import ANSWER_BYTES, NoAnswer, quotable
+from cambium.llm.model import ANSWER_BYTES, Hints, NoAnswer, TimedOut, quotable
+from cambium_system.background import Task
 
-KEY_VARIABLE = "CAMBIUM_ENRICH_API_KEY"
 _PATH = "/chat/completions"
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-_BRIEF = {"temperature": 0.3, "max_tokens": 100}  # left to itself, a small model goes on to answer its questions
 _HOPELESS = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED)
-_BUSY = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
-_BUSY_WAITS = (1, 4)  # seconds, unless the server names its own
-_LONGEST_WAIT = 60
+_MALFORMED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS)  # as is any 5xx
+_FIRST_WAIT = 0.5  # seconds; it doubles with each retry, unless the server names its own
+
+
+class Names(NamedTuple):
+    """These are what the user calls a server's settings, for messages."""
+
+    url: str
+    model: str
+    key: str
+
+
+class _Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    text: str
+
+
+class _Dropped(NoAnswer):
+    """The connection broke after it was made."""
 
 
 class Server:
-    def __init__(self, url: str, name: str, timeout: float, *, brief: bool = True) -> None:
-        """`brief` caps the answer at the length of one item's asks, for as long as the model copes with that."""
+    def __init__(self, url: str, name: str, key: str, names: Names, *, retries: int) -> None:
         self.name = name
-        self._url = _endpoint(url)
+        self._names = names
+        self._retries = retries
+        self._url = _endpoint(url, names)
+        self._key = _key_for(self._url, key, names)
         self._shown = str(self._url.copy_with(userinfo=b"", query=None))
         self.destination = f"the model {name} at {self._shown}"
-        self._timeout = timeout
-        self._options = _BRIEF if brief else {}
-        self._key = _key_for(self._url)
+        self._unfit: frozenset[str] = frozenset()  # the options that this model was found to do better without
 
-    def answer(self, prompt: str) -> str:
+    def answer(self, prompt: str, timeout: float, hints: Hints | None = None) -> str:
+        deadline = time.monotonic() + timeout
         request = {"model": self.name, "messages": [{"role": "user", "content": prompt}]}
-        response = self._patiently(request | self._options)
-        if self._options and self._needs_free_rein(response):
-            response = self._patiently(request)
-            self._options = {} if response.is_success else self._options
-        if not response.is_success:
-            raise self._refusal(response)
-        return self._text_of(response)[0]
+        unfit = self._unfit
+        while True:
+            options = {name: value for name, value in _options(hints).items() if name not in unfit}
+            response = self._with_retries(request | options, deadline)
+            if response.status in _MALFORMED and options:
+                unfit |= {name for name in options if name in response.text} or options.keys()
+                continue
+            if response.status != HTTPStatus.OK:
+                raise self._refusal(response)
+            text, is_cut = self._text_of(response)
+            if is_cut and hints and not (text := hints.usable_part(text)) and "max_tokens" in options:
+                unfit |= {"max_tokens"}  # a model that reasons first needs more room
+                continue
+            self._unfit = unfit
+            return text
 
-    def _needs_free_rein(self, response: httpx2.Response) -> bool:
-        """Models that reason need more room, and some refuse our options."""
-        if not response.is_success:
-            return response.status_code == HTTPStatus.BAD_REQUEST
-        text, is_cut = self._text_of(response)
-        return is_cut and not asks_in(text, ["any"])
+    def _with_retries(self, body: dict[str, Any], deadline: float) -> _Response:
+        for attempt in range(self._retries):
+            wait = _FIRST_WAIT * 2**attempt
+            with suppress(_Dropped):
+                response = self._post(body, deadline)
+                wait = _named_wait(response.headers, wait)
+                is_passing = response.status in _PASSING or response.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+                if not is_passing or time.monotonic() + wait >= deadline:
+                    return response
+            time.sleep(max(0, min(wait, deadline - time.monotonic())))
+        return self._post(body, deadline)
 
-    def _patiently(self, body: dict[str, Any]) -> httpx2.Response:
-        for seconds in _BUSY_WAITS:
-            if (response := self._post(body)).status_code not in _BUSY:
-                return response
-            named = response.headers.get("retry-after", "")
-            time.sleep(min(int(named) if named.isdecimal() else seconds, _LONGEST_WAIT))
-        return self._post(body)
+    def _post(self, body: dict[str, Any], deadline: float) -> _Response:
+        """The library times each read, and not the look-up of the host or the whole, so a thread does the waiting."""
+        outcome: list[_Response | CambiumError] = []
 
-    def _post(self, body: dict[str, Any]) -> httpx2.Response:
+        def exchange() -> None:
+            try:
+                outcome.append(self._exchange(body, deadline))
+            except CambiumError as error:
+                outcome.append(error)
+
+        if (seconds := deadline - time.monotonic()) > 0:
+            task = Task("model request", exchange, grace=0)
+            task.start()
+            task.join(seconds)
+        result = outcome[0] if outcome else self._too_late()
+        if isinstance(result, CambiumError):
+            raise result
+        return result
+
+    def _exchange(self, body: dict[str, Any], deadline: float) -> _Response:
         headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        may_use_proxy = self._url.host not in _LOOPBACK  # what is said to stay on this machine must do so
+        seconds = max(0.001, deadline - time.monotonic())
         try:
-            return httpx2.post(self._url, json=body, headers=headers, timeout=self._timeout, trust_env=may_use_proxy)
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            raise CambiumError(f"{self._shown} cannot be reached: {error}. Start the server, or mend --url.") from None
+            # What is said to stay on this machine must not go through a proxy.
+            client = httpx2.Client(timeout=seconds, trust_env=not _is_loopback(self._url.host))
+        except (ValueError, OSError, httpx2.InvalidURL):  # their messages may show a proxy's password
+            raise CambiumError(
+                "A proxy or certificate setting cannot be used. HTTPS_PROXY, HTTP_PROXY and ALL_PROXY take an http, "
+                "https, socks5 or socks5h address, and SSL_CERT_FILE a file of certificates."
+            ) from None
+        data = bytearray()
+        try:
+            with client, client.stream("POST", self._url, json=body, headers=headers) as response:
+                for chunk in response.iter_bytes():
+                    data += chunk
+                    if len(data) > ANSWER_BYTES:
+                        raise NoAnswer(f"{self._shown} sent over {ANSWER_BYTES:,} bytes.")
+                    if time.monotonic() > deadline:
+                        raise self._too_late()
+        except (httpx2.ConnectError, httpx2.ProxyError) as error:
+            remedy = f"Start the server, or mend {self._names.url}."
+            raise CambiumError(f"{self._shown} cannot be reached: {self._quoted(str(error))}. {remedy}") from None
         except httpx2.TimeoutException:
-            raise NoAnswer(f"{self._shown} gave no answer in {self._timeout:g} seconds (--timeout).") from None
-        except httpx2.HTTPError as error:
-            raise NoAnswer(f"{self._shown} failed: {self._quoted(str(error))}") from None
+            raise self._too_late() from None
+        except CambiumError:
+            raise
+        except Exception as error:  # a SOCKS proxy's faults are not among the library's own errors
+            raise _Dropped(f"{self._shown} failed: {self._quoted(str(error))}") from None
+        return _Response(response.status_code, response.headers, data.decode(errors="replace"))
 
-    def _text_of(self, response: httpx2.Response) -> tuple[str, bool]:
-        """Its whole lines, and whether it was cut short."""
+    def _text_of(self, response: _Response) -> tuple[str, bool]:
+        """Return the model's text, and whether it was cut short."""
         try:
-            choice = response.json()["choices"][0]
+            choice = json.loads(response.text)["choices"][0]
             content = choice["message"].get("content") or ""
             text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise NoAnswer(f"{self._shown} sent no chat completion, but: {self._quoted(response.text)}") from None
-        is_cut = choice.get("finish_reason") == "length"
-        return (text.rpartition("\n")[0] if is_cut else text)[:ANSWER_BYTES], is_cut
+        return text, choice.get("finish_reason") == "length"
 
-    def _refusal(self, response: httpx2.Response) -> CambiumError:
-        said = f"{self._shown} answered {response.status_code}: {self._quoted(response.text)}"
-        if response.status_code in _HOPELESS or response.is_redirect:  # the text goes nowhere but where we said
-            return CambiumError(f"{said} Check --url and --model, and the key in {KEY_VARIABLE} if it needs one.")
+    def _too_late(self) -> TimedOut:
+        return TimedOut(f"{self._shown} gave no answer in time.")
+
+    def _refusal(self, response: _Response) -> CambiumError:
+        said = f"{self._shown} answered {response.status}: {self._quoted(response.text)}"
+        # A redirect is not followed, since the text goes nowhere but where the user said.
+        if response.status in _HOPELESS or httpx2.codes.is_redirect(response.status):
+            url, model, key = self._names
+            return CambiumError(f"{said} Check {url} and {model}, and the key in {key} if it needs one.")
         return NoAnswer(said)
 
     def _quoted(self, text: str) -> str:
-        """Servers repeat what they refuse."""
-        for hidden in filter(None, (self._key, self._url.password, self._url.query.decode())):
-            text = text.replace(hidden, "***")
-        return quotable(text[:2_000])
+        return quotable(text, self._key, self._url.password, self._url.query.decode())
 
 
-def _endpoint(url: str) -> httpx2.URL:
-    """From the server's address, its API's base, or the endpoint itself."""
+def _options(hints: Hints | None) -> dict[str, object]:
+    if hints is None:
+        return {}
+    schema = {"type": "json_schema", "json_schema": {"name": "answer", "schema": hints.schema, "strict": True}}
+    shape = {"response_format": schema} if hints.schema else {}
+    return {"temperature": hints.temperature, "max_tokens": hints.max_tokens, **shape}
+
+
+def _named_wait(headers: Mapping[str, str], default: float) -> float:
+    """Return the seconds that a server asks us to wait: in milliseconds, in seconds, or until a date."""
+    with suppress(ValueError):
+        return max(0, float(headers.get("retry-after-ms", "")) / 1000)
+    with suppress(ValueError):
+        return max(0, float(headers.get("retry-after", "")))
+    with suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
+    return default
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        address = ipaddress.ip_address(host)
+        return address.is_loopback or address.is_unspecified
+    return host == "localhost"
+
+
+def _endpoint(url: str, names: Names) -> httpx2.URL:
+    """Return the chat endpoint, given the server's address, its API's base, or the endpoint itself."""
     try:
         parsed = httpx2.URL(url.strip())
     except httpx2.InvalidURL:
         parsed = httpx2.URL()
     if parsed.scheme not in ("http", "https") or not parsed.host:
-        raise CambiumError("--url must be an http or https address, such as http://localhost:11434/v1.")
+        raise CambiumError(f"{names.url} must be an http or https address, such as http://localhost:11434/v1.")
     return parsed.copy_with(path=(parsed.path.rstrip("/").removesuffix(_PATH) or "/v1") + _PATH)
 
 
-def _key_for(url: httpx2.URL) -> str:
+def _key_for(url: httpx2.URL, given: str, names: Names) -> str:
     """OpenAI's usual variable is set on many machines, and is for OpenAI alone."""
     usual = os.environ.get("OPENAI_API_KEY", "") if (url.scheme, url.host) == ("https", "api.openai.com") else ""
-    key = os.environ.get(KEY_VARIABLE, "").strip() or usual.strip()
+    key = given.strip() or usual.strip()
     if not (key.isascii() and key.isprintable()):
-        raise CambiumError(f"The API key has characters that no key has. Set {KEY_VARIABLE} again.")
+        raise CambiumError(f"The API key has characters that no key has. Set {names.key} again.")
     return key
