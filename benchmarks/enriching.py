@@ -6,6 +6,7 @@ python -m benchmarks.enriching --url URL --model NAME [--data FOLDER] [PROJECT .
 import argparse
 import hashlib
 import json
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -20,44 +21,50 @@ from cambium.enrich.answers import asks_in
 from cambium.enrich.planning import Options
 from cambium.enrich.prompt import prompt_for
 from cambium.following.generated import generated_asks
-from cambium.llm.server import Server
+from cambium.llm.model import Hints
+from cambium.llm.server import Names, Server
 from cambium.runtime.call import Call
 from cambium_index.tuning import metrics
 from cambium_models import calibration
 from cambium_models.profiles import PROFILES
 
 _PROFILE = "default"
+_KEY = "CAMBIUM_ENRICH_API_KEY"
+_TIMEOUT = 600
 _COLUMNS = ("ndcg@10", "right", "wrong", "false")
 
 
 class Remembering(Server):
-    """Keeps each answer in a file, so that checking and scoring can be repeated without the server."""
+    """This client keeps each answer in a file, so that checking and scoring can be repeated without the server."""
 
     def __init__(self, url: str, name: str, path: Path) -> None:
-        super().__init__(url, name, timeout=600)
+        super().__init__(url, name, os.environ.get(_KEY, ""), Names("--url", "--model", _KEY), retries=7)
         self._path = path
         self._known = {row["key"]: row["answer"] for row in datasets.rows(path)} if path.exists() else {}
 
-    def answer(self, prompt: str) -> str:
+    def answer(self, prompt: str, timeout: float, hints: Hints | None = None) -> str:
         key = hashlib.sha256(f"{self.name}\n{prompt}".encode()).hexdigest()
         if key not in self._known:
-            self._known[key] = super().answer(prompt)
+            self._known[key] = super().answer(prompt, timeout, hints)
             with self._path.open("a", encoding="utf-8") as file:
                 print(json.dumps({"key": key, "answer": self._known[key]}), file=file)
         return str(self._known[key])
 
 
 def enriched(scratch: Scratch, model: Server, project: Dataset) -> Dataset:
-    """Through the command's own code, in a real clone."""
+    """Enrich the project through the command's own code, in a real clone."""
     scratch.hold(project.items)
     call = Call(scratch.session)
-    print(project.name, running.enrich(call, model, Options(again=True), print))
+    print(project.name, running.enrich(call, model, Options(again=True, timeout=_TIMEOUT), print))
     asks = {item.id: generated_asks(item) for _, item in call.space.catalog()}
     return replace(project, items=tuple(item.changed(asks=asks[item.id]) for item in project.items))
 
 
 def unchecked(model: Server, project: Dataset) -> Dataset:
-    found = (asks_in(model.answer(prompt_for([item])), [item.id]).get(item.id, []) for item in project.items)
+    found = (
+        asks_in(model.answer(prompt_for([item]), _TIMEOUT, running.BRIEF), [item.id]).get(item.id, [])
+        for item in project.items
+    )
     return replace(project, items=tuple(i.changed(asks=asks) for i, asks in zip(project.items, found, strict=True)))
 
 

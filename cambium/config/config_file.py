@@ -30,7 +30,7 @@ class Configuration:
 
 
 def load(environment: Mapping[str, str], folder: Path | None = None, cwd: Path | None = None) -> Configuration:
-    """Return the settings in force. `folder` names the project, unless the environment does. `cwd` is another process's."""
+    """Return the settings. `folder` names the project, unless the environment does. `cwd` is another process's."""
     from_environment = settings_from(environment)
     saved = _read(from_environment.config_file)
     clone, named_by_file = _project_clone(from_environment, saved, folder, cwd)
@@ -40,7 +40,9 @@ def load(environment: Mapping[str, str], folder: Path | None = None, cwd: Path |
     judging = [name for name in from_file if name.startswith(_JUDGE)]
     refused = judging if judging and _is_tracked(from_environment.config_file, from_environment.git_timeout) else []
     # One judge's key must not go to another that the environment names.
-    replaced = JUDGE_DESTINATION if _judge(from_file) and _judge(given(environment)) not in ((), _judge(from_file)) else ()
+    replaced = (
+        JUDGE_DESTINATION if _judge(from_file) and _judge(given(environment)) not in ((), _judge(from_file)) else ()
+    )
     from_file = {name: value for name, value in from_file.items() if name not in (*refused, *replaced)}
     sources = dict.fromkeys(from_file, "config_file") | dict.fromkeys(given(environment), "env")
     values = from_file | given(environment)

@@ -123,7 +123,10 @@ def settings_from(values: Mapping[str, Any]) -> Settings:
     try:
         return Settings.model_validate(given(values))
     except ValidationError as error:
-        faults = [f"{fault['loc'][0]} is {_shown(fault['loc'][0], fault['input'])}: {fault['msg']}" for fault in error.errors()]
+        faults = [
+            f"{fault['loc'][0]} is {_shown(fault['loc'][0], fault['input'])}: {fault['msg']}"
+            for fault in error.errors()
+        ]
         raise CambiumError(f"{'; '.join(faults)}. Correct it in the environment or the config file.") from None
 
 

@@ -28,7 +28,7 @@ def _whole_asks(cut: str) -> str:
     return lines if asks_in(lines, ["any"]) else ""
 
 
-_BRIEF = Hints(0.3, 100, _whole_asks)  # left to itself, a small model goes on to answer its questions
+BRIEF = Hints(0.3, 100, _whole_asks)  # left to itself, a small model goes on to answer its questions
 
 
 def enrich(call: Call, model: Model, options: Options, announce: Callable[[str], None]) -> dict[str, object]:
@@ -115,11 +115,13 @@ class _Run:
     def _ask(self, some: Sequence[ScopedItem]) -> None:
         items = [item for _, item in some]
         self._counts["sent"] += len(items)
-        hints = _BRIEF if self._plan.options.per_prompt == 1 else None
+        hints = BRIEF if self._plan.options.per_prompt == 1 else None
         try:
             self._last_answer = self._model.answer(prompt_for(items), self._plan.options.timeout, hints)
         except NoAnswer as failure:
-            self._failures.append(f"{failure} --timeout allows more." if isinstance(failure, TimedOut) else str(failure))
+            self._failures.append(
+                f"{failure} --timeout allows more." if isinstance(failure, TimedOut) else str(failure)
+            )
             if len(self._failures) == _FAILURES_IN_A_ROW:
                 raise CambiumError(self._failures[-1]) from None
             self._call.warn(self._failures[-1])

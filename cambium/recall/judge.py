@@ -104,7 +104,7 @@ def default_threshold(rate: float) -> float:
     """Return the threshold for a model that has not been calibrated.
 
     At even odds a strong model answers under a tenth of the unanswerable questions. A false answer at k times those
-    odds is taken to be k times as rare. The threshold is never lower, since a result must be more likely right than not.
+    odds is taken to be k times as rare. It is never lower, since a result must be more likely right than not.
     """
     return max(0.5, 0.1 / (0.1 + rate))
 
@@ -127,7 +127,7 @@ class Judge:
         return ""
 
     def verdicts(self, found: Found) -> dict[str, Verdict] | None:
-        """Return a verdict on each of the first `HITS` hits, by id. It is None, after a warning, if the model failed."""
+        """Return a verdict on each of the first `HITS` hits, by id. If the model fails, warn and return None."""
         if self._has_failed:
             return None
         found = replace(found, hits=found.hits[:HITS])

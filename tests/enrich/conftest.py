@@ -1,6 +1,6 @@
 import pytest
 
-from tests.enrich.support import ModelServer, three_notes
+from tests.enrich.support import AsksServer, three_notes
 from tests.releases.support import released
 from tests.stores.conftest import rig, templates
 from tests.support.world import write_local
@@ -11,9 +11,8 @@ __all__ = ["released", "rig", "templates"]
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("CAMBIUM_ENRICH_API_KEY", raising=False)
-    with ModelServer() as server:
+    with AsksServer() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture

@@ -3,12 +3,11 @@
 import json
 import re
 import signal
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from typer.testing import CliRunner
 
 from cambium.cli.commands import app
+from tests.llm.support import ModelServer
 
 QUEUE = "The queue drains at midnight, so jobs sent later wait a day."
 CACHE = "Restart the thumbnail cache after changing the image sizes."
@@ -58,40 +57,12 @@ def enrich(clone, *options, code=0, **settings):
     return json.loads(done.stdout or "null"), done.stderr
 
 
-def completion(text, finish_reason="stop"):
-    return 200, {"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": finish_reason}]}
-
-
-class ModelServer(HTTPServer):
-    """On loopback. `reply` gives a prompt's answer, or a status and a body."""
-
+class AsksServer(ModelServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.reply = good_answer
-        self.requests = []
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(good_answer)
         self.options = ("--url", self.url, "--model", "tiny")
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def take_ids(self):
-        """Of the items that were sent since the last call."""
+        """Return the ids of the items that were sent since the last call."""
         requests, self.requests = self.requests, []
         return [item_id for request in requests for item_id in re.findall(r'<note id="(.*?)">', request["prompt"])]
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt = body["messages"][0]["content"]
-        self.server.requests.append(body | {"prompt": prompt, "path": self.path, "key": self.headers["Authorization"]})
-        reply = self.server.reply(prompt)
-        status, sent = completion(reply) if isinstance(reply, str) else reply
-        data = json.dumps(sent).encode()
-        self.send_response(status)
-        for name, value in {"Content-Length": len(data), "Retry-After": 0, "Location": "/elsewhere"}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, *arguments):
-        pass

@@ -3,15 +3,11 @@ import os
 import pty
 import subprocess
 
-import psutil
 import pytest
 
-from cambium.base.errors import CambiumError
-from cambium.llm.model import NoAnswer
-from cambium.llm.programs import Command
-from cambium.llm.server import Server
-from tests.enrich.support import completion, enrich, generated, note
-from tests.stores.rig import script, wait_until
+from tests.enrich.support import QUEUE, enrich, generated, note
+from tests.llm.support import completion
+from tests.stores.rig import script
 from tests.support.world import BIN, local_items, write_local
 
 ANSWER = json.dumps({"k-queue": ["gremlins at night"], "k-cache": ["trolls at \uff20noon"]}, ensure_ascii=False)
@@ -52,37 +48,6 @@ def test_a_command_gets_the_text_as_data_and_only_its_name_is_stored(world, proj
     assert local_items(project)["k-1"]["generated_asks"]["by"] == "cat"
 
 
-def test_a_failing_command_says_why_and_leaves_no_process(tmp_path):
-    with pytest.raises(NoAnswer, match="status 3: out of credit"):
-        Command("echo out of credit >&2; exit 3", 60).answer("")
-    with pytest.raises(CambiumError, match="not found") as missing:
-        Command("no-such-model-program", 60).answer("")
-    assert not isinstance(missing.value, NoAnswer)
-    with pytest.raises(NoAnswer, match="no answer in"):
-        Command("sleep 60", 0.1).answer("")
-    with pytest.raises(NoAnswer, match="wrote over"):
-        Command(f"sleep 60 & echo $! > {tmp_path}/pid; head -c 2000000 /dev/zero; wait", 60).answer("")
-    child = int((tmp_path / "pid").read_text("utf-8"))
-    wait_until(lambda: _has_ended(child))
-
-
-def _has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
-def test_a_server_is_found_from_any_of_its_addresses_and_gets_only_its_own_key(server, monkeypatch):
-    server.reply = lambda prompt: "Why?"
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    monkeypatch.setenv("HTTP_PROXY", f"{server.url}/proxy")
-    monkeypatch.setenv("NO_PROXY", "")
-    for path in ("", "/", "/v1/", "/v1/chat/completions"):
-        assert Server(server.url + path, "tiny", 60).answer("") == "Why?"
-    assert {(request["path"], request["key"]) for request in server.requests} == {("/v1/chat/completions", None)}
-
-
 @pytest.mark.parametrize("status", [401, 307])
 def test_a_refusal_ends_the_run_and_shows_no_key(stocked, server, status):
     server.reply = lambda prompt: (status, {"error": f"bad key {KEY}"})
@@ -90,23 +55,24 @@ def test_a_refusal_ends_the_run_and_shows_no_key(stocked, server, status):
     assert [request["key"] for request in server.requests] == [f"Bearer {KEY}"]
     assert f"answered {status}" in reply["error"]
     assert KEY not in reply["error"] + said
-    assert KEY not in Server(server.url.replace("//", f"//me:{KEY}@") + f"?key={KEY}", "tiny", 60).destination
 
 
-def test_the_request_adapts_to_the_model(server):
-    def asked(*replies):
-        waiting, server.requests = iter(replies), []
-        server.reply = lambda prompt: next(waiting)
-        return Server(server.url, "tiny", 60).answer(""), ["max_tokens" in request for request in server.requests]
-
-    assert asked(completion("1. Why?\n2. Ho", "length")) == ("1. Why?", [True])
-    assert asked(completion(None, "length"), "Why?") == ("Why?", [True, False])
-    assert asked(completion("<think>Why?", "length"), "Why?") == ("Why?", [True, False])
-    assert asked((400, {"error": "max_tokens is not supported"}), "Why?") == ("Why?", [True, False])
-    assert asked((429, {}), (503, {}), completion([{"type": "text", "text": "Why?"}])) == ("Why?", [True] * 3)
-    assert asked(completion('{"asks": ["Why?", "Ho', "length"), "Why?") == ("Why?", [True, False])
-    with pytest.raises(NoAnswer, match="no chat completion"):
-        asked((200, ["models"]))
+@pytest.mark.parametrize(
+    ("first", "capped"),
+    [
+        (completion("1. Why do jobs wait?\n2. Ho", "length"), [True]),
+        (completion(None, "length"), [True, False]),
+        (completion("<think>Why?\n", "length"), [True, False]),
+        (completion('{"asks": ["Why?", "Ho', "length"), [True, False]),
+    ],
+)
+def test_an_answer_that_was_cut_short_is_asked_for_again_unless_it_has_an_ask(project, server, first, capped):
+    write_local(project, [note("k-queue", QUEUE)])
+    replies = iter([first, "Why do jobs wait?"])
+    server.reply = lambda prompt: next(replies)
+    enrich(project, *server.options)
+    assert generated(local_items(project)) == {"k-queue": ["Why do jobs wait?"]}
+    assert ["max_tokens" in request for request in server.requests] == capped
 
 
 def test_at_a_terminal_it_asks_first(world, stocked, server):
