@@ -1,6 +1,7 @@
-"""The command that runs the MCP server."""
+"""This is the command that runs the MCP server."""
 
-from typing import Annotated
+import os
+from typing import Annotated, Literal
 
 import typer
 
@@ -27,18 +28,32 @@ def serve(
     writable: Annotated[
         bool, typer.Option("--writable", help="Over HTTP, also offer the tools that change items.")
     ] = False,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=256, help="Over HTTP, how many processes answer; one a core by default.")
+    ] = None,
+    tools: Annotated[
+        Literal["all", "everyday"] | None, typer.Option(help="Which tools to offer; CAMBIUM_TOOLS by default.")
+    ] = None,
 ) -> None:
     """Speak MCP on standard input and output, or over HTTP."""
+    if tools:
+        os.environ["CAMBIUM_TOOLS"] = tools
     if http:
-        from cambium.servers.http import server
+        with process.collector_paused():  # which also keeps these modules' pages shared between the workers
+            from cambium.servers.http import server
 
         process.keep_little_spare_memory()
         try:
-            server.main(_LOOPBACK if host is None else host, _PORT if port is None else port, writable=writable)
+            server.main(
+                _LOOPBACK if host is None else host,
+                _PORT if port is None else port,
+                writable=writable,
+                worker_count=workers,
+            )
         except CambiumError as error:
             finish({"error": str(error)}, as_json=False)
-    if host is not None or port is not None or writable:
-        raise typer.BadParameter("--host, --port and --writable need --http.")
+    if host is not None or port is not None or writable or workers:
+        raise typer.BadParameter("--host, --port, --writable and --workers need --http.")
     from cambium import mcp_stdio
 
     mcp_stdio.main()

@@ -1,4 +1,4 @@
-"""One call of a tool: who makes it, on which workspace, and the warnings that it gathers."""
+"""This is one call of a tool: who makes it, on which workspace, and the warnings that it gathers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,24 +14,25 @@ Progress = Callable[[int, int, str], None]  # done, total, and what is being don
 
 
 def no_progress(done: int, total: int, message: str) -> None:
-    """For callers that show none."""
+    """Ignore progress, for callers that show none."""
 
 
 @dataclass
 class Call:
-    """What a tool gets besides its arguments."""
+    """This is what a tool gets besides its arguments."""
 
     session: Session
     acting_as: str = ""  # over HTTP, the token's agent
     progress: Progress = no_progress
     writable: bool = True
     warnings: list[str] = field(default_factory=list)
+    failure: Exception | None = None  # what the tool raised, if its reply is a failure or a refusal
 
     @cached_property
     def space(self) -> Workspace:
         space = self.session.state().space
         if space is None:
-            raise CambiumError("Cambium is not configured. Call status to see what is missing.")
+            raise CambiumError("Cambium is not configured. Run `cambium status` to see what is missing.")
         return space
 
     @property
@@ -42,7 +43,7 @@ class Call:
         self.warnings += [line for line in dict.fromkeys(lines) if line not in self.warnings]
 
     def read(self, *, fetch: bool = False, searchable: bool = False) -> Catalog:
-        """All scopes, with a warning for each that is degraded. `searchable` also brings the index up to date."""
+        """Return all scopes, and warn of each that is degraded. `searchable` also brings the index up to date."""
         space = self.space
         if searchable:
             space.search.engine.start()  # the model loads while the fetch runs

@@ -1,1 +1,1 @@
-"""Serves the tools: MCP, HTTP and the review page."""
+"""This package serves the tools: over MCP, HTTP and the review page."""

@@ -1,5 +1,6 @@
-"""The tools as an MCP server, on any transport. Building it imports nothing that a handshake does not need."""
+"""This offers the tools as an MCP server, on any transport. It imports nothing that a handshake does not need."""
 
+import asyncio
 import json
 import logging
 import re
@@ -9,16 +10,13 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import anyio.from_thread
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 
 from cambium.base.text import encodable
-from cambium.servers import pages
-from cambium.servers.concurrency import Lanes
-from cambium.servers.dispatch import Dispatcher, Observe, input_schema
-from cambium.servers.dispatch import Work as Work
+from cambium.servers.direct_call import SERVER_NAME
+from cambium.servers.dispatch import Dispatcher, input_schema
 from cambium.version import __version__
 
 if TYPE_CHECKING:
@@ -42,7 +40,7 @@ _log = logging.getLogger(__name__)
 
 
 class LazySession:
-    """Opens the session on first use, off the handshake's path."""
+    """This opens the session on first use, off the handshake's path."""
 
     def __init__(self) -> None:
         self._session: Session | None = None
@@ -69,30 +67,27 @@ class LazySession:
             self._session.close()
 
 
-def build_server(session: Callable[[], "Session"], *, observe: Observe) -> Server[Any]:
-    """Every tool, for the session's own agent."""
-    return server_at(Dispatcher(session, observe, Lanes(writable=True)), lambda context: "")
-
-
-def server_at(desk: Dispatcher, agent_of: Callable[[ServerRequestContext[Any]], str]) -> Server[Any]:
+def server_at(dispatcher: Dispatcher, agent_of: Callable[[ServerRequestContext[Any]], str]) -> Server[Any]:
     """`agent_of` names who acts in a request."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_described(tool) for tool in (await desk.offered()).values()])
+        return types.ListToolsResult(tools=[_described(tool) for tool in (await dispatcher.offered()).values()])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        progress = partial(_report_progress, context)
-        reply, _ = await desk.serve(params.name, params.arguments or {}, agent_of(context), progress)
+        if (tool := (await dispatcher.offered()).get(params.name)) is None:
+            raise MCPError(types.INVALID_PARAMS, str(dispatcher.why_not_offered(params.name)))
+        progress = partial(_report_progress, asyncio.get_running_loop(), context)
+        reply, text, _ = await dispatcher.serve(tool, params.arguments or {}, agent_of(context), progress)
         return types.CallToolResult(
-            content=[types.TextContent(text=pages.compact(reply))], structured_content=reply, is_error="error" in reply
+            content=[types.TextContent(text=text.decode())], structured_content=reply, is_error="error" in reply
         )
 
     return Server(
-        "cambium",
+        SERVER_NAME,
         version=__version__,
-        instructions=INSTRUCTIONS if desk.writable else READER_INSTRUCTIONS,
+        instructions=INSTRUCTIONS if dispatcher.writable else READER_INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         # No argument travels in a header. Unless told so, the SDK lists every tool before each call over HTTP.
@@ -108,9 +103,11 @@ def without_lone_surrogates(message: bytes) -> bytes:
     return message
 
 
-def _report_progress(context: ServerRequestContext[Any], done: int, total: int, message: str) -> None:
+def _report_progress(
+    loop: asyncio.AbstractEventLoop, context: ServerRequestContext[Any], done: int, total: int, message: str
+) -> None:
     with suppress(Exception):  # a client that has gone must not stop the work
-        anyio.from_thread.run(context.session.report_progress, done, total, message)
+        asyncio.run_coroutine_threadsafe(context.session.report_progress(done, total, message), loop).result()
 
 
 def _described(tool: "Tool") -> types.Tool:

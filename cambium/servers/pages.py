@@ -1,4 +1,4 @@
-"""Cuts a long reply into pages, since MCP clients drop or truncate what passes their cap."""
+"""This cuts a long reply into pages, since MCP clients drop or truncate what passes their cap."""
 
 import json
 from collections import deque
@@ -15,7 +15,7 @@ Path = tuple[str, ...]
 
 @dataclass(frozen=True)
 class _Long:
-    """A list or a text that is spread over the pages."""
+    """This is a list or a text that is spread over the pages."""
 
     path: Path
     is_text: bool
@@ -28,7 +28,7 @@ def compact(value: object) -> str:
 
 
 def page_of(reply: dict[str, Any], page: int, *, repeatable: bool) -> dict[str, Any]:
-    """The reply if it fits, or else that page of it, with `more`. Only a `repeatable` call has further pages."""
+    """Return the reply if it fits, or else that page, with `more`. Only a `repeatable` call has further pages."""
     if "error" in reply:
         return dict(_shortened(reply, MOST_CHARACTERS))
     if page == 1 and len(compact(reply)) <= MOST_CHARACTERS:

@@ -1,4 +1,4 @@
-"""The tools, and the one way in which every front runs them."""
+"""This package holds the tools, and the one way in which every front runs them."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ from cambium.runtime.call import Call, Progress, no_progress
 from cambium.runtime.session import Session
 from cambium.tools.registry import TOOLS, Tool
 
-__all__ = ["TOOLS", "answer", "dispatch", "run", "validated"]
+__all__ = ["TOOLS", "answer", "attempt", "dispatch", "run", "validated"]
 
 # Importing a module registers its tools; this is the order in which they are listed.
 for _module in (
@@ -45,27 +45,35 @@ def run(
     progress: Progress = no_progress,
     writable: bool = True,
 ) -> dict[str, Any]:
-    """The tool's reply, which has the key `error` if it failed. It never raises."""
+    """Return the tool's reply, which has the key `error` if it failed. It never raises."""
     return answer(Call(session, agent, progress, writable), lambda call: dispatch(call, name, arguments))
 
 
 def answer(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str, Any]:
-    """What `work` returns, with the call's warnings; or its refusal or failure as a reply."""
+    """Return a copy of the reply of `attempt` that shares nothing with the stores, and that UTF-8 can carry."""
+    return dict(encodable(attempt(call, work)))
+
+
+def attempt(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[str, Any]:
+    """Return what `work` returns, with the call's warnings. What it raises becomes a reply, and `call.failure`."""
     try:
-        reply = dict(work(call))
+        reply = work(call)
     except Refusal as refusal:
-        reply = refusal.reply()
-    except CambiumError as error:
-        return {"error": encodable(str(error))}
-    except OSError as error:
-        return {"error": encodable(f"{error}. Check free space and permissions, then try again.")}
+        call.failure, reply = refusal, refusal.reply()
     except Exception as error:
-        _log.exception("A call failed")
-        return {
-            "error": f"The call failed unexpectedly ({type(error).__name__}). See the log, and run `cambium doctor`."
-        }
+        call.failure = error
+        return {"error": _explained(error)}
     call.warn(*call.session.take_warnings())
-    return dict(encodable(reply | {"warnings": call.warnings}))
+    return {**reply, "warnings": call.warnings}
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, CambiumError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error}. Check free space and permissions, then try again."
+    _log.error("A call failed", exc_info=error)
+    return f"The call failed unexpectedly ({type(error).__name__}). See the log, and run `cambium doctor`."
 
 
 def dispatch(call: Call, name: str, arguments: Mapping[str, Any]) -> Mapping[str, object]:
@@ -87,7 +95,7 @@ def validated(tool: Tool, arguments: Mapping[str, Any]) -> dict[str, Any]:
     # Models often send null for an argument that they mean to leave out.
     given = {name: encodable(value) for name, value in arguments.items() if value is not None}
     try:
-        return dict(tool.arguments.model_validate(given))
+        return vars(tool.arguments.model_validate(given))
     except ValidationError as error:
         faults = {one_line(str(fault["loc"][0]), 60): fault["msg"] for fault in error.errors()[:5]}
         described = "; ".join(f"{name}: {message}" for name, message in faults.items())

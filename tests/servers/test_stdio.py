@@ -4,8 +4,10 @@ import subprocess
 import sys
 
 import pytest
+from mcp import MCPError
 
-from tests.support.world import BIN, local_items
+from tests.servers.http.conftest import HeldPushes, eventually, item, store_of
+from tests.support.world import BIN, local_items, remote_items
 
 ARGUMENTS = {
     "recall": "query scope limit tags type kind project since",
@@ -89,7 +91,9 @@ def test_the_tools_have_their_names_arguments_and_annotations(world, project):
     assert tools["setup"].input_schema["required"] == ["project_repo", "agent_id"]
 
     assert list(client.call("capture", content="")) == ["error"]
-    assert "no tool named 'forget'" in client.call("forget")["error"]
+    with pytest.raises(MCPError, match="no tool named 'forget'") as unknown:
+        client.call("forget")
+    assert unknown.value.code == -32602
     item_id = client.call("capture", content="note")["item"]["id"]
     assert client.call("promote", item_id=item_id)["status"] == "not_eligible"
 
@@ -124,6 +128,33 @@ def test_the_protocol_stays_clean_under_noise_bad_text_and_an_ascii_locale(world
     assert (server.process.returncode, rest) == (0, b"")
     assert b"buffered noise" in log
     assert b"raw noise" in log
+
+
+def test_the_everyday_tools_take_under_7000_characters_and_are_all_that_is_offered(world, project):
+    server = RawServer(world, project, [BIN / "cambium", "serve", "--tools", "everyday"])
+    listed = server.ask("tools/list")
+    assert len(json.dumps(listed)) < 7_000
+    names = {tool["name"] for tool in listed["tools"]}
+    assert names == {"recall", "get_item", "capture", "feedback", "session_primer", "status"}
+    assert server.call("capture", content="A note")["status"] == "captured"
+    server.send(b'{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "distill"}}')
+    assert json.loads(server.process.stdout.readline())["error"]["code"] == -32602
+
+
+def test_a_cancelled_call_gets_no_response(world, remote, clone):
+    world.commit_to(remote, "cambium", store_of(item()))
+    server = RawServer(world, clone, [BIN / "cambium-mcp"])
+    server.call("get_item", item_id="k-00000001")
+    pushes = HeldPushes(world, remote)
+    endorse = {"name": "endorse", "arguments": {"item_id": "k-00000001"}}
+    server.send(json.dumps({"jsonrpc": "2.0", "id": "slow", "method": "tools/call", "params": endorse}).encode())
+    pushes.wait_for_one()
+    server.send(b'{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "slow"}}')
+    assert server.ask("ping") == {}
+    pushes.release()
+    eventually(lambda: "trust" in remote_items(remote)["k-00000001"])
+    assert server.call("verify_entry", item_id="k-00000001")["status"] == "verified"
+    assert server.process.communicate(timeout=60)[0] == b""
 
 
 @pytest.mark.parametrize("command", [["cambium-mcp"], ["cambium", "serve"]], ids=" ".join)

@@ -1,4 +1,4 @@
-"""What the tokens with one kind of access may call and see."""
+"""This limits what a token may call and see."""
 
 import logging
 import re
@@ -6,14 +6,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from cambium.base.errors import CambiumError, NotFound
+from cambium.base.errors import CambiumError
 from cambium.notes.items import SCOPES
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
 from cambium.servers import pages
-from cambium.servers.concurrency import Lanes
-from cambium.servers.dispatch import Dispatcher, Served, Work
+from cambium.servers.dispatch import Dispatcher, Pools, Work
 from cambium.servers.http.metrics import Metrics, outcome_of
 from cambium.servers.http.settings import Access
 from cambium.tools import TOOLS
@@ -31,11 +30,13 @@ class Forbidden(CambiumError):
 
 
 class Authorizer(Dispatcher):
+    """This runs calls for the tokens that have one kind of access."""
+
     def __init__(
-        self, session: Session, access: Access, whole: Workspace, metrics: Metrics, lanes: Lanes, *, writable: bool
+        self, session: Session, access: Access, whole: Workspace, metrics: Metrics, pools: Pools, *, writable: bool
     ) -> None:
-        """`session` holds the scopes of `access` alone. `whole` is only asked which ids are in the others."""
-        super().__init__(lambda: session, self._measured, lanes, writable=writable and not access.read_only)
+        """`session` holds only what `access` may see. `whole` is only asked which ids are hidden from it."""
+        super().__init__(lambda: session, self._measured, pools, writable=writable and not access.read_only)
         self.access = access
         self._whole = whole
         self._metrics = metrics
@@ -43,15 +44,15 @@ class Authorizer(Dispatcher):
     def offers(self, tool: Tool) -> bool:
         return tool.access != "host" and (self.writable or tool.access == "read" or tool.name in _OFFERED_TO_READERS)
 
-    def _not_offered(self, name: str) -> Served:
-        message = super()._not_offered(name).reply["error"]
-        if name not in TOOLS or TOOLS[name].access == "host":
-            return Served({"error": message}, NotFound())
+    def why_not_offered(self, name: str) -> CambiumError:
+        unknown = super().why_not_offered(name)
+        if name not in TOOLS or TOOLS[name].access == "host" or self.offers(TOOLS[name]):
+            return unknown
         needs = "a token not limited to reading" if self.access.read_only else "a server started with --writable"
-        return Served({"error": f"{message} Tools that change items need {needs}."}, Forbidden())
+        return Forbidden(f"{unknown} Tools that change items need {needs}.")
 
     def _run(self, call: Call, tool: Tool, arguments: Mapping[str, Any]) -> Mapping[str, object]:
-        limit = f"This token is limited to {self.access.scope_names} scope (CAMBIUM_HTTP_ACCESS)."
+        limit = f"This token is limited to {self.access.in_words} (CAMBIUM_HTTP_ACCESS)."
         named = arguments.get("scope"), arguments.get("to_scope")
         if any(scope in named for scope in SCOPES if scope not in self.access.scopes):
             raise Forbidden(limit)

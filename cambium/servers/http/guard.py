@@ -1,54 +1,68 @@
-"""What a request must pass before it is served: its names, its token, its rate and its size."""
+"""This checks a request before it is served: its host names, its token, its rate and its size."""
 
 import hashlib
-import hmac
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 from ipaddress import ip_address
+from itertools import product
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
+from cambium.servers.http.metrics import Reason
 from cambium.servers.http.settings import HttpSettings, host_in
+from cambium.servers.http.shared_counts import SharedCounts
 
 _SERVER_ERROR = -32000  # JSON-RPC's code for an error that the server defines
 
 
 class Refused(Exception):
-    """A request that is not served. The message gives the cause and the remedy, and quotes nothing that was sent."""
+    """A request is not served. The message gives the cause and the remedy, and quotes nothing that was sent."""
 
-    def __init__(self, status: int, reason: str, message: str, headers: dict[str, str] | None = None) -> None:
+    def __init__(self, status: int, reason: Reason, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
         self.reason = reason
         self._headers = headers
 
     def response(self, *, plain: bool) -> JSONResponse:
-        """As a tool's failure if `plain`; else as a JSON-RPC error, which MCP clients pass on to their users."""
+        """Word it as a tool's failure if `plain`, or else as a JSON-RPC error, which MCP clients show their users."""
         if plain:
             return JSONResponse({"error": str(self)}, self.status, self._headers)
         error = {"code": _SERVER_ERROR, "message": str(self)}
         return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, self.status, self._headers)
 
 
-class Allowance:
-    """A token bucket that holds a minute's requests. Only the event loop's thread uses it."""
+def keys(settings: HttpSettings) -> list[Hashable]:
+    """List what the allowances keep in the shared counts."""
+    return list(product(("spent", "forfeited"), range(len(settings.tokens) or 1)))
 
-    def __init__(self, per_minute: int, clock: Callable[[], float] = time.monotonic) -> None:
+
+class Allowance:
+    """This is a token bucket that holds a minute's requests, for all workers together.
+
+    It is kept as two numbers that only rise, so workers need no lock: the requests spent, and those that were forfeited
+    because the bucket was full. Only the event loop's thread uses it.
+    """
+
+    def __init__(
+        self, per_minute: int, counts: SharedCounts, number: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._per_minute = per_minute
         self._clock = clock
-        self._left = float(per_minute)
-        self._counted_at = clock()
+        self._worker = counts.worker
+        self._spent, self._forfeited = counts["spent", number], counts["forfeited", number]
 
     def spend(self) -> None:
         if not self._per_minute:
             return
-        now = self._clock()
-        self._left = min(self._per_minute, self._left + (now - self._counted_at) * self._per_minute / 60)
-        self._counted_at = now
-        if self._left < 1:
-            wait = math.ceil((1 - self._left) * 60 / self._per_minute)
+        unspent = self._clock() * self._per_minute / 60 - sum(self._spent)
+        self._forfeited[self._worker] = forfeited = max(unspent, *self._forfeited)
+        left = self._per_minute - (forfeited - unspent)
+        if left < 1:
+            wait = math.ceil((1 - left) * 60 / self._per_minute)
             raise Refused(
                 429,
                 "rate",
@@ -56,31 +70,32 @@ class Allowance:
                 f"Try again in {wait} s.",
                 {"Retry-After": str(wait)},
             )
-        self._left -= 1
+        self._spent[self._worker] += 1
 
 
 class Guard:
-    def __init__(self, settings: HttpSettings, bound_host: str) -> None:
-        self._names = {"localhost", *settings.public_names, host_in(bound_host)} - {"", "0.0.0.0"}
+    """This checks each request against the server's settings."""
+
+    def __init__(self, settings: HttpSettings, bound_host: str, counts: SharedCounts) -> None:
+        self._names = frozenset({"localhost", *settings.public_names, host_in(bound_host)} - {"", "0.0.0.0"})
         self._max_body_bytes = settings.max_body_bytes
-        self._callers = [
-            (_digest(token.secret.get_secret_value()), token.agent, Allowance(settings.rate_per_minute))
-            for token in settings.tokens
-        ]
+        self._callers = {
+            _digest(token.secret.get_secret_value()): (token.agent, Allowance(settings.rate_per_minute, counts, number))
+            for number, token in enumerate(settings.tokens)
+        }
         # With no tokens all callers would share one allowance, so that takes an explicit wish.
-        self._shared_allowance = Allowance(
-            settings.rate_per_minute if "rate_per_minute" in settings.model_fields_set else 0
-        )
+        shared_rate = settings.rate_per_minute if "rate_per_minute" in settings.model_fields_set else 0
+        self._shared_allowance = Allowance(shared_rate, counts, 0)
 
     def check_names(self, request: Request) -> None:
-        """Keeps out web pages, which can send requests here and can point a name of their own at this address."""
-        hosts = request.headers.getlist("host")
-        if len(hosts) != 1 or not self._is_ours(hosts[0], request):
+        """Keep out web pages, which can send requests here and can point a name of their own at this address."""
+        hosts, connected_to = request.headers.getlist("host"), request.scope["server"][0]
+        if len(hosts) != 1 or not _is_ours(hosts[0], self._names, connected_to):
             raise Refused(
                 421, "host", "The Host header does not name this server. Add that name to CAMBIUM_HTTP_PUBLIC_NAME."
             )
         for origin in request.headers.getlist("origin"):
-            if not (origin.lower().startswith(("http://", "https://")) and self._is_ours(origin, request)):
+            if not (origin.lower().startswith(("http://", "https://")) and _is_ours(origin, self._names, connected_to)):
                 raise Refused(
                     403,
                     "origin",
@@ -88,7 +103,7 @@ class Guard:
                 )
 
     def admit(self, request: Request, *, needs_token: bool = False) -> str:
-        """Charge the request to its token, and name the token's agent; nobody on a server that has no tokens."""
+        """Charge the request to its token, and return the token's agent, which is empty if there are no tokens."""
         if not self._callers:
             if needs_token:
                 raise _unauthorized("This needs a token, and the server has none. Set CAMBIUM_HTTP_TOKENS.")
@@ -97,14 +112,12 @@ class Guard:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise _unauthorized("This needs a token. Send the header `Authorization: Bearer <token>`.")
-        # Digests have one length, and every one is compared, so the time taken tells nothing about any token.
-        sent = _digest(secret.strip())
-        matches = [caller for caller in self._callers if hmac.compare_digest(caller[0], sent)]
-        if not matches:
+        # Only digests are compared, so the time taken tells nothing about any token.
+        if (caller := self._callers.get(_digest(secret.strip()))) is None:
             raise _unauthorized(
                 "The token is not known. Send the part after `agent:` of a pair in CAMBIUM_HTTP_TOKENS."
             )
-        _, agent, allowance = matches[0]
+        agent, allowance = caller
         allowance.spend()
         return agent
 
@@ -126,16 +139,18 @@ class Guard:
                 "Send less text.",
             )
 
-    def _is_ours(self, address: str, request: Request) -> bool:
-        host = host_in(address)
-        if host in self._names:
-            return True
-        try:
-            literal = ip_address(host)
-        except ValueError:
-            return False
-        # An orchestrator's probe names the address that it connects to, which is not known before the start.
-        return literal.is_loopback or literal == ip_address(request.scope["server"][0])
+
+@lru_cache(maxsize=64)
+def _is_ours(address: str, names: frozenset[str], connected_to: str) -> bool:
+    host = host_in(address)
+    if host in names:
+        return True
+    try:
+        literal = ip_address(host)
+    except ValueError:
+        return False
+    # An orchestrator's probe names the address that it connects to, which is not known before the start.
+    return literal.is_loopback or literal == ip_address(connected_to)
 
 
 def _unauthorized(message: str) -> Refused:

@@ -1,4 +1,4 @@
-"""The OpenAPI document of the plain routes, from the tools' own declarations."""
+"""This builds the OpenAPI document of the plain routes from the tools' own declarations."""
 
 import operator
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ class Failure(BaseModel):
 
 
 class Refusal(BaseModel):
-    """A gate's decision. It may have further fields."""
+    """This is a gate's decision. It may have further fields."""
 
     status: str
     message: str
@@ -83,7 +83,7 @@ def _reply_model(tool: Tool) -> type[BaseModel]:
 
 @cache
 def _modelled(kind: Any) -> Any:
-    """The same type with a model for each TypedDict, as pydantic takes the standard library's only from 3.12 on."""
+    """Replace each TypedDict by a model, since pydantic takes the standard library's only from Python 3.12 on."""
     if is_typeddict(kind):
         marked = get_type_hints(kind, include_extras=True)
         optional = kind.__optional_keys__ | {name for name in marked if get_origin(marked[name]) is NotRequired}

@@ -1,15 +1,14 @@
-"""`POST /v1/<tool>`: a tool's arguments and its reply as plain JSON."""
+"""This serves `POST /v1/<tool>`, which takes a tool's arguments and gives its reply as plain JSON."""
 
 import json
 from typing import Any
 
-from pydantic_core import to_json
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from cambium.base.errors import CambiumError, DamagedStore, NotFound
 from cambium.base.git_command import GitError
 from cambium.runtime.call import no_progress
-from cambium.servers.dispatch import Dispatcher, Served
+from cambium.servers.dispatch import Dispatcher
 from cambium.servers.http.authorization import Forbidden
 from cambium.servers.http.guard import Refused
 
@@ -29,13 +28,16 @@ STATUSES = {
 }
 
 
-async def call(desk: Dispatcher, name: str, body: bytes, agent: str) -> Response:
+async def call(dispatcher: Dispatcher, name: str, body: bytes, agent: str) -> Response:
     arguments = _arguments(body)
+    if (tool := (await dispatcher.offered()).get(name)) is None:
+        fault = dispatcher.why_not_offered(name)
+        return JSONResponse({"error": str(fault)}, _failure_status(fault))
     if "page" not in arguments:  # pages are for a model's context, and a program wants it all
         arguments.setdefault("full", True)
-    served = await desk.serve(name, arguments, agent, no_progress)
-    # A store that was edited by hand may hold NaN, which is no JSON.
-    return Response(to_json(served.reply, inf_nan_mode="null"), _status(served), media_type="application/json")
+    reply, text, failure = await dispatcher.serve(tool, arguments, agent, no_progress)
+    status = _failure_status(failure) if "error" in reply else 409 if reply.get("status") == "conflict" else 200
+    return Response(text, status, media_type="application/json")
 
 
 def _arguments(body: bytes) -> dict[str, Any]:
@@ -51,10 +53,7 @@ def _arguments(body: bytes) -> dict[str, Any]:
     return arguments
 
 
-def _status(served: Served) -> int:
-    reply, raised = served
-    if "error" not in reply:
-        return 409 if reply.get("status") == "conflict" else 200
+def _failure_status(raised: Exception | None) -> int:
     cause: BaseException | None = raised
     while cause:  # a tool may have put a store's failure in its own words
         if isinstance(cause, NotFound | Forbidden):

@@ -1,11 +1,17 @@
-"""`cambium serve --http`: the server from its start to its end."""
+"""This is `cambium serve --http`, from its start to its end."""
 
 import asyncio
 import logging
+import math
 import os
 import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import uvicorn
 
@@ -13,21 +19,20 @@ from cambium.base.errors import CambiumError
 from cambium.runtime.scoped_workspace import ScopedSession
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
-from cambium.servers.concurrency import Lanes
+from cambium.servers.dispatch import Pools
+from cambium.servers.http import guard, metrics, workers
 from cambium.servers.http.app import App
 from cambium.servers.http.authorization import Authorizer
-from cambium.servers.http.connections import ACCEPTED_AT_ONCE, Connection, Waiting
-from cambium.servers.http.guard import Guard
-from cambium.servers.http.keeper import Keeper
-from cambium.servers.http.listener import listen, url_of
-from cambium.servers.http.logs import start_logging
-from cambium.servers.http.metrics import Metrics
-from cambium.servers.http.settings import HttpSettings, http_settings_from
+from cambium.servers.http.connections import ACCEPTED_AT_ONCE, Connection, Waiting, listen, url_of
+from cambium.servers.http.refresher import Refresher
+from cambium.servers.http.settings import Access, HttpSettings, http_settings_from
+from cambium.servers.http.shared_counts import SharedCounts
 from cambium.stores import syncing
 
 # Together they stay under the 30 seconds that Kubernetes allows before it kills.
 DRAIN_SECONDS = 10
 FLUSH_SECONDS = 10.0
+_CLOSE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep an idle connection, so that they close it first
 _SERVER_AGENT = "cambium-http"  # signs what no caller asked for, such as commits of recall counts
 _STRONG_TOKEN_CHARACTERS = 16
@@ -35,38 +40,41 @@ _log = logging.getLogger(__name__)
 
 
 class HttpServer:
+    """This is one process that answers calls. It is the whole server, or one of its workers."""
+
     def __init__(
-        self, host: str, port: int, *, writable: bool = False, overrides: dict[str, str] | None = None
+        self,
+        settings: HttpSettings,
+        counts: SharedCounts,
+        host: str,
+        *,
+        writable: bool = False,
+        overrides: dict[str, str] | None = None,
     ) -> None:
-        """Checks the settings and takes the port, or raises CambiumError. `overrides` win over the environment."""
-        settings = http_settings_from({**os.environ, **(overrides or {})})
-        self._listener = listen(host, port, has_tokens=bool(settings.tokens))
+        """Open the stores, or raise CambiumError. `overrides` win over the environment."""
         session = Session(overrides=overrides, serving=True, default_agent=_SERVER_AGENT if settings.tokens else "")
-        try:
-            space = _workspace(session)
-        except CambiumError:
-            self._listener.close()
-            raise
-        _warn_of_weak_settings(settings)
-        _log_access(settings, space)
-        self.url = url_of(self._listener)
+        space = _workspace(session)
         access = {agent: settings.access_of(agent) for agent in [token.agent for token in settings.tokens] or [""]}
-        limited = {given.scopes for given in access.values() if given.is_narrowed}
-        narrowed = {scopes: ScopedSession(session, scopes) for scopes in limited}
-        self.keeper = Keeper(space, [view.space for view in narrowed.values()])
-        is_ready = self.keeper.ready.is_set
-        metrics, lanes = Metrics(space, is_ready), Lanes(writable=writable)
-        desks = {
-            given: Authorizer(narrowed.get(given.scopes, session), given, space, metrics, lanes, writable=writable)
-            for given in set(access.values())
+        views = {given: _view(session, given, writable) for given in set(access.values())}
+        if counts.worker == 0:
+            _log_access(settings, space)
+        self.refresher = Refresher(space, [_workspace(view) for view in views.values() if view is not session])
+
+        def is_ready() -> bool:
+            return self.refresher.ready.is_set() and bool(counts[workers.ALL_READY][0])
+
+        measures, pools = metrics.Metrics(counts, space, is_ready), Pools()
+        authorizers = {
+            given: Authorizer(view, given, space, measures, pools, writable=writable) for given, view in views.items()
         }
-        desk_of = {agent: desks[given] for agent, given in access.items()}
-        self._app = App(desk_of, Guard(settings, host), metrics, is_ready)
-        unfinished = Waiting(settings.max_waiting, settings.request_seconds, metrics.refusals.labels("unfinished").inc)
-        idle = Waiting(settings.max_waiting, _KEEP_ALIVE_SECONDS)
+        by_agent = {agent: authorizers[given] for agent, given in access.items()}
+        self._app = App(by_agent, guard.Guard(settings, host, counts), measures, is_ready)
+        most = math.ceil(settings.max_waiting / counts.workers)
+        unfinished = Waiting(most, settings.request_seconds, partial(measures.record_refusal, "unfinished"))
+        self._connection = partial(Connection, unfinished, Waiting(most, _KEEP_ALIVE_SECONDS))
         config = uvicorn.Config(
             self._app,
-            http=partial(Connection, unfinished, idle),  # type: ignore[arg-type]
+            http=self._connection,  # type: ignore[arg-type]
             backlog=ACCEPTED_AT_ONCE,
             lifespan="off",
             ws="none",
@@ -78,39 +86,123 @@ class HttpServer:
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)
+        self._counts = counts
+        self._channel: socket.socket | None = None
 
-    def run(self) -> None:
-        """Serve until `stop`; then finish the calls in flight and write the recall counts."""
-        self.keeper.start()
-        try:
-            asyncio.run(self._serve())
-        finally:
-            self._listener.close()
-            self.keeper.close(FLUSH_SECONDS)
+    def run_alone(self, listener: socket.socket) -> None:
+        """Serve this socket until `stop`. Then finish the calls in flight, and write the recall counts."""
+
+        def on_ready() -> None:
+            self._counts[metrics.PROCESS_ID][0], self._counts[workers.ALL_READY][0] = os.getpid(), 1
+
+        with listener:
+            self._run([listener], on_ready)
+
+    def run_as_worker(self, channel: socket.socket) -> None:
+        """Serve the connections that the supervisor sends, until `stop` or until the supervisor is gone."""
+        self._channel = channel
+        self._tell(workers.STARTED)
+        self._run([], partial(self._tell, workers.READY))
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
 
-    async def _serve(self) -> None:
-        async with self._app.running():
-            await self._uvicorn.serve([self._listener])
+    def stop_on_signals(self) -> None:
+        # After its own shutdown uvicorn raises the signal again, which by default would kill us before the flush.
+        for number in workers.STOP_SIGNALS:
+            signal.signal(number, lambda *_: self.stop())
+
+    def _run(self, listeners: list[socket.socket], on_ready: Callable[[], None]) -> None:
+        async def serve() -> None:
+            async with self._app.running():
+                if self._channel:
+                    asyncio.get_running_loop().add_reader(self._channel, self._hear, self._channel)
+                await self._uvicorn.serve(listeners)
+
+        self.refresher.start(on_ready)
+        try:
+            asyncio.run(serve())
+        finally:
+            self.refresher.close(FLUSH_SECONDS)
+
+    def _hear(self, channel: socket.socket) -> None:
+        loop, state = asyncio.get_running_loop(), self._uvicorn.server_state
+        try:
+            said, descriptors, _, _ = socket.recv_fds(channel, 1, 1)
+        except ConnectionError:
+            said, descriptors = b"", []
+        if said == workers.REBALANCE:
+            for connection in state.connections:
+                connection.retire(0)
+        elif said and not descriptors:  # this process is at its limit of open files
+            self._tell(workers.CLOSED)
+        for descriptor in descriptors:
+            accepted = socket.socket(fileno=descriptor)
+            accepted.set_inheritable(False)
+            on_close = partial(self._tell, workers.CLOSED)
+            protocol = partial(
+                self._connection, on_close, config=self._uvicorn.config, server_state=state, app_state={}
+            )
+            opening: asyncio.Task[Any] = loop.create_task(loop.connect_accepted_socket(protocol, accepted))
+            state.tasks.add(opening)
+            opening.add_done_callback(state.tasks.discard)
+        if not said or self._uvicorn.should_exit:
+            loop.remove_reader(channel)
+            self.stop()
+            with suppress(OSError):
+                channel.shutdown(socket.SHUT_RDWR)  # so that the supervisor sends no more
+
+    def _tell(self, message: bytes) -> None:
+        if self._channel:
+            with suppress(OSError):  # the supervisor is gone, which `_hear` finds out too
+                self._channel.send(message)
 
 
-def main(host: str, port: int, *, writable: bool) -> NoReturn:
-    start_logging()
-    server = HttpServer(host, port, writable=writable)
-    # After its own shutdown uvicorn raises the signal again, which by default would kill us before the flush.
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: server.stop())
-    print(f"Serving MCP at {server.url}/mcp", flush=True)
-    server.run()
-    syncing.before_exit()
+class WithoutExceptionText(logging.Formatter):
+    """This logs where an exception was raised, and its type. Its message may quote the input that caused it."""
+
+    def formatException(self, exception_info: Any) -> str:
+        kind, _, frames = exception_info
+        return "".join(traceback.format_tb(frames)) + getattr(kind, "__name__", "")
+
+
+def shared_counts(settings: HttpSettings, worker_count: int) -> SharedCounts:
+    return SharedCounts([workers.ALL_READY, *metrics.keys(), *guard.keys(settings)], worker_count)
+
+
+def main(host: str, port: int, *, writable: bool, worker_count: int | None = None) -> NoReturn:
+    settings = http_settings_from(os.environ)
+    with listen(host, port, has_tokens=bool(settings.tokens)) as listener:
+        _start_logging()
+        _warn_of_weak_settings(settings)
+        counts = shared_counts(settings, worker_count or settings.workers or workers.default_count())
+        announce = partial(print, f"Serving MCP at {url_of(listener)}/mcp", flush=True)
+
+        def work(channel: socket.socket | None) -> None:
+            server = HttpServer(settings, counts, host, writable=writable)
+            server.stop_on_signals()
+            if channel:
+                server.run_as_worker(channel)
+            else:
+                announce()
+                server.run_alone(listener)
+            syncing.before_exit()
+
+        if counts.workers == 1:
+            work(None)
+        else:
+            workers.Supervisor(listener, counts, work).run(announce, DRAIN_SECONDS + FLUSH_SECONDS + _CLOSE_SECONDS)
     _log.info("Stopped")
     os._exit(0)  # a normal exit would wait for calls that a remote keeps waiting
 
 
+def _view(whole: Session, access: Access, writable: bool) -> Session:
+    """Return what the tokens with this access see."""
+    return ScopedSession(whole, access.scopes) if access.is_narrowed else whole
+
+
 def _workspace(session: Session) -> Workspace:
-    """A server that could answer nothing is better not started: `setup` is not offered to mend it."""
+    """A server that could answer nothing is better not started, since `setup` is not offered to mend it."""
     state = session.state()
     if state.space:
         return state.space
@@ -126,11 +218,19 @@ def _workspace(session: Session) -> Workspace:
     )
 
 
+def _start_logging() -> None:
+    """The log goes to standard error. It never holds a query, an item's text or a token."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(WithoutExceptionText("%(asctime)s %(levelname)s %(message)s"))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("cambium.servers.http").setLevel(logging.INFO)
+
+
 def _log_access(settings: HttpSettings, space: Workspace) -> None:
-    """So that a limit which never arrived, as under a misspelt variable, can be seen to be missing."""
+    """The log shows each agent's access, so that a limit under a misspelt variable can be seen to be missing."""
     for agent in dict.fromkeys(token.agent for token in settings.tokens):
         access = settings.access_of(agent)
-        _log.info("%s sees %s scope%s", agent, access.scope_names, ", and only reads" if access.read_only else "")
+        _log.info("%s sees %s%s", agent, access.in_words, ", and only reads" if access.read_only else "")
         if access.scopes.isdisjoint(space.stores):
             _log.warning("No scope that %s sees is configured, so it will find nothing.", agent)
 

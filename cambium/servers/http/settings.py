@@ -1,4 +1,4 @@
-"""The HTTP server's settings. They come from the environment alone, so that no token is ever written to a file."""
+"""These are the HTTP server's settings. They come from the environment alone, so no token is written to a file."""
 
 import re
 from collections.abc import Mapping
@@ -29,12 +29,13 @@ class Access(NamedTuple):
         return self.scopes != frozenset(SCOPES)
 
     @property
-    def scope_names(self) -> str:
-        return "+".join(scope for scope in SCOPES if scope in self.scopes)
+    def in_words(self) -> str:
+        scopes = "+".join(scope for scope in SCOPES if scope in self.scopes)
+        return f"{scopes} scope"
 
 
 def host_in(address: str) -> str:
-    """The bare, lower-case host of a `host:port` or a URL; empty if it has none."""
+    """Return the bare, lower-case host of a `host:port` or a URL, or nothing if it has none."""
     try:
         parts = urlsplit(address if "://" in address else f"//{address}")
         parts.port  # noqa: B018  (raises unless it is a number)
@@ -128,6 +129,13 @@ class HttpSettings(BaseModel):
         alias="CAMBIUM_HTTP_MAX_WAITING",
         description="How many connections may have an unfinished request, and how many may be idle",
         gt=0,
+    )
+    workers: int | None = Field(
+        default=None,
+        alias="CAMBIUM_HTTP_WORKERS",
+        description="How many processes answer calls; unset, one for each core",
+        gt=0,
+        le=256,
     )
 
     def access_of(self, agent: str) -> Access:

@@ -9,7 +9,6 @@ from functools import partial
 from urllib.parse import parse_qsl
 from weakref import WeakValueDictionary
 
-from anyio import to_thread
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -23,7 +22,7 @@ from starlette.staticfiles import StaticFiles
 from cambium import tools
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.servers.concurrency import Lanes
+from cambium.servers.dispatch import Pools
 from cambium.servers.ui import browsing, freshness, searching, worklists
 from cambium.servers.ui.actions import ACTIONS, Outcome, Sent, perform
 from cambium.servers.ui.browsing import Context, Query
@@ -76,7 +75,7 @@ class _Site:
         self._outcomes: dict[str, Outcome] = {}  # of the forms that succeeded, oldest first
         self._wordings: dict[str | None, str] = {}  # for the org, by item: typed, refused, and not yet saved
         self._running: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._lanes = Lanes(writable=True)
+        self._pools = Pools()
 
     def show(self, path: str, request: Request) -> Response:
         query = dict(request.query_params)
@@ -111,8 +110,8 @@ class _Site:
 
     async def _perform(self, sent: Sent, key: str) -> Outcome:
         """On threads of its own, so that forms which wait on a remote leave those of the pages free."""
-        lane = self._lanes.threads_for(tools.TOOLS[sent.action.tool], {})
-        outcome = await to_thread.run_sync(perform, self._session, sent, limiter=lane)
+        pool = "local" if sent.name == "capture" else "remote"
+        outcome = await self._pools.run(pool, partial(perform, self._session, sent))
         if outcome.done:
             self._outcomes = dict([*self._outcomes.items(), (key, outcome)][-_OUTCOMES_KEPT:])
         if "org_content" in sent.typed:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import threading
 from pathlib import Path
@@ -6,9 +7,11 @@ from pathlib import Path
 import httpx2
 import pytest
 from mcp.client.oauth import BearerAuth
+from prometheus_client.parser import text_string_to_metric_families
 
-from cambium.servers.http.server import HttpServer
-from cambium.servers.http.settings import NAMES
+from cambium.servers.http.connections import listen, url_of
+from cambium.servers.http.server import HttpServer, shared_counts
+from cambium.servers.http.settings import NAMES, http_settings_from
 from tests.support.client import McpClient
 from tests.support.world import BIN
 
@@ -66,12 +69,14 @@ class Served:
 class InThread(Served):
     def __init__(self, world, clone, *, writable=False, warm=True, **settings):
         overrides = {name: str(value) for name, value in {"CAMBIUM_REPO": clone or "", **settings}.items()}
-        self.server = HttpServer("127.0.0.1", 0, writable=writable, overrides=overrides)
-        self._thread = threading.Thread(target=self.server.run)
+        http = http_settings_from({**os.environ, **overrides})
+        self.server = HttpServer(http, shared_counts(http, 1), "127.0.0.1", writable=writable, overrides=overrides)
+        listener = listen("127.0.0.1", 0, has_tokens=False)
+        self._thread = threading.Thread(target=self.server.run_alone, args=[listener])
         self._thread.start()
         world.cleanup.callback(self.stop)
-        super().__init__(world, self.server.url)
-        assert not warm or self.server.keeper.ready.wait(PATIENCE)
+        super().__init__(world, url_of(listener))
+        assert not warm or self.server.refresher.ready.wait(PATIENCE)
 
     def stop(self):
         self.server.stop()
@@ -80,9 +85,9 @@ class InThread(Served):
 
 
 class InProcess(Served):
-    def __init__(self, world, folder, *options, **settings):
+    def __init__(self, world, folder, *options, workers=1, **settings):
         self.process = subprocess.Popen(
-            [BIN / "cambium", "serve", "--http", "--port", "0", *options],
+            [BIN / "cambium", "serve", "--http", "--port", "0", "--workers", str(workers), *options],
             cwd=folder,
             env=world.environment(**settings),
             stdout=subprocess.PIPE,
@@ -101,6 +106,12 @@ class InProcess(Served):
         log = self.process.communicate(timeout=PATIENCE)[1]
         assert self.process.returncode == 0, log
         return log
+
+
+def samples(served):
+    text = served.http.get("/metrics", headers=bearer(TOKEN_A)).text
+    families = text_string_to_metric_families(text)
+    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 class HeldPushes:

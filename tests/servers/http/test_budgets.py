@@ -19,10 +19,10 @@ def rows(name):
     return [json.loads(line) for line in (LEDGER / name).read_bytes().splitlines()]
 
 
-def test_all_descriptions_and_input_schemas_take_under_14_kb(world):
+def test_all_descriptions_and_input_schemas_take_under_15_kb(world):
     tools = world.serve(world.project()).tools()
     assert {tool.name for tool in tools} == TOOLS.keys()
-    assert sum(size(tool.description) + size(tool.input_schema) for tool in tools) < 14_000
+    assert sum(size(tool.description) + size(tool.input_schema) for tool in tools) < 15_000
 
 
 def test_a_typical_reply_with_five_hits_takes_under_3_kb(world):

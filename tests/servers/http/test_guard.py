@@ -5,6 +5,7 @@ from mcp import MCPError
 from starlette.requests import Request
 
 from cambium.servers.http.guard import Allowance, Guard, Refused
+from cambium.servers.http.server import shared_counts
 from cambium.servers.http.settings import HttpSettings
 from tests.servers.http.conftest import QUERY, TOKEN_A, TOKEN_B, TOKENS, InThread, bearer, call_message
 from tests.support.world import local_items
@@ -51,7 +52,7 @@ def test_host_and_origin_are_checked_on_every_route(world):
 def test_a_probe_may_name_the_address_that_it_connected_to_and_no_other():
     def probe(host):
         request = Request({"type": "http", "server": ("192.0.2.7", 8765), "headers": [(b"host", host)]})
-        Guard(HttpSettings(), "0.0.0.0").check_names(request)
+        Guard(HttpSettings(), "0.0.0.0", shared_counts(HttpSettings(), 1)).check_names(request)
 
     probe(b"192.0.2.7:8765")
     for host in (b"192.0.2.8:8765", b"0.0.0.0:8765", b""):
@@ -87,21 +88,23 @@ def test_without_tokens_a_rate_that_was_set_is_shared(world):
     assert [served.post(RECALL).status_code for _ in range(2)] == [200, 429]
 
 
-def test_an_allowance_refills_steadily_and_saves_up_no_more_than_a_minute():
+def test_an_allowance_refills_steadily_and_saves_up_no_more_than_a_minute_for_all_workers():
     now = 0
-    allowance = Allowance(6, lambda: now)
+    counts, of_workers = shared_counts(HttpSettings(), 3), []
+    for counts.worker in range(3):
+        of_workers.append(Allowance(6, counts, 0, lambda: now))
 
     def granted():
         for count in range(100):
             try:
-                allowance.spend()
+                of_workers[count % len(of_workers)].spend()
             except Refused:
                 return count
         return None
 
     for now, expected in ((0, 6), (9, 0), (11, 1), (3600, 6)):
         assert granted() == expected, now
-    allowance = Allowance(0)
+    of_workers = [Allowance(0, counts, 0)]
     assert granted() is None
 
 

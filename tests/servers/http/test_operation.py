@@ -3,12 +3,10 @@ import math
 import sys
 import threading
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from benchmarks import http_load
 from cambium.runtime.search import Search
 from cambium.servers.http import server
-from cambium.servers.http.logs import WithoutExceptionText
+from cambium.servers.http.server import WithoutExceptionText
 from tests.servers.http.conftest import (
     PATIENCE,
     QUERY,
@@ -21,15 +19,10 @@ from tests.servers.http.conftest import (
     call_message,
     eventually,
     item,
+    samples,
     store_of,
 )
 from tests.support.world import git, ids, local_items, remote_items, write_local
-
-
-def samples(served):
-    text = served.http.get("/metrics", headers=bearer(TOKEN_A)).text
-    families = text_string_to_metric_families(text)
-    return {(sample.name, *sample.labels.values()): sample.value for family in families for sample in family.samples}
 
 
 def test_it_is_live_at_once_and_ready_only_when_the_index_is_warm(world, team, monkeypatch):
@@ -44,7 +37,7 @@ def test_it_is_live_at_once_and_ready_only_when_the_index_is_warm(world, team, m
     assert probed("/healthz") == (200, {"status": "ok"})
     assert probed("/readyz") == (503, {"status": "warming"})
     may_warm.set()
-    assert served.server.keeper.ready.wait(PATIENCE)
+    assert served.server.refresher.ready.wait(PATIENCE)
     assert probed("/readyz") == (200, {"status": "ready"})
 
 
@@ -71,7 +64,7 @@ def test_metrics_give_latency_abstention_and_sync_age_and_nothing_that_was_sent(
     served = InThread(world, team[1], CAMBIUM_HTTP_TOKENS=TOKENS, CAMBIUM_ORG_REPO=org)
     for query in (QUERY, QUERY, QUERY, "repotting orchids", " "):
         served.call("recall", TOKEN_A, query=query)
-    served.call("orchids", TOKEN_A)
+    served.post(call_message("orchids"), bearer(TOKEN_A))
     served.http.get("/orchids")
     found = samples(served)
     assert (found["cambium_tool_seconds_count", "recall"], found["cambium_tool_errors_total", "recall"]) == (5, 1)
@@ -90,12 +83,12 @@ def test_a_server_without_tokens_gives_nobody_its_metrics(world):
 def test_sigterm_flushes_the_counts_and_the_log_holds_no_query_or_token(world, team):
     remote, clone = team
     write_local(clone, [item("k-00000002", why="It fills up.")])  # an exact copy would be served once
-    served = InProcess(world, clone, CAMBIUM_HTTP_TOKENS=TOKENS)
+    served = InProcess(world, clone, workers=2, CAMBIUM_HTTP_TOKENS=TOKENS)
     (clone / ".cambium" / "usage.pushed").touch()  # the background push is not due for a minute
     for _ in range(3):
         assert len(served.call("recall", TOKEN_A, query=QUERY)["results"]) == 2
     served.call("recall", TOKEN_A, query=[QUERY], zeppelin=1)
-    served.call("zeppelin", TOKEN_A)
+    served.post(call_message("zeppelin"), bearer(TOKEN_A))
     served.post(call_message("recall", query=QUERY), bearer("wrong-secret"))
     served.http.get(f"/zeppelin?token={TOKEN_A}", headers={"Origin": "https://zeppelin.example"})
     for revision in ("2025-06-18", "2026-07-28"):

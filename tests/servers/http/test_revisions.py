@@ -4,9 +4,12 @@ import json
 import subprocess
 import sys
 from contextlib import ExitStack
+from itertools import starmap
 
 import pytest
 
+from cambium.servers import direct_call
+from cambium.servers.direct_call import DirectCall
 from tests.servers.http.conftest import QUERY, InThread, call_message, item
 from tests.support.world import BIN, ids, write_local
 
@@ -46,6 +49,28 @@ def test_older_revisions_work_over_http(world, clone):
             return response.json() if "id" in message else None
 
         converse(revision, exchange)
+
+
+def test_a_call_that_skips_the_sdk_gets_the_response_that_the_sdk_gives(world, clone, monkeypatch):
+    served = InThread(world, clone)
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+    modern = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "get_item"}
+    found, missing = (call_message("get_item", item_id=item_id) for item_id in ("k-00000001", 'größe "2"'))
+    usual = [(found, {"MCP-Protocol-Version": revision}) for revision in OLDER] + [(missing | {"id": 'a"b'}, {})]
+    usual += [(message | {"params": message["params"] | {"_meta": meta}}, modern) for message in (found, missing)]
+    unusual = [(found, modern), (usual[-1][0], modern | {"Mcp-Name": "recall"}), (found, {"Accept": "text/html"})]
+    unusual += [(found | {"id": True}, {}), (found, {"MCP-Protocol-Version": "1999-01-01"})]
+
+    def responses():
+        return [(got.status_code, got.content and got.json()) for got in starmap(served.post, usual + unusual)]
+
+    served.client().tools()
+    direct, respond = [], DirectCall.response
+    monkeypatch.setattr(DirectCall, "response", lambda *arguments: direct.append(1) or respond(*arguments))
+    ours = responses()
+    monkeypatch.setattr(direct_call, "recognised", lambda *arguments: None)
+    assert ours == responses()
+    assert len(direct) == len(usual)
 
 
 def test_older_revisions_work_over_stdio(clone):

@@ -5,10 +5,9 @@ from typer.testing import CliRunner
 
 from cambium.base.errors import CambiumError
 from cambium.cli.commands import app
-from cambium.servers.http.listener import listen
-from cambium.servers.http.server import HttpServer
+from cambium.servers.http.connections import listen
 from cambium.servers.http.settings import http_settings_from
-from tests.servers.http.conftest import TOKENS
+from tests.servers.http.conftest import TOKENS, InThread
 
 
 @pytest.fixture
@@ -28,7 +27,7 @@ def binds(monkeypatch):
 def test_tokens_read_the_same_however_they_are_spaced(text):
     settings = http_settings_from({"CAMBIUM_HTTP_TOKENS": text})
     assert [(agent, secret.get_secret_value()) for agent, secret in settings.tokens] == [("a", "one"), ("b", "t:wo")]
-    assert "one" not in repr(settings)
+    assert "t:wo" not in repr(settings)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +110,7 @@ def test_a_port_in_use_is_a_clear_error():
         listen("127.0.0.1", taken.getsockname()[1], has_tokens=False)
 
 
-@pytest.mark.parametrize("option", [["--port", "9"], ["--host", "localhost"], ["--writable"]])
+@pytest.mark.parametrize("option", [["--port", "9"], ["--host", "localhost"], ["--writable"], ["--workers", "2"]])
 def test_http_options_without_http_are_bad_usage(option):
     assert CliRunner().invoke(app, ["serve", *option]).exit_code == 2
 
@@ -128,4 +127,4 @@ def test_http_options_without_http_are_bad_usage(option):
 def test_a_server_that_could_answer_nothing_does_not_start(world, settings, cause):
     world.project("billing")
     with pytest.raises(CambiumError, match=cause):
-        HttpServer("127.0.0.1", 0, overrides=settings)
+        InThread(world, None, **settings)

@@ -2,7 +2,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from cambium.servers.concurrency import LANES
+import pytest
+from mcp import MCPError
+
+from cambium.servers.dispatch import THREADS
 from cambium.tools import TOOLS
 from tests.servers.http.conftest import (
     NOTE,
@@ -31,14 +34,21 @@ def names(client):
     return {tool.name for tool in client.tools()}
 
 
+def protocol_error(client, tool, **arguments):
+    with pytest.raises(MCPError) as raised:
+        client.call(tool, **arguments)
+    assert raised.value.code == -32602
+    return str(raised.value)
+
+
 def test_by_default_a_bot_can_read_and_say_what_is_missing_but_change_no_item(world, team):
     remote, clone = team
     client = InThread(world, clone).client()
     assert names(client) == FOR_READERS
     assert "capture" not in client.client.instructions
     for name in TOOLS.keys() - FOR_READERS:
-        assert "no tool named" in client.call(name)["error"]
-    assert "--writable" in client.call("deprecate", item_id="k-00000001")["error"]
+        assert "no tool named" in protocol_error(client, name)
+    assert "--writable" in protocol_error(client, "deprecate", item_id="k-00000001")
     assert client.call("feedback", query=UNRELATED, item_id="k-00000001")["status"] == "recorded"
     assert remote_items(remote) == {"k-00000001": item()}
     need = client.call("record_need", content="A runbook for restoring backups")["item"]
@@ -49,8 +59,8 @@ def test_writable_adds_all_but_the_tools_that_reach_the_servers_files(world, tea
     remote, clone = team
     client = InThread(world, clone, writable=True).client()
     assert names(client) == TOOLS.keys() - {"setup", "import_memory"}
-    assert "no tool named" in client.call("import_memory", source="markdown", path=str(clone / "README.md"))["error"]
-    assert "no tool named" in client.call("setup", project_repo=str(clone), agent_id="agent-b")["error"]
+    assert "no tool named" in protocol_error(client, "import_memory", source="markdown", path=str(clone / "README.md"))
+    assert "no tool named" in protocol_error(client, "setup", project_repo=str(clone), agent_id="agent-b")
     client.call("feedback", query=UNRELATED, item_id="k-00000001")
     assert remote_items(remote)["k-00000001"]["asks"] == [UNRELATED]
 
@@ -68,7 +78,7 @@ def test_the_tokens_agent_acts_whatever_the_server_is_called(world, team):
 def test_recalls_and_needs_are_served_while_more_writes_than_threads_wait_for_the_remote(world, team):
     remote, clone = team
     served = InThread(world, clone, writable=True)
-    writes = sum(LANES.values())
+    writes = sum(THREADS.values()) - THREADS["judged"]
     with ThreadPoolExecutor(writes) as pool:
         pushes = HeldPushes(world, remote)
         try:

@@ -1,9 +1,9 @@
-"""Looks after a long-lived server's workspace: warms it, keeps it fresh while idle, and saves its counts at the end."""
+"""This warms a server's index, keeps it fresh while the server is idle, and saves the recall counts at the end."""
 
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.runtime.workspace import Workspace
@@ -15,7 +15,9 @@ _SLOWEST_ROUND_SECONDS = 15.0
 _log = logging.getLogger(__name__)
 
 
-class Keeper:
+class Refresher:
+    """This does the background work of one server process."""
+
     def __init__(self, space: Workspace, narrowed: Iterable[Workspace]) -> None:
         # Once set it stays set: else one large promotion would take every replica out of service at the same time.
         self.ready = threading.Event()
@@ -23,8 +25,8 @@ class Keeper:
         self._views = [space, *narrowed]
         self._closing = space.background.closing
 
-    def start(self) -> None:
-        self._space.background.start("keeper", self._run)
+    def start(self, on_ready: Callable[[], None]) -> None:
+        self._space.background.start("refresher", lambda: self._run(on_ready))
 
     def close(self, seconds: float) -> None:
         """Write the outstanding recall counts and close the workspace, giving up after `seconds`."""
@@ -35,7 +37,7 @@ class Keeper:
         for view in reversed(self._views):
             view.close()
 
-    def _run(self) -> None:
+    def _run(self, on_ready: Callable[[], None]) -> None:
         interval = self._space.settings.sync_seconds
         pause = min(max(interval / 2, _POLL_SECONDS), _SLOWEST_ROUND_SECONDS) if interval else _SLOWEST_ROUND_SECONDS
         while not self._closing.is_set():
@@ -43,13 +45,14 @@ class Keeper:
                 if self.ready.is_set():
                     for view in self._views:
                         view.warm_up()  # or the first question after a quiet night would get last night's answer
-                else:
-                    self._warm()
+                elif self._warm():
+                    on_ready()
+                    self.ready.set()
             except Exception:
                 _log.exception("Refreshing the index failed, and will be tried again")
             self._closing.wait(pause)
 
-    def _warm(self) -> None:
+    def _warm(self) -> bool:
         space = self._space
         space.search.engine.start()
         space.syncer.fetch_now()
@@ -59,10 +62,10 @@ class Keeper:
             retrieval = self._wait_for_vectors(view)
         if retrieval:
             _log.info("Ready, with %s recall", retrieval)
-            self.ready.set()
+        return bool(retrieval)
 
     def _wait_for_vectors(self, space: Workspace) -> str:
-        """How it will recall; empty if the server closes first."""
+        """Return how it will recall, or nothing if the server closes first."""
         space.search.warm_up()
         remind_at = 0.0
         while not self._closing.is_set():
