@@ -13,7 +13,7 @@ from cambium.following import places
 from cambium.following.places import Placed
 from cambium.following.repository import Change, Repository
 from cambium.following.sources import Sources
-from cambium.parsers.pages import read_page
+from cambium.parsers.pages import typed_sections
 
 PAGE_BYTES = 5 * 1024 * 1024
 # A first look at a long history spends its effort on the newest commits.
@@ -22,7 +22,9 @@ _COMPARED_BYTES = 64 * 1024 * 1024
 _PARSED_BYTES = {"edit": 4 * 1024 * 1024, "rename": 32 * 1024 * 1024}
 _AT_ONCE = 200  # commits
 # Any line that could be a heading, in any format. It only tells which edits are worth parsing.
-_HEADING_LIKE = re.compile(rb"\n(?: {0,3}#[^\r\n]*|[^\r\n]++(?=\r?\n[-=~^\"'`*+#:._]{2,}+[ \r]*\n))")
+_HEADING_LIKE = re.compile(
+    rb"\n(?: {0,3}#[^\r\n]*|=+ [^\r\n]*| *\"#[^\r\n]*|[^\r\n]++(?=\r?\n[-=~^\"'`*+#:._]{2,}+[ \r]*\n))"
+)
 
 
 class Step(NamedTuple):
@@ -169,7 +171,7 @@ class _Reader:
         if (path, blob) not in self._parsed:
             self._to_parse[kind] -= len(data)
             try:
-                self._parsed[path, blob] = places.placed(path, read_page(path, data).sections)
+                self._parsed[path, blob] = places.placed(path, typed_sections(path, data))
             except CambiumError:
                 self._parsed[path, blob] = []
         return self._parsed[path, blob]

@@ -21,7 +21,7 @@ def summary(view: View) -> Summary:
     pages = view.finder.pages.values()
     return Summary(
         commit=view.commit or None,
-        pages=sum(not read["fault"] for read in pages),
+        pages=sum(read["kind"] == "page" and not read["fault"] for read in pages),
         sections=len(view.docs.items),
         left_out=sum(bool(read["fault"]) + read["skipped"] for read in pages),
         history=view.sources.history,

@@ -14,10 +14,15 @@ class Sources:
     docs: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     history: bool = False
+    code: tuple[str, ...] = ()
 
     def follows(self, path: str) -> bool:
         """A pattern such as `docs/` takes in pages alone. Any other kind of file must be named by its ending."""
         return path.lower().endswith(self._endings) and self._included(path) and not self._excluded(path)
+
+    def excludes(self, path: str) -> bool:
+        """Tell whether the user has left a file out, under `exclude` or by a `!` pattern under `docs`."""
+        return self._excluded(path) or (self._negated(path) and not self._included(path))
 
     def could_be_page(self, path: str) -> bool:
         return path.lower().endswith(self._endings)
@@ -36,6 +41,10 @@ class Sources:
     @cached_property
     def _included(self) -> Callable[[str], bool]:
         return matcher(self.docs)
+
+    @cached_property
+    def _negated(self) -> Callable[[str], bool]:
+        return matcher([line[1:] for line in self.docs if line.startswith("!")])
 
     @cached_property
     def _excluded(self) -> Callable[[str], bool]:

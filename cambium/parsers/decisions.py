@@ -1,4 +1,4 @@
-"""Decision records: whether one still holds, and which of its sections only describe the record itself."""
+"""Tells whether a decision record still holds, and which of its sections only describe the record itself."""
 
 import re
 from collections import defaultdict
@@ -34,19 +34,23 @@ _FACT_CHARACTERS = 80  # without links; more than that says something worth find
 
 
 def says_retired(status: str) -> bool:
-    """Not for "Supersedes 3" or "Partly superseded by 9"."""
+    """Tell whether a status withdraws its record. "Supersedes 3" and "Partly superseded by 9" do not."""
     first, *later = _CLAUSE.split(_LINK.sub("1", folded(_plain(status[:2_000]))).strip())
     return bool(_FIRST_CLAUSE.match(first) or any(map(_LATER_CLAUSE.match, later)))
 
 
 def is_fact(heading: str) -> bool:
-    """Such as "Status: Superseded"."""
+    """Tell whether a heading states a fact about its record, as "Status: Superseded" does."""
     named = _FACT_HEADING.fullmatch(_plain(heading))
     return bool(named and named[2])
 
 
+def holds_records(sections: list[Section], path: PurePosixPath) -> bool:
+    return _Records(sections, path).are_present
+
+
 def settled(sections: list[Section], spoken: list[list[str]], path: PurePosixPath) -> list[Section]:
-    """The sections with their record's status and date, and without those that say nothing else.
+    """Return the sections with their record's status and date, and without those that say nothing else.
 
     `spoken` has each section's lines outside examples and comments. A file may hold one record or a log of many.
     """
@@ -77,10 +81,11 @@ class _Records:
             if _DECISION.match(_name(heading))
         }
         self._deciding = {headings[:depth] for headings in self._decisions for depth in range(len(headings) + 1)}
+        self.are_present = bool(self._is_filed or self._is_log or self._decisions)
 
     def facts_in(self, section: Section, lines: list[str]) -> tuple[_Headings, list[tuple[str, str]], bool]:
-        """The headings of the record that the section describes, what it says of it, and whether that is all."""
-        if not (self._is_filed or self._is_log or self._decisions):
+        """Return the headings of the record that the section describes, what it says of it, and whether that is all."""
+        if not self.are_present:
             return (), [], False
         owner, last = section.headings, _plain(section.headings[-1]) if section.headings else ""
         if named := _FACT_HEADING.fullmatch(last):
@@ -105,7 +110,7 @@ class _Records:
 
 
 def _facts(lines: list[str]) -> Iterator[tuple[str, str] | None]:
-    """A name and a value for each fact, and None for each line that is something else."""
+    """Yield a name and a value for each fact, and None for each line that is something else."""
     columns: list[str] = []
     for line, below in zip(lines, [*lines[1:], ""], strict=False):
         line = _plain(line[:2_000])
@@ -150,10 +155,10 @@ def _with(section: Section, described: dict[_Headings, dict[str, str]]) -> Secti
 
 
 def _plain(line: str) -> str:
-    """Without emphasis."""
+    """Return the line without emphasis."""
     return re.sub(r"[*`]+|\b_+|_+\b", "", line).strip()
 
 
 def _name(heading: str) -> str:
-    """Without its number and punctuation."""
+    """Return the heading without its number and punctuation."""
     return " ".join(re.findall(r"[^\W\d_]+", folded(heading)))

@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Turns a file's bytes into text."""
 
 from collections.abc import Callable
 
@@ -8,7 +8,7 @@ _LEGACY = {"sloppy-windows-1252": "Windows-1252", "macroman": "Mac Roman"}
 
 
 def decoded(data: bytes, name: str, warn: Callable[[str], None]) -> str:
-    """The text, with \\n at the end of each line. Valid UTF-8 is always read as UTF-8."""
+    """Return the text, with \\n at the end of each line. Valid UTF-8 is always read as UTF-8."""
     import ftfy  # late, since most commands read no file
 
     try:

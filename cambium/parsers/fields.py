@@ -1,4 +1,4 @@
-"""Loosely typed fields, as exports, sheets and front matter have them."""
+"""Reads loosely typed fields, as exports, sheets and front matter have them."""
 
 import re
 import unicodedata
@@ -12,25 +12,25 @@ _RETIRED = re.compile(r"\W*(deprecated|super[sc]eded|obsolete)\b")
 
 
 def folded(word: str) -> str:
-    """A keyword in any case or width."""
+    """Return one form for a keyword, whatever its case or width."""
     return unicodedata.normalize("NFKC", word).casefold()
 
 
 @lru_cache(maxsize=256)
 def plain_name(name: str) -> str:
-    """`Created At`, `created-at` and `createdAt` are one name."""
+    """Return one form for names such as `Created At`, `created-at` and `createdAt`."""
     return re.sub(r"[\W_]+", "", folded(name))
 
 
 def as_text(value: object) -> str:
-    """A string, or the lines of a list of strings. Anything else holds no text."""
+    """Return a string, or the lines of a list of strings. Anything else holds no text."""
     if isinstance(value, list):
         return "\n".join(member for member in value if isinstance(member, str)).strip()
     return value.strip() if isinstance(value, str) else ""
 
 
 class Fields:
-    """Each getter takes names in order of preference, and gives the first value that is not empty."""
+    """A record's fields. Each getter takes names in order of preference, and gives the first value that is set."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values: dict[str, Any] = {}
@@ -54,7 +54,7 @@ class Fields:
 
     @property
     def id(self) -> str:
-        """Spreadsheets and data frames turn 12 into 12.0."""
+        """Return the id, undoing how spreadsheets and data frames turn 12 into 12.0."""
         return re.sub(r"^(\d+)\.0$", r"\1", self.text("id", "uuid", "key"))
 
     @property
@@ -64,7 +64,7 @@ class Fields:
 
     @property
     def retired(self) -> str:
-        """Why the record is marked as no longer true, if it is."""
+        """Return why the record is marked as no longer true, if it is."""
         flagged = str(self.value("deprecated")).strip().casefold() in ("true", "yes", "1")
         if not (flagged or _RETIRED.match(folded(self.text("status")))):
             return ""

@@ -1,8 +1,9 @@
-"""The blocks of YAML or TOML at the top of a Markdown page."""
+"""Reads the blocks of YAML or TOML at the top of a Markdown page, and the settings of site generators."""
 
 import json
 import re
 import tomllib
+from functools import lru_cache
 from typing import Any
 
 import yaml
@@ -30,7 +31,7 @@ class _TooLarge(Exception):
 
 
 class _Loader(yaml.BaseLoader):
-    """Every scalar stays text, and no tag is obeyed."""
+    """A YAML loader that keeps every scalar as text, and obeys no tag."""
 
     aliases = 0
 
@@ -42,7 +43,7 @@ class _Loader(yaml.BaseLoader):
 
 
 def take(text: str, name: str, page: Page) -> str:
-    """Gives the page its fields, and returns the rest. Blank lines stand in for what is taken, so line numbers hold."""
+    """Give the page its fields, and return the rest. Blank lines stand in for what is taken, so line numbers hold."""
     values: dict[str, Any] = {}
     kept, end = "", 0
     for _ in range(_MOST_BLOCKS):  # some sync tools put a block of their own above the writer's
@@ -69,8 +70,31 @@ def take(text: str, name: str, page: Page) -> str:
     return kept + text[end:]
 
 
+def length(text: str) -> int:
+    """Return the number of lines that the text's front matter takes."""
+    found = _YAML.match(text) or _TOML.match(text)
+    return found[0].count("\n") + 1 if found and re.match(r"[\w-]+ *[:=]", found[1]) else 0
+
+
+@lru_cache(maxsize=32)  # every include of a site asks its one config
+def setting(text: str, name: str) -> Any:
+    """Return the value of the outermost key with this name in a YAML text, or None."""
+    try:
+        level = [yaml.load(text, _Loader)] if name in text else []
+    except (yaml.YAMLError, _TooLarge, RecursionError):
+        return None
+    seen: set[int] = set()  # an alias repeats an object
+    for value in level:
+        if isinstance(value, dict) and name in value:
+            return value[name]
+        if isinstance(value, dict | list) and id(value) not in seen:
+            seen.add(id(value))
+            level.extend(value.values() if isinstance(value, dict) else value)
+    return None
+
+
 def _parsed(block: str, *, is_toml: bool) -> object:
-    """None if it is not valid."""
+    """Return the block's value, or None if it is not valid."""
     if len(block) > limits.ITEM_BYTES:
         raise _TooLarge(f"it is over {limits.ITEM_BYTES // 1024} KB. Move the data to a file of its own.")
     try:

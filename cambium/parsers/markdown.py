@@ -1,4 +1,4 @@
-"""The outline of Markdown and MDX."""
+"""Finds the outline of Markdown and MDX."""
 
 import html
 import re
@@ -18,6 +18,16 @@ _HTML_HEADING = re.compile(r"\s*<h([1-6])(?:\s[^<>]*+)?>(.*?)</h\1>[ \t]*$", re.
 _ONLY_MARKUP = re.compile(rf"(?:\s++|(?><!--.*?-->)|(?>\{{/\*.*?\*/\}})|{_TAG})*+", re.DOTALL)
 _PROSE_ATTRIBUTE = re.compile(r"""\b(?!class|style)\w++=["'](?:[^\s"']++\s){3}""")
 _MYST_LABEL = re.compile(r"\([\w:.-]+\)=")
+_ANCHOR = re.compile(
+    r"\\?\{(?::? *+(?:[#.][^\s{}]++ *+|[\w-]++=(?:\"[^\"]*+\"|'[^']*+') *+)++|/\* *+#[^\s*]++ *+\*/)\}\s*+$"
+    r"|\[#[\w-]++\]$|<(a|span)\s++(?:id|name|class)=[^<>]*+(?:(?<=/)>|>\s*+</\1>)"
+    r"|\[[#¶§🔗]?\]\(#[^()]*+\)"
+)
+_ANCHOR_AROUND = re.compile(r"<a\s++(?:id|name)=[^<>]*+>([^<>]*+)(?:</a>)?")
+
+
+def without_anchor(title: str) -> str:
+    return _ANCHOR_AROUND.sub(r"\1", _ANCHOR.sub("", title))
 
 
 def outline(lines: list[str], *, is_mdx: bool) -> Outline:
@@ -53,7 +63,7 @@ def _parser() -> MarkdownIt:
 
 
 def _module(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """MDX's `import` and `export`, which run to the first blank line outside braces."""
+    """Match MDX's `import` and `export`, which run to the first blank line outside braces."""
     at = state.bMarks[start]
     if state.level or not (_IMPORT.match(state.src, at) or (state.env.get("is_mdx") and _EXPORT.match(state.src, at))):
         return False

@@ -1,19 +1,26 @@
-"""From a page's path and bytes to its sections. Nothing here touches the disk, and each parser loads at first use."""
+"""Turns a page's path and bytes into its sections. Nothing here touches the disk, and parsers load at first use."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line, tidy
 from cambium.parsers import decisions
 from cambium.parsers.decoding import decoded
-from cambium.parsers.page import HEADING_CHARACTERS, Heading, Outline, Page, Section, Skipped
+from cambium.parsers.includes import Files, Includer
+from cambium.parsers.page import HEADING_CHARACTERS, Heading, Line, Outline, Page, Section, Skipped, without_gaps
 
 _RESTRUCTURED = (".rst", ".rest")
-SUFFIXES = (".md", ".markdown", ".mdx", ".mdc", *_RESTRUCTURED)
+_ASCIIDOC = (".adoc", ".asciidoc")
+_NOTEBOOK = ".ipynb"
+SUFFIXES = (".md", ".markdown", ".mdx", ".mdc", ".qmd", *_RESTRUCTURED, *_ASCIIDOC, _NOTEBOOK)
+_DESCRIPTION_CHARACTERS = 1_024  # a longer one is not repeated with each section
 _PART_BYTES = limits.ITEM_BYTES * 3 // 4  # leaves room for the headings and the front matter
 _MOST_LINES = 500_000
 _BASE64 = r"data:[\w/+.-]*+(?:;[\w=-]++)*?;base64,"
@@ -29,56 +36,131 @@ _PLACEHOLDER = re.compile(
 )
 _WORD = re.compile(r"`[^`]*`|\[[^\[\]]*\]\S*|[\u3040-\u9fff]{2}|[^\s\d\W][^\s(]*(?:\([^()]*\))?")  # a signature is one
 _STATEMENT_WORDS = 3
+_NO_SEARCH = re.compile(r"(?::.*\n|\n){0,10}:no-?search:")
 
 
-def read_page(path: str, data: bytes) -> Page:
-    """`path` has forward slashes, and names the format. Raises CambiumError if the bytes are not text."""
-    place = PurePosixPath(path)
-    warnings: list[str] = []
-    page = Page(decoded(data, path, warnings.append), warnings=warnings)
-    if page.source.count("\n") > _MOST_LINES:
-        raise CambiumError(f"{path} is over the limit of {_MOST_LINES:,} lines. Split it.")
-    lines, outline = _parsed(_without_embedded_files(page), place, page)
-    blank = _shared(page)
-    found = list(_sections(lines, outline, blank, page))
-    sections = decisions.settled([section for section, _ in found], [spoken for _, spoken in found], place)
+class _Format(NamedTuple):
+    outline: Callable[[list[str]], Outline]
+    published: Callable[[list[Line], Includer], list[Line]]
+    without_anchor: Callable[[str], str]
+
+
+def read_page(path: str, data: bytes, files: Files | None = None) -> Page:
+    """Read a page as its site shows it, with includes from `files`. Raises CambiumError if the bytes are not a page.
+
+    `path` has forward slashes, and its ending names the format.
+    """
+    page, lines, form = _opened(path, data)
+    shown = form.published(lines, Includer(page, files, (path,)))
+    outline = form.outline([line.text for line in lines])
+    typed = _settled(lines, outline, _shared(page), Page(""), path)  # what it skips is skipped again below
+    if len(shown) != len(lines) or any(new.text != old.text for new, old in zip(shown, lines, strict=True)):
+        outline = form.outline([line.text for line in shown])
+    outline.headings = [one._replace(title=form.without_anchor(one.title)) for one in outline.headings]
+    sections = _settled(shown, outline, _shared(page), page, path)
+    page.is_record = decisions.holds_records(sections, PurePosixPath(path))
     page.description = tidy(page.fields.text("description", "summary"))
-    if page.description and not sections:
-        sections, page.description = [replace(blank, text=page.description)], ""
-    elif blank.title and not (sections or page.skipped):
+    typed, sections = (_described(these, page) for these in (typed, sections))
+    if len(page.description) > _DESCRIPTION_CHARACTERS or any(one.text is page.description for one in sections):
+        page.description = ""
+    elif _shared(page).title and not (sections or page.skipped):
         page.skipped.append(Skipped(1, "the page", "it has only a title."))
-    page.sections = [part for section in sections for part in _parts(section, lines)]
+    _pair(sections, typed, page)
     page.skipped.sort()
     return page
 
 
-def _parsed(text: str, place: PurePosixPath, page: Page) -> tuple[list[str], Outline]:
-    if place.suffix.lower() in _RESTRUCTURED:
-        from cambium.parsers import restructured
-
-        lines = text.split("\n")
-        return lines, restructured.outline(lines)
-    from cambium.parsers import front_matter, markdown
-
-    lines = front_matter.take(text, str(place), page).split("\n")
-    return lines, markdown.outline(lines, is_mdx=place.suffix.lower() == ".mdx")
+def typed_sections(path: str, data: bytes) -> list[Section]:
+    """Return `Page.typed` alone, which takes half the work."""
+    page, lines, form = _opened(path, data)
+    sections = _settled(lines, form.outline([line.text for line in lines]), _shared(page), page, path)
+    page.description = tidy(page.fields.text("description", "summary"))
+    return [part for section in _described(sections, page) for part in _parts(section)]
 
 
-def _without_embedded_files(page: Page) -> str:
-    """An image leaves its alt text, and its line ends."""
+def is_lfs_pointer(data: bytes) -> bool:
+    return len(data) < 1_024 and data.startswith(b"version https://git-lfs.") and b"oid sha256:" in data
+
+
+def _opened(path: str, data: bytes) -> tuple[Page, list[Line], _Format]:
+    warnings: list[str] = []
+    page = Page(decoded(data, path, warnings.append), warnings=warnings)
+    if page.source.count("\n") > _MOST_LINES:
+        raise CambiumError(f"{path} is over the limit of {_MOST_LINES:,} lines. Split it.")
+    suffix, text = PurePosixPath(path).suffix.lower(), page.source
+    numbers: Iterable[int] = count(1)
+    if is_lfs_pointer(data):
+        text, page.unpublished = "", "it is a Git LFS pointer, whose text is not in the commit."
+        page.skipped.append(Skipped(1, "the page", page.unpublished))
+    elif suffix in _RESTRUCTURED and _NO_SEARCH.match(text):
+        page.unpublished = "it has the field :nosearch:."
+    elif suffix == _NOTEBOOK:
+        from cambium.parsers import notebooks
+
+        cells = notebooks.lines_of(text, path)
+        text, numbers = "\n".join(line.text for line in cells), [line.number for line in cells]
+    text = _without_embedded_files(text, page)
+    if suffix in _RESTRUCTURED:
+        from cambium.parsers import restructured, restructured_published
+
+        form = _Format(restructured.outline, restructured_published.published, str)
+    elif suffix in _ASCIIDOC:
+        from cambium.parsers import asciidoc
+
+        form = _Format(asciidoc.outline, asciidoc.published, asciidoc.without_anchor)
+    else:
+        from cambium.parsers import front_matter, markdown, markdown_published
+
+        text, outline = front_matter.take(text, path, page), partial(markdown.outline, is_mdx=suffix == ".mdx")
+        form = _Format(outline, markdown_published.published, markdown.without_anchor)
+    return page, list(map(Line, text.split("\n"), numbers)), form
+
+
+def _settled(lines: list[Line], outline: Outline, blank: Section, page: Page, path: str) -> list[Section]:
+    found = list(_sections(lines, outline, blank, page))
+    return decisions.settled([section for section, _ in found], [spoken for _, spoken in found], PurePosixPath(path))
+
+
+def _described(sections: list[Section], page: Page) -> list[Section]:
+    """Add the description as a section if it is all that the page says, or is too long to go with each section."""
+    if not page.description or (sections and len(page.description) <= _DESCRIPTION_CHARACTERS):
+        return sections
+    return [*sections, replace(_shared(page), text=page.description)]
+
+
+def _pair(sections: list[Section], typed: list[Section], page: Page) -> None:
+    """Give the page its sections in parts, each with the typed one that it was made from."""
+    by_line: dict[int | None, list[Section]] = {}  # the text above the first heading may start later once it is shown
+    for section in typed:
+        parts = list(_parts(section))
+        page.typed += parts
+        by_line.setdefault(section.line if section.headings else None, []).extend(parts)
+    for section in sections:
+        originals = [] if section.is_included else by_line.get(section.line if section.headings else None, [])
+        if not (section.text or originals or section.is_included):
+            # Its heading stood above a comment or a list of contents, and so is a topic and no rule.
+            page.skipped.append(Skipped(section.line, _named(section.headings[-1]), "it has no text of its own."))
+            continue
+        for part in _parts(section):
+            paired = replace(part, typed=originals.pop(0)) if originals else part
+            (page.stubs if part.is_stub else page.sections).append(paired)
+
+
+def _without_embedded_files(text: str, page: Page) -> str:
+    """Replace each embedded image with its alt text, keeping the number of lines."""
     line, counted = 1, 0
 
     def left_out(found: re.Match[str]) -> str:
         nonlocal line, counted
-        line, counted = line + page.source.count("\n", counted, found.start()), found.start()
+        line, counted = line + text.count("\n", counted, found.start()), found.start()
         page.skipped.append(Skipped(line, "the embedded image", "only the text around it is kept."))
         return (found[1] or found[2] or "") + "\n" * found[0].count("\n")
 
-    return _EMBEDDED.sub(left_out, page.source) if "data:" in page.source else page.source
+    return _EMBEDDED.sub(left_out, text) if "data:" in text else text
 
 
 def _shared(page: Page) -> Section:
-    """What the front matter says of every section."""
+    """Return an empty section with what the front matter says of every section."""
     fields = page.fields
     status, globs = fields.text("status"), ", ".join(fields.texts("globs", "paths", "applyto"))
     retired = fields.retired or (one_line(status, 200) if decisions.says_retired(status) else "")
@@ -88,47 +170,68 @@ def _shared(page: Page) -> Section:
         line=1,
         text="",
         title=tidy(fields.text("title", "name")[:HEADING_CHARACTERS]),
-        retired=retired,
+        retired=retired[:HEADING_CHARACTERS],
         date=fields.text("timestamp", "created_at", "ts", "time", "date")[:60],
         details=one_line(details, 300),
     )
 
 
-def _sections(lines: list[str], outline: Outline, blank: Section, page: Page) -> Iterator[tuple[Section, list[str]]]:
-    """Those with something to say, each with its lines outside examples and comments."""
+def _sections(lines: list[Line], outline: Outline, blank: Section, page: Page) -> Iterator[tuple[Section, list[str]]]:
+    """Yield the sections that have something to say, each with its lines outside examples and comments."""
     headings = [Heading(0, 0, 0, ""), *(found for found in outline.headings if len(found.title) <= HEADING_CHARACTERS)]
     above: list[tuple[int, str]] = []
     for heading, following in zip(headings, [*headings[1:], Heading(len(lines), 0, 0, "")], strict=True):
         title = " ".join(tidy(heading.title).split())
         above = [*(outer for outer in above if outer[0] < heading.level), (heading.level, title)]
         numbers = [number for number in range(heading.end, following.start) if number not in outline.machinery]
-        filled = [number for number in numbers if lines[number].strip()]
-        said = [number for number in filled if number not in outline.silent]
-        text = "\n".join(lines[number] for number in numbers).strip() if said else ""
-        line = (heading.start if heading.level or not filled else filled[0]) + 1
-        section = replace(blank, headings=tuple(name for _, name in above if name), line=line, text=text)
-        what = f"the section {one_line(title, 60)!r}" if title else "the text"
-        is_fact = decisions.is_fact(title)
-        if text and _PLACEHOLDER.fullmatch(" ".join(lines[number] for number in said)):
-            page.skipped.append(Skipped(line, what, "it is only a placeholder."))
-        elif text or is_fact:
-            yield section, [lines[number] for number in said if number not in outline.code]
+        filled = [number for number in numbers if lines[number].text.strip()]
+        said = [number for number in filled if number not in outline.silent and lines[number].role == "text"]
+        is_stub = not said and any(lines[number].role != "text" for number in filled)
+        body = [lines[number] for number in numbers] if said or is_stub else []
+        body = _trimmed(without_gaps([None if said and line.role == "directive" else line for line in body]))
+        first = lines[heading.start] if heading.level else lines[filled[0]] if filled else Line("", 1)
+        section = replace(
+            blank,
+            headings=tuple(name for _, name in above if name),
+            line=first.number,
+            text="\n".join(line.text for line in body).strip(),
+            lines=tuple(body),
+            is_stub=is_stub,
+            is_included=bool(heading.level and first.file),
+        )
+        what = _named(title)
+        if is_stub:
+            page.skipped.append(Skipped(first.number, what, "it has only directives, whose text is elsewhere."))
+            yield section, []
+        elif said and _PLACEHOLDER.fullmatch(" ".join(lines[number].text for number in said)):
+            page.skipped.append(Skipped(first.number, what, "it is only a placeholder."))
+        elif said or decisions.is_fact(title):
+            yield section, [lines[number].text for number in said if number not in outline.code]
         elif title and following.level <= heading.level:  # otherwise it is in the trail of the sections below it
             if not filled and _is_statement(title):
                 yield section, []
             else:
-                page.skipped.append(Skipped(line, what, "it has no text of its own."))
+                page.skipped.append(Skipped(first.number, what, "it has no text of its own."))
+
+
+def _named(title: str) -> str:
+    return f"the section {one_line(title, 60)!r}" if title else "the text"
+
+
+def _trimmed(lines: list[Line]) -> list[Line]:
+    filled = [index for index, line in enumerate(lines) if line.text.strip()]
+    return lines[filled[0] : filled[-1] + 1] if filled else []
 
 
 def _is_statement(heading: str) -> bool:
-    """A rule may be written as a heading alone. A topic, or a question with no answer, would only mislead."""
+    """Tell whether a heading is a rule by itself. A topic, or a question with no answer, would only mislead."""
     return len(_WORD.findall(heading)) >= _STATEMENT_WORDS and not heading.endswith(("?", "？"))
 
 
-def _parts(section: Section, lines: list[str]) -> Iterator[Section]:
-    """A section too long for one item is cut between paragraphs, or failing that between lines or words."""
+def _parts(section: Section) -> Iterator[Section]:
+    """Cut a section that is too long for one item between paragraphs, or failing that between lines or words."""
     data = section.text.encode(errors="replace")
-    start, line = 0, section.line
+    start = row = 0
     while True:
         end = start + _PART_BYTES
         if end < len(data):
@@ -137,10 +240,11 @@ def _parts(section: Section, lines: list[str]) -> Iterator[Section]:
             while data[end] & 0xC0 == 0x80:  # inside a character
                 end -= 1
         part = data[start:end].decode()
-        if start and (opening := part.strip().partition("\n")[0][:200]):
-            line = next((number + 1 for number in range(line - 1, len(lines)) if opening in lines[number]), line)
         if part.strip() or not start:
-            yield replace(section, line=line, text=tidy(part))
+            lines = tuple(_trimmed(list(section.lines[row + part.startswith("\n") : row + part.count("\n") + 1])))
+            yield replace(
+                section, line=lines[0].number if start and lines else section.line, text=tidy(part), lines=lines
+            )
         if end >= len(data):
             return
-        start, line = end, line + part.strip().count("\n")
+        start, row = end, row + part.count("\n")

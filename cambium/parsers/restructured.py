@@ -1,4 +1,4 @@
-"""The outline of reStructuredText.
+"""Finds the outline of reStructuredText.
 
 docutils' own state machine finds the titles, but is kept out of every block. No directive or role is ever looked up,
 so nothing is included, fetched or run, and Sphinx's own keep their text.
@@ -67,7 +67,7 @@ class _Shallow:
 
 
 class Body(_Shallow, states.Body):
-    """docutils finds a state by the name of its class."""
+    """The state between blocks. docutils finds a state by the name of its class."""
 
     # Without their rules, tables and the other lists are paragraphs, and no title can start inside one.
     initial_transitions = ("bullet", "field_marker", "explicit_markup", "anonymous", "line", "text")
@@ -100,7 +100,7 @@ class Body(_Shallow, states.Body):
 
 class Text(_Shallow, states.Text):
     def indent(self, match: re.Match[str], context: object, next_state: str) -> Any:
-        """A definition, or the rest of a numbered item."""
+        """Skip a definition, or the rest of a numbered item."""
         self.state_machine.get_indented()
         return [], "Body", []
 

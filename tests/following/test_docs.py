@@ -70,7 +70,7 @@ def test_each_worktree_follows_its_own_head(world, repo):
 
 def test_a_new_worktree_starts_from_the_main_ones_cache_and_a_removed_one_leaves_none(world, repo, monkeypatch):
     best(world.open(repo), ROLLBACK)
-    monkeypatch.setattr("cambium.following.sections.read_page", None)
+    monkeypatch.setattr("cambium.parsers.pages.read_page", None)
     for name in ("first", "second"):
         git(repo, "worktree", "add", "--quiet", "--detach", world.folder / name)
         with world.open(world.folder / name) as cambium:
@@ -88,7 +88,7 @@ def test_an_unchanged_head_runs_no_git_and_a_new_process_parses_nothing(world, r
     with world.open(repo, CAMBIUM_SYNC_SECONDS=3600) as cambium:
         note = cambium.call("capture", content="Thaw by hand.", files=["docs/deploy.md"])["item"]["id"]
         result(cambium, note)
-    monkeypatch.setattr("cambium.following.sections.read_page", None)
+    monkeypatch.setattr("cambium.parsers.pages.read_page", None)
     cambium = world.open(repo, CAMBIUM_SYNC_SECONDS=3600)
     git_calls.clear()
     assert places(cambium, ROLLBACK) == [("docs/deploy.md", 3)]

@@ -61,7 +61,7 @@ def test_restructured_text_keeps_the_words_of_directives_and_roles():
     retries, limits = page.sections
     assert (retries.line, retries.headings) == (15, ("Guide", "1. Why does :class:`Job` retry?"))
     assert retries.text == GUIDE[GUIDE.index("See :ref:") : GUIDE.index("\n\nLimits")]
-    assert (limits.line, limits.headings[2:], limits.text) == (29, ("Limits",), "===  ===\nmax  5\n===  ===")
+    assert (limits.line, limits.headings[2:], limits.text) == (29, ("Limits",), "| max | 5 |")
     assert [(skipped.line, skipped.what) for skipped in page.skipped] == [(36, "the section 'API'")]
 
 
@@ -70,7 +70,8 @@ def test_no_directive_is_run_wherever_it_stands(tmp_path, monkeypatch, above):
     monkeypatch.delattr("docutils.parsers.rst.directives.directive")  # the only way to one
     (tmp_path / "other.rst").write_text("Other\n=====\n\nElsewhere.\n", encoding="utf-8")
     body = f"{above}.. include:: {tmp_path / 'other.rst'}"
-    assert read(f"Title\n=====\n\n{body}\n", "a.rst")[0] == [f"Title\n\n{body}"]
+    (content,) = read(f"Title\n=====\n\n{body}\n", "a.rst")[0]
+    assert content.startswith(f"Title\n\n{above.strip()}") and "Elsewhere" not in content
 
 
 def test_a_rule_written_as_a_heading_is_kept_and_an_empty_topic_is_counted():
