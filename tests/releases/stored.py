@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 from tests.releases.support import Runner
@@ -21,6 +22,16 @@ _NOTES = {
     "clock": "Schedule invoices in UTC, since daylight saving repeats an hour.",
     "retry": "Retry failed payouts with exponential backoff.",
 }
+_PROJECT = {
+    "cambium.toml": '[sources]\ndocs = ["docs/*.md"]\n',
+    "docs/runbook.md": "# Runbook\n\n## Rollback\n\nRun `shipit undo` within the hour.\n\n"
+    "## Freeze\n\nNothing ships between Friday noon and Monday morning.\n",
+    "src/limits.py": "PAYLOAD_LIMIT = 1048576\n",
+}
+# A stand-in for a model, which has asks for two texts and nothing of use for the others.
+_MODEL = """case "$(cat)" in *'Friday noon'*) echo '- may pixies ship at weekends' ;;
+*'payload limit'*) echo '- how big may a payload be' ;; *) echo '- why do the gremlins sing' ;; esac"""
+SECTION_ASKS = {"goblins broke production": "shipit undo", "may pixies ship at weekends": "Friday noon"}
 _PHRASINGS = ("{}", "what about {}", "help with {}", "problem with {}", "rule for {}")
 _UNKNOWN = ("zebra stripes", "violin tuning", "sourdough starter", "glacier hiking", "comet orbit", "tulip bulbs")
 
@@ -37,10 +48,15 @@ def with_stand_in_gh(world):
 def write(code, world, target):
     """Keeps the files in `target`. Returns what `cambium calibrate` said, for each model."""
     team, org = world.remote("billing"), world.remote("org")
+    is_first_release = not (code.root / "cambium" / "following").is_dir()
+    if not is_first_release:
+        world.commit_to(team, "main", _PROJECT)
     clone, org_clone = world.clone(team), world.clone(org)
     with Runner(code) as runner:
         runner.call(clone, "setup", project_repo=str(clone), agent_id="ada", org_repo=str(org_clone))
         ids = _fill(runner, clone)
+        if not is_first_release:
+            _fill_further(runner, clone, ids)
         runner.close(clone)
         runner.printed(clone, "sync")
         calibrations = _calibrate(code, clone, ids, target)
@@ -55,7 +71,9 @@ def write(code, world, target):
         # The folder's own .gitignore would keep all of it out of this repository.
         if path.is_file() and path.suffix != ".lock" and path.relative_to(home).parts[0] not in ("index", ".gitignore")
     }
-    for scope, remote, branch in (("team", team, "cambium"), ("org", org, "main")):
+    for folder, paths in (("local/index", home.glob("index/enrich.json")), ("kept", clone.glob(".git/cambium/kept/*"))):
+        kept |= {f"{folder}/{path.name}": path.read_text(encoding="utf-8") for path in paths if path.suffix != ".lock"}
+    for scope, remote, branch in (("team", team, "cambium"), ("org", org, "main"), ("project", team, "main")):
         for name in git(remote, "ls-tree", "-r", "--name-only", branch).splitlines():
             kept[f"{scope}/{name}"] = git(remote, "show", f"{branch}:{name}") + "\n"
     kept["config.json"] = (Path.home() / ".cambium" / "config.json").read_text(encoding="utf-8")
@@ -122,6 +140,27 @@ def _fill(runner, clone):
     return ids
 
 
+def _fill_further(runner, clone, ids):
+    """Store what the first release could not: anchors, disputes, merges, dismissals, and asks of each kind."""
+    call = partial(runner.call, clone)
+    call("capture", content="The payload limit is 1048576 bytes.", files=["src/limits.py"])
+    call("capture", content="Queue workers now drain by themselves.", supersedes=ids["deploy"])
+    going, staying = (
+        call("capture", content=content, asks=[ask])["item"]["id"]
+        for content, ask in (("Void stale quotes nightly.", "old quotes"), ("Expire offers each night.", "old offers"))
+    )
+    call("recall", query=going, limit=1)
+    call("merge", item_id=going, into=staying)
+    ask, text = next(iter(SECTION_ASKS.items()))
+    call("feedback", query=ask, item_id=call("recall", query=text)["results"][0]["id"])
+    call("recall", query="marzipan kayak")
+    call("dismiss", query="marzipan kayak")
+    call("dismiss", ids=[ids["refund"], ids["retry"]])
+    runner.close(clone)
+    done = runner.code.cli(clone, "enrich", "--command", _MODEL, "--yes", "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
 def _calibrate(code, clone, ids, target):
     topics = [(" ".join(_NOTES[name].split()[1:5]), [ids[name]]) for name in _NOTES]
     topics += [(topic, []) for topic in _UNKNOWN]
@@ -154,6 +193,8 @@ class Restored:
         self.team, self.org = world.remote("billing"), world.remote("org")
         world.commit_to(self.team, "cambium", texts("team"))
         world.commit_to(self.org, "main", texts("org"))
+        if project := texts("project"):
+            world.commit_to(self.team, "main", project)
         self.clone = world.clone(self.team)
         world.clone(self.org)
         files = {self.clone / ".cambium" / name: content for name, content in texts("local").items()}
@@ -161,6 +202,11 @@ class Restored:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content, encoding="utf-8")
+        self.kept = self.clone / ".git" / "cambium" / "kept"
+        for name, content in texts("kept").items():
+            assert files[self.clone / ".cambium" / name] == content
+            self.kept.mkdir(parents=True, exist_ok=True)
+            (self.kept / name).hardlink_to(self.clone / ".cambium" / name)
 
     def items(self):
         """As they are in the files, by scope."""
@@ -171,9 +217,9 @@ class Restored:
         }
 
 
-def answers(call, restored):
+def answers(call, restored, items=None):
     """What `call(tool, **arguments)` says of the store. Nothing here depends on a score."""
-    ids = sorted(item_id for items in restored.items().values() for item_id in items)
+    ids = sorted(item_id for held in (items or restored.items()).values() for item_id in held)
     replies = {item_id: call("get_item", item_id=item_id) for item_id in ids}
     status = call("status")
     return {

@@ -1,6 +1,7 @@
 """The files that a release wrote open whole."""
 
 import json
+import shutil
 
 import pytest
 
@@ -29,7 +30,9 @@ def answered(release, world):
 def test_the_store_answers_as_it_did(restored, answered, world):
     for scope in ("local", "team"):  # some counts must be in the journal alone, or it could go unread
         items = restored.items()[scope]
-        assert any(item["trust"]["recalls"] < answered["recalls"][key] for key, item in items.items()), scope
+        assert any(
+            item["trust"]["recalls"] < answered["recalls"][key] for key, item in items.items() if "trust" in item
+        )
     cambium = world.open(restored.clone)
 
     assert lost(answered, stored.answers(cambium.call, restored)) == []
@@ -37,6 +40,31 @@ def test_the_store_answers_as_it_did(restored, answered, world):
         if held["item"]["status"] == "active":
             reply = cambium.call("recall", query=held["item"]["content"], limit=25)
             assert item_id in ids(reply["results"] + reply["weak_matches"])
+
+
+def test_the_logs_are_read_in_once_even_if_only_their_kept_copies_are_left(restored, answered, world):
+    items = restored.items()
+    if restored.kept.exists():
+        shutil.rmtree(restored.clone / ".cambium")
+    old_logs = {path: path.read_bytes() for path in restored.clone.rglob("*.jsonl")}
+    assert old_logs
+
+    for _ in range(2):
+        with world.open(restored.clone) as cambium:
+            answers = stored.answers(cambium.call, restored, items)
+        assert lost({name: answered[name] for name in ("recalls", "gaps")}, answers) == []
+        assert answers["gaps"].keys() == answered["gaps"].keys()  # so a dismissed one is still dismissed
+        assert list(restored.clone.rglob("*.jsonl*")) == []
+        for path, text in old_logs.items():  # as if the process had been killed before it deleted them
+            path.write_bytes(text)
+
+
+@pytest.mark.parametrize("release", [name for name in RELEASES if (HERE / name / "store" / "project").is_dir()])
+def test_a_followed_section_still_answers_the_asks_that_it_was_given(restored, world):
+    cambium = world.open(restored.clone)
+    for ask, text in stored.SECTION_ASKS.items():
+        reply = cambium.call("recall", query=ask)
+        assert text in (reply["results"] + reply["weak_matches"])[0]["content"]
 
 
 def test_damage_to_the_store_would_be_reported(restored, answered, world):
@@ -65,7 +93,8 @@ def test_writing_to_each_scope_keeps_what_was_there_and_counts_each_recall_once(
     after = restored.items()
     for scope in ("local", "team"):  # org items gain no counts
         for item_id, item in before[scope].items():
-            item["trust"] = answered["items"][item_id]["item"]["trust"]
+            if "trust" in item:
+                item["trust"] = answered["items"][item_id]["item"]["trust"]
     assert lost(before, after) == []
     assert stored.answers(world.open(restored.clone).call, restored)["recalls"] == answered["recalls"]
 

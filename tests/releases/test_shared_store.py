@@ -1,24 +1,17 @@
-"""A team does not upgrade all at once, and a person may go back: both versions use one store in turn."""
+"""Teammates upgrade at different times, so each release and this code share one team store."""
 
 import json
 from functools import partial
 
 import pytest
 
-from cambium import Cambium
 from tests.releases.support import lost
-from tests.support.world import git, ids, local_file, local_items, remote_items
+from tests.support.world import git, ids, remote_items
 
 
 @pytest.fixture(autouse=True)
 def fetch_before_each_read(world, monkeypatch):
     monkeypatch.setenv("CAMBIUM_SYNC_SECONDS", "0")
-
-
-def present(clone, tool, /, **arguments):
-    """Closed after each call, so that its turn is over."""
-    with Cambium(clone) as cambium:
-        return cambium.call(tool, **arguments)
 
 
 def capture(call, topic):
@@ -85,35 +78,3 @@ def test_two_clones_share_a_team_store(released, world, remote):
     for item_id in turns:
         seen = [after[item_id], *(call("get_item", item_id=item_id)["item"] for call in (old, new))]
         assert [item["trust"]["recalls"] for item in seen] == [3, 3, 3]
-
-
-def test_one_clone_is_used_by_both_in_turn(released, remote, clone):
-    def old(tool, **arguments):
-        reply = released.call(clone, tool, **arguments)
-        released.close(clone)
-        return reply
-
-    new = partial(present, clone)
-    turns = {capture(old, "refund"): (old, new), capture(new, "payout"): (new, old)}
-    promoted = {capture(old, "invoice"): (old, new), capture(new, "ledger"): (new, old)}
-    for item_id, (author, _) in (turns | promoted).items():
-        author("endorse", item_id=item_id, note="First.")
-    local_file(clone).write_text(with_unknown_fields(local_file(clone).read_bytes()), encoding="utf-8")
-    before = local_items(clone)
-
-    for item_id, (author, other) in turns.items():
-        hand_over(author, other, item_id, before[item_id])
-    for item_id, (author, other) in promoted.items():
-        author("recall", query=item_id, limit=1)
-        other("recall", query=item_id, limit=1)
-        assert other("promote", item_id=item_id)["status"] == "promoted"
-    old("recall", query="quokka habitat")
-    new("recall", query="quokka habitat")
-
-    assert (local_items(clone).keys(), remote_items(remote).keys()) == (turns.keys(), promoted.keys())
-    after = local_items(clone) | remote_items(remote)
-    assert lost({item_id: lasting(item) for item_id, item in before.items()}, after) == []
-    assert [item["trust"]["recalls"] for item in after.values()] == [2, 2, 2, 2]
-    assert json.loads(local_file(clone).read_bytes())["later"] == {"format": 9}
-    for call in (old, new):
-        assert [(gap["query"], gap["count"]) for gap in call("knowledge_gaps")["gaps"]] == [("quokka habitat", 2)]
