@@ -12,6 +12,7 @@ from cambium.base.text import counted, one_line
 from cambium.cli.library import reply_of
 from cambium.cli.output import DONE, FAILED, AsJson, console, finish, plain
 from cambium.runtime.call import Call
+from cambium.stores import logs
 
 commands = typer.Typer()
 
@@ -22,7 +23,7 @@ _INDENT = " " * 9
 @commands.command()
 def doctor(
     restore: Annotated[
-        bool, typer.Option("--restore", help="Bring back a team or org store that is damaged, deleted or rewound.")
+        bool, typer.Option("--restore", help="Bring back a damaged, deleted or rewound store, or damaged logs.")
     ] = False,
     accept_rewrite: Annotated[
         bool, typer.Option("--accept-rewrite", help="Let go of what a deleted or rewritten branch has lost.")
@@ -61,10 +62,11 @@ def _discarded(call: Call, *, confirmed: bool) -> dict[str, object]:
     count = len(local.snapshot().items)
     if not confirmed:
         raise CambiumError(
-            f"This would throw away {counted(count, 'local item')}, and the labels, gaps and recall journal in "
-            f"{home.path}. Team and org items stay. To go ahead, run `cambium discard --yes`."
+            f"This would throw away {counted(count, 'local item')}, and the labels, gaps and recall journal of "
+            "this clone. Team and org items stay. To go ahead, run `cambium discard --yes`."
         )
-    home.discard(local.file, *home.logs())
+    logs.delete(home)
+    home.discard(local.file)
     return {"status": "discarded", "local_items": count}
 
 
@@ -86,7 +88,7 @@ def _lines(report: Mapping[str, Any], asked_to_restore: bool, asked_to_accept: b
             described = f"{commit['date']}  {commit['author']}  {one_line(commit['subject'], 80)}"
             yield plain(f"  {commit['commit'][:10]}  {described}")
     if asked_to_restore and not report["restored"]:
-        yield plain("\nNothing was restored.")
+        yield plain("\nNo store was restored.")
     for done in report["accepted"]:
         given_up = f"{one_line(', '.join(done['item_ids']), 200)} (commit {', '.join(done['commits'])})"
         yield plain(f"\nAccepted the rewrite of the {done['scope']} branch, and gave up {given_up}.", "bold")

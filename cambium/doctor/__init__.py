@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, TypedDict
 
 from cambium.base.errors import CambiumError
-from cambium.doctor import configuration, following, index, restoring, stores
+from cambium.doctor import configuration, following, index, logs, restoring, stores
 from cambium.doctor.finding import Finding, broken
 from cambium.doctor.restoring import Accepted, Restored
 from cambium.runtime.call import Call
@@ -25,15 +25,14 @@ def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False, 
     restored: list[Restored] = []
     accepted: list[Accepted] = []
     if space := state.space:
+        findings += logs.salvage(space) if restore else ()
         for store in space.shared.values() if restore or accept_rewrite else ():
             try:
                 restored += restoring.restore(store, call.warn) if restore else []
-                accepted += restoring.accept_rewrite(store) if accept_rewrite else []
-            except CambiumError as error:
+                accepted += restoring.accept_rewrite(space, store) if accept_rewrite else []
+            except (CambiumError, OSError) as error:
                 remedy = "Mend that, then run this command again."
                 findings.append(broken(f"{store.scope} restore", str(error), remedy))
-        if accepted:
-            space.home.delete_index()
         if restored or accepted:
             stores.retry_counts(space)
         findings += _check_workspace(space)
@@ -52,6 +51,7 @@ def _check_workspace(space: Workspace) -> Iterator[Finding]:
         "disk": partial(configuration.check_disk, space),
         "local store": partial(stores.check_local, space),
         **{f"{scope} store": partial(stores.check_shared, store) for scope, store in space.shared.items()},
+        "logs": partial(logs.check, space),
         "promotions": partial(stores.check_promotions, space),
         "recall counts": partial(stores.check_counts, space),
         "following": partial(following.check, space),

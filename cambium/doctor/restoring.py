@@ -1,14 +1,17 @@
 """Bringing a shared store back from damage or from a rewrite, as a new commit; or accepting the rewrite."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
 from cambium.base.errors import CambiumError
-from cambium.notes.items import Scope
+from cambium.doctor import logs
+from cambium.notes.items import Item, Scope
 from cambium.notes.snapshot import Draft, Proposal, Snapshot, Warn
 from cambium.stores import codec, git_plumbing, rewrites
 from cambium.stores.git_store import GitStore
 from cambium.stores.remote_state import RemoteState
+from cambium.stores.scopes import Scopes
 
 
 class Commit(TypedDict):
@@ -84,7 +87,7 @@ def restore(store: GitStore, warn: Warn) -> list[Restored]:
     return [done for done in (mended, None if waits_for_review else _restore_loss(store, warn)) if done]
 
 
-def accept_rewrite(store: GitStore) -> list[Accepted]:
+def accept_rewrite(space: Scopes, store: GitStore) -> list[Accepted]:
     """Stop serving what the branch has lost, and drop each ref and copy of ours that holds it."""
     if store.branch.unpublished_tip():
         store.rebase_unpublished()
@@ -93,13 +96,25 @@ def accept_rewrite(store: GitStore) -> list[Accepted]:
         if not (seen.dropped and seen.has_remote):
             return []
         loss = store.loss(seen)
+        if loss:  # first, so that the command can be run again if this fails
+            logs.erase(space, _purged_texts(loss.items.values(), store.read_at(seen.tip)))
         # Our pushes move git's own record of the branch, from which a lost sighting would be rebuilt.
         tracking = f"refs/remotes/{store.branch.remote}/{seen.branch}"
         if store.git.resolve(tracking):
             store.git("update-ref", *([tracking, seen.tip] if seen.tip else ["-d", tracking]))
         store.branch.forget(seen.dropped)
         store.saved_file.unlink(missing_ok=True)
+        space.home.delete_caches()
     return [Accepted(scope=store.scope, commits=list(loss.commits), item_ids=sorted(loss.items))] if loss else []
+
+
+def _purged_texts(lost: Iterable[Item], present: Snapshot) -> set[str]:
+    """What marks a log's entry as being about purged text: that text itself, or the id of an item that is gone."""
+
+    def texts(item: Item | None) -> set[str]:
+        return {item.id, item.content, item.why, *item.asks} if item else set()
+
+    return {text for item in lost for text in texts(item) - texts(present.items.get(item.id))}
 
 
 def _restore_file(store: GitStore, warn: Warn) -> Restored | None:

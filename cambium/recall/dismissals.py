@@ -1,4 +1,4 @@
-"""Rows of the review lists that someone in this clone waved away. Only digests are kept."""
+"""The rows of the review lists that someone in this clone has dismissed. Only digests are kept."""
 
 import hashlib
 import json
@@ -10,16 +10,17 @@ from cambium.config.home import Home
 from cambium.notes import versions
 from cambium.notes.items import Item
 from cambium.recall import labels
-from cambium.stores.line_log import LineLog
+from cambium.stores.logs import Log
 
 
 @dataclass(frozen=True)
 class Dismissal:
     keys: tuple[str, ...]
     at: str
+    withdrawn: bool = False
 
 
-_LOG = LineLog("dismissed", Dismissal, 256 * 1024)
+_LOG = Log("dismissed", Dismissal, 512 * 1024)
 
 
 def of_query(query: str) -> str:
@@ -27,7 +28,7 @@ def of_query(query: str) -> str:
 
 
 def of_items(*items: Item) -> str:
-    """It lapses when the text of one of them changes."""
+    """The key of a row about these items, which lapses when the text of one of them changes."""
     return _digest(sorted((item.id, versions.of_text(item)) for item in items))
 
 
@@ -35,9 +36,14 @@ def record(home: Home, keys: Iterable[str]) -> None:
     _LOG.append(home, Dismissal(tuple(keys), clock.now()))
 
 
+def withdraw(home: Home, keys: Iterable[str]) -> None:
+    _LOG.append(home, Dismissal(tuple(keys), clock.now(), withdrawn=True))
+
+
 def read(home: Home) -> dict[str, float]:
-    """When each key was last dismissed."""
-    return {key: clock.seconds(dismissal.at) for dismissal in _LOG.read(home)[0] for key in dismissal.keys}
+    """When each key that stands dismissed was last dismissed."""
+    latest = {key: dismissal for dismissal in _LOG.read(home) for key in dismissal.keys}
+    return {key: clock.seconds(dismissal.at) for key, dismissal in latest.items() if not dismissal.withdrawn}
 
 
 def _digest(value: object) -> str:

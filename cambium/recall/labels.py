@@ -1,12 +1,11 @@
 """What people said of their recalls, kept in this clone: for recall, the review lists and `cambium calibrate`."""
 
-import json
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cambium.base.files import FileIdentity
+from cambium.base.errors import CambiumError
 from cambium.config.home import Home
-from cambium.stores.line_log import LineLog
+from cambium.stores.logs import Log
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,7 @@ class Label:
     at: str = field(default="", compare=False)
 
 
-_LOG = LineLog("labels", Label, 4 * 1024 * 1024)
-_FILES = ("labels.old.jsonl", "labels.jsonl")
+_LOG = Log("labels", Label, 8 * 1024 * 1024)
 
 
 def wording(query: str) -> str:
@@ -35,7 +33,7 @@ def record(home: Home, label: Label) -> None:
 def read(home: Home) -> list[Label]:
     """The newest label for each query and item. Of "this helped" and "nothing did", only the newer stands."""
     by_query: dict[str, dict[str, Label]] = {}
-    for label in _LOG.read(home)[0]:
+    for label in _LOG.read(home):
         known = by_query.setdefault(wording(label.query), {})
         if label.helpful:
             known.pop("", None)
@@ -47,20 +45,22 @@ def read(home: Home) -> list[Label]:
 
 
 def about(home: Home, item_ids: list[str]) -> list[Label]:
-    """The labels of these items, if one of them was ever unhelpful. Otherwise no label is parsed."""
-    state = tuple(home.kept(name).identity() for name in _FILES)
-    unhelpful = _unhelpful_lines(home, state)
-    if not any(json.dumps(item_id, ensure_ascii=False).encode() in unhelpful for item_id in item_ids):
+    """The labels of these items, if one of them was ever unhelpful. Labels that cannot be read stop no recall."""
+    try:
+        version = _LOG.version(home)
+        if _unhelpful(home, version).isdisjoint(item_ids):
+            return []
+        return [label for label in _parsed(home, version) if label.item_id in item_ids]
+    except (CambiumError, OSError) as error:
+        home.warn(str(error))
         return []
-    return [label for label in _parsed(home, state) if label.item_id in item_ids]
 
 
-@lru_cache(maxsize=4)
-def _unhelpful_lines(home: Home, state: tuple[FileIdentity | None, ...]) -> bytes:
-    lines = (line for name in _FILES for line in (home.kept(name).read() or b"").splitlines())
-    return b"".join(line for line in lines if b"false" in line)
+@lru_cache(maxsize=8)
+def _unhelpful(home: Home, version: object) -> frozenset[str]:
+    return frozenset(label.item_id for label in _LOG.read(home, containing=b"false") if not label.helpful)
 
 
-@lru_cache(maxsize=4)
-def _parsed(home: Home, state: tuple[FileIdentity | None, ...]) -> list[Label]:
+@lru_cache(maxsize=8)
+def _parsed(home: Home, version: object) -> list[Label]:
     return read(home)

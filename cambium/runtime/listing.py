@@ -1,16 +1,18 @@
 """This lists for the index which items are to be searched now, without parsing them."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
+from cambium.notes.items import SCOPES, Item
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime import documents
 from cambium.stores import saved_snapshot
-from cambium.stores.catalog import Catalog
+from cambium.stores.catalog import Catalog, Layer, Origin
 from cambium_index.disk.parcel import edition_of
 from cambium_index.disk.spans import text_checksum
 from cambium_index.document import Document
@@ -24,44 +26,53 @@ def recipe() -> int:
     return edition_of(*own, saved_snapshot.edition())
 
 
-def _sources(catalog: Catalog) -> list[tuple[Scope, Snapshot]]:
-    """Of two that hold an id, the first serves it."""
-    stored = [(scope, catalog.snapshots[scope]) for scope in reversed(SCOPES) if scope in catalog.snapshots]
-    return [*(("team", snapshot) for snapshot in catalog.followed), *stored]
-
-
-def version(catalog: Catalog) -> tuple[int, ...]:
-    return tuple(
-        snapshot.version for snapshots in (catalog.followed, catalog.snapshots.values()) for snapshot in snapshots
+def _layers(catalog: Catalog) -> list[Layer]:
+    """Every source of items. Of two that hold an id, the first serves it."""
+    stored = (
+        Layer(Origin(scope=scope), catalog.snapshots[scope]) for scope in reversed(SCOPES) if scope in catalog.snapshots
     )
+    return [*catalog.layers, *stored]
+
+
+def version(catalog: Catalog) -> tuple[object, ...]:
+    followed = getattr(catalog.followed, "version", None) or tuple(
+        (origin, snapshot.version) for origin, snapshot in catalog.layers
+    )
+    return followed, *(snapshot.version for snapshot in catalog.snapshots.values())
 
 
 def listing(catalog: Catalog) -> Listing:
     """The stamps of the active items that are served. It parses none of them."""
-    sources = _sources(catalog)
-    hidden = np.empty(0, dtype=np.uint64)
+    layers = _layers(catalog)
+    earlier: dict[str, list[NDArray[np.uint64]]] = defaultdict(list)  # by prefix, the hashes of ids
     stamps, places = [], []
-    for scope, snapshot in sources:
+    for origin, snapshot in layers:
         table = snapshot.items.table
         _, own, keys, _ = np.frombuffer(table.rows, np.uint64).reshape(-1, 4).T
         served = own != 0
-        if len(hidden):  # sorted, so that the search is quick
-            order = np.argsort(keys)
-            served[order[hidden[hidden.searchsorted(keys[order]) % len(hidden)] == keys[order]]] = False
+        for hiding in earlier[origin.prefix] if len(keys) else ():
+            served &= ~_is_among(keys, hiding)
         served[list(table.skipped)] = False
-        hidden = np.sort(np.concatenate([hidden, keys]))
-        stamps.append(own[served] ^ np.uint64(text_checksum(scope)))
+        earlier[origin.prefix] += [keys] if len(keys) else []
+        stamps.append(own[served] ^ np.uint64(text_checksum(origin.scope + origin.prefix)))
         places.append(np.flatnonzero(served))
     owners, all_places = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
 
     def read(wanted: list[int]) -> Iterator[Document]:
         for owner, place in zip(owners[wanted].tolist(), all_places[wanted].tolist(), strict=True):
-            scope, snapshot = sources[owner]
-            yield documents.document(
-                ScopedItem(scope, _item(snapshot, place, is_stored=owner >= len(catalog.followed)))
-            )
+            origin, snapshot = layers[owner]
+            yield documents.document(origin.held(_item(snapshot, place, is_stored=owner >= len(catalog.followed))))
 
     return Listing(version(catalog), np.concatenate(stamps), read)
+
+
+def _is_among(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.bool_]:
+    """It is `np.isin`, after a table of low bits has ruled most hashes out, which spares sorting them."""
+    low_bits = np.zeros(1 << 20, np.bool_)
+    low_bits[others & np.uint64(len(low_bits) - 1)] = True
+    found: NDArray[np.bool_] = low_bits[hashes & np.uint64(len(low_bits) - 1)]
+    found[found] = np.isin(hashes[found], others)
+    return found
 
 
 def _item(snapshot: Snapshot, place: int, *, is_stored: bool) -> Item:

@@ -2,11 +2,31 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from cambium.notes.entries import Facet
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.usage import Journal
+
+
+class Origin(NamedTuple):
+    """Where followed items come from, and who may see them. `prefix` sets another project's ids apart from ours."""
+
+    project: str = ""
+    scope: Scope = "team"
+    prefix: str = ""
+
+    def held(self, item: Item) -> ScopedItem:
+        served = item.changed(id=self.prefix + item.id, project=self.project) if self.prefix else item
+        return ScopedItem(self.scope, served)
+
+
+class Layer(NamedTuple):
+    """The items of one followed source."""
+
+    origin: Origin
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True)
@@ -15,12 +35,16 @@ class Catalog:
 
     snapshots: Mapping[Scope, Snapshot]
     journal: Journal
-    followed: Sequence[Snapshot] = ()  # read-only, with team scope; only `get` and the index serve them
+    followed: Sequence[Any] = ()  # read-only; only `get` and the index serve them
+
+    @property
+    def layers(self) -> list[Layer]:
+        return [layer if isinstance(layer, Layer) else Layer(Origin(), layer) for layer in self.followed]
 
     def get(self, item_id: str) -> ScopedItem | None:
-        for snapshot in self.followed:
-            if item := snapshot.items.get(item_id):
-                return ScopedItem("team", item)
+        for origin, snapshot in self.layers:
+            if item_id.startswith(origin.prefix) and (item := snapshot.items.get(item_id.removeprefix(origin.prefix))):
+                return origin.held(item)
         return next(self.copies(item_id), None)
 
     def copies(self, item_id: str) -> Iterator[ScopedItem]:
@@ -59,8 +83,9 @@ class Catalog:
 
     @property
     def warnings(self) -> list[str]:
-        snapshots = *self.snapshots.values(), *self.followed
-        return [line for snapshot in snapshots for line in (snapshot.damage, *snapshot.warnings) if line]
+        snapshots = *self.snapshots.values(), *(layer.snapshot for layer in self.layers)
+        lines = (line for snapshot in snapshots for line in (snapshot.damage, *snapshot.warnings))
+        return list(filter(None, (*lines, self.journal.fault)))
 
     def _held(self, scope: Scope, item: Item) -> ScopedItem:
         return ScopedItem(scope, item if scope == "org" else self.journal.counted(item))

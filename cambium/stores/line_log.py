@@ -30,8 +30,6 @@ class LineLog(Generic[Entry]):
             # A crash or a full disk may have cut the last line short.
             opening = b"" if last_byte in (b"", b"\n") else b"\n"
             newer.append(opening + self._entries.dump_json(entry, exclude_defaults=True) + b"\n")
-        if home.wider:
-            self.append(home.wider, entry)
 
     def read(self, home: Home) -> tuple[list[Entry], int]:
         """The entries, oldest first, and how many lines could not be read."""

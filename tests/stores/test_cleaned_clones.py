@@ -9,12 +9,10 @@ import pytest
 
 from cambium import Cambium, CambiumError
 from cambium.config import kept_file
-from cambium.config.home import Home, find_clone
 from cambium.notes.items import Item
 from cambium.recall import labels
-from cambium.stores.line_log import LineLog
 from cambium.stores.local import LocalStore
-from tests.doctor.support import doctor, trouble
+from tests.doctor.support import doctor, home_of, trouble
 from tests.stores.rig import RULE, note
 from tests.support.counting import recall
 from tests.support.world import git, ids, local_file, local_items, remote_items, write_local
@@ -23,10 +21,6 @@ from tests.support.world import git, ids, local_file, local_items, remote_items,
 def clean(clone, flags="-fdx"):
     git(clone, "clean", flags)
     assert not local_file(clone).exists()
-
-
-def home_of(clone):
-    return Home.of(find_clone(clone, 60))
 
 
 def known(cambium):
@@ -61,7 +55,7 @@ def test_items_labels_and_counts_come_back_with_one_warning(rig, request, flags,
         clean(rig.clone, flags)
         served, warning = known(cambium)
         assert served == sorted([item_id, "k-team"])
-        assert "git clean" in warning and "knowledge.json, labels.jsonl, usage.jsonl" in warning
+        assert "git clean" in warning and "knowledge.json" in warning
         assert (list(local_items(rig.clone)), known(cambium)[1]) == ([item_id], "")
         assert recall(cambium, "k-team") == count
     assert [label.query for label in labels.read(home_of(rig.clone))] == ["double refunds"]
@@ -82,39 +76,19 @@ def test_the_first_write_after_a_clean_keeps_what_was_written_by_hand_before_it(
     assert local_file(project).stat().st_mode & 0o777 == 0o600
 
 
-def test_a_store_that_the_last_release_started_after_a_clean_is_joined_with_ours(released, project, short_sweeps):
-    def old_capture(content):
-        reply = released.call(project, "capture", content=content)
-        released.call(project, "feedback", query=content, item_id=reply["item"]["id"], helpful=True)
-        released.close(project)
-        return reply["item"]["id"]
-
-    def ours():
-        with Cambium(project) as cambium:
-            return known(cambium)[0], [label.query for label in labels.read(home_of(project))]
-
-    first = old_capture("first")
-    assert ours() == ([first], ["first"])
+def test_a_file_that_was_started_by_hand_after_a_clean_is_joined_with_ours(world, project, short_sweeps):
+    item_id = world.open(project).call("capture", content="first")["item"]["id"]
     clean(project)
-    second = old_capture("second")
-    assert ours() == (sorted([first, second]), ["first", "second"])
-    third = old_capture("third")
-    ours()
-    clean(project)
-    assert ours() == (sorted([first, second, third]), ["first", "second", "third"])
+    write_local(project, [note("k-typed")])
+    assert known(world.open(project))[0] == sorted(local_items(project)) == sorted([item_id, "k-typed"])
 
 
 def test_a_clean_in_the_middle_of_a_write_loses_nothing(project, short_sweeps):
-    home = home_of(project)
-    store, log = LocalStore(home), home.kept("log.jsonl")
+    store = LocalStore(home_of(project))
     store.apply(lambda draft: draft.put(Item(id="k-1", content="first")))
     store.apply(lambda draft: (clean(project), draft.put(Item(id="k-2", content="second"))))
-    with log.locked():
-        log.append(b"1\n")
-        clean(project)
-        log.append(b"2\n")
     clean(project)
-    assert (list(store.snapshot().items), log.read().split()) == (["k-1", "k-2"], [b"1", b"2"])
+    assert list(store.snapshot().items) == ["k-1", "k-2"]
 
 
 def test_a_clean_that_is_still_at_work_is_not_taken_for_a_deletion_on_purpose(project, monkeypatch):
@@ -123,14 +97,6 @@ def test_a_clean_that_is_still_at_work_is_not_taken_for_a_deletion_on_purpose(pr
     local_file(project).unlink()
     monkeypatch.setattr(kept_file.time, "sleep", lambda seconds: shutil.rmtree(project / ".cambium"))
     assert list(store.snapshot().items) == list(local_items(project)) == ["k-1"]
-
-
-def test_both_files_of_a_full_log_come_back(project):
-    home, log = home_of(project), LineLog("log", int, 6)
-    for number in range(8):
-        log.append(home, number)
-    clean(project)
-    assert log.read(home) == ([3, 4, 5, 6, 7], 0)
 
 
 def test_what_is_thrown_away_on_purpose_stays_away(rig, short_sweeps):

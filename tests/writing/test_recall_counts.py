@@ -9,6 +9,7 @@ from cambium.runtime.session import Session
 from cambium.stores import usage
 from cambium.stores.usage import Journal
 from cambium.writing import upkeep
+from tests.doctor.support import home_of, journal_entries
 from tests.support.counting import NOTE, hook, pushed_recalls, recall, share, until
 from tests.support.world import git, local_file, local_items, remote_items, write_local
 
@@ -180,14 +181,14 @@ def test_short_commands_alone_keep_the_journal_short(world, clone, monkeypatch, 
             recall(cambium)
         if store_is_damaged:  # its items must not be taken for gone
             local_file(clone).write_bytes(b'{"items": [')
-    assert len((clone / ".cambium" / "usage.jsonl").read_bytes().splitlines()) == 2
+    assert len(journal_entries(home_of(clone))) == 2
     write_local(clone, [NOTE])
     assert one_process(world, clone) == [9]
 
 
 def test_a_journal_that_cannot_be_used_costs_only_the_count(world, clone):
     write_local(clone, [NOTE])
-    (clone / ".cambium" / "usage.jsonl").mkdir()
+    (clone / ".git" / "cambium" / "logs.sqlite").mkdir(parents=True)
     reply = world.open(clone).call("recall", query=NOTE["id"])
     assert reply["results"][0]["trust"]["recalls"] == 0
     assert "not counted" in " ".join(reply["warnings"])
