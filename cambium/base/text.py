@@ -1,5 +1,6 @@
 """Small helpers for users' text."""
 
+import hashlib
 import re
 from typing import Any
 
@@ -34,6 +35,11 @@ def _listed(printed: str) -> list[str]:
 
 def distinct(texts: list[str]) -> list[str]:
     return list(dict.fromkeys(text.strip() for text in texts if text.strip()))
+
+
+def digest(*parts: str) -> str:
+    """Return a short hash of some texts. It is stored in items, so it must never change."""
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
 
 
 def one_line(text: str, most: int) -> str:

@@ -13,8 +13,8 @@ from cambium.following.catalog import view_of
 from cambium.following.followed import View
 from cambium.following.overlay import ATTACHED, with_attachment
 from cambium.notes.items import Item, Scope
-from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Warn
+from cambium.stores.gate import refuse_private
 from cambium.stores.scopes import Scopes
 
 STATUS = ATTACHED
@@ -82,7 +82,7 @@ def attach(space: Scopes, rules: Mapping[str, Rule], scope: Scope, warn: Warn) -
                 before = with_attachment(before, stub)
             stub = _stub(view, original, rule(before), here[0] if here else None, space.agent, at)
             if scope != "local":
-                refuse_secrets(stub, already_shared=here[0] if here else Item(id=stub.id, content=stub.content))
+                refuse_private(stub, before=here[0] if here else Item(id=stub.id, content=stub.content))
             for former in here:
                 draft.remove(former.id)
             if stub.asks or stub.tags or (stub.model_extra or {}).get("generated_asks"):

@@ -1,7 +1,7 @@
 """The unit of knowledge, as it is stored. Unknown fields are kept at every level."""
 
 import secrets
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -12,6 +12,8 @@ from cambium.base.text import split_tags
 Scope = Literal["local", "team", "org"]
 SCOPES: tuple[Scope, ...] = ("local", "team", "org")  # narrowest first
 ItemType = Literal["memory", "need", "skill"]
+ATTACHED = "attached"  # the status of a record that holds asks for something else, and is never served itself
+_Extra = TypeVar("_Extra")
 
 # People edit these files by hand, so null means empty and tags may be typed as one string.
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
@@ -38,6 +40,11 @@ class Record(BaseModel):
 
     def without(self, *names: str) -> Self:
         return self.model_validate({name: value for name, value in self.stored().items() if name not in names})
+
+    def extra(self, name: str, kind: type[_Extra]) -> _Extra:
+        """Return a field that the model does not declare. It is empty if the field is missing or of another type."""
+        value = (self.model_extra or {}).get(name)
+        return value if isinstance(value, kind) else kind()
 
     def stored(self) -> dict[str, Any]:
         """The fields that were read or set, and no defaults."""

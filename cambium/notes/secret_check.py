@@ -1,14 +1,13 @@
-"""Finds secrets and personal addresses in text, offline and in linear time."""
+"""These functions find secrets and e-mail addresses in text, offline and in linear time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
-from cambium.base.errors import Refusal
-from cambium.notes.items import Item
-
 MASK = "[secret]"
+ADDRESS = "E-mail Address"
 
 _OWN_FORMATS = {
     # Formats that the library lacks.
@@ -35,6 +34,7 @@ _DETECTORS = (
 # re.ASCII throughout: Chinese sets a token between letters, where a pattern wants a word's edge.
 _LONG_WORD = re.compile(r"[\w+/.:~-]{20,}", re.ASCII)
 _MAY_BE_TOKEN = re.compile(r"\d|[A-Z]{12}|hf_|(?:[A-Z]{2}[a-z].{0,12}?){2}")
+_LETTERS = re.compile("[A-Za-z].?[A-Za-z]")  # which a time stamp lacks
 _CONTEXT = 64  # characters before a token in which a format may look for its label
 _REST_OF_TOKEN = re.compile(r"[\w-]*", re.ASCII)
 _SAMPLE_TOKEN = re.compile(r"(?i)example|your[_-]|(.)\1{7}|eyJzdWIiOiIxMjM0NTY3ODkw")  # the last is jwt.io's sample
@@ -48,7 +48,8 @@ _KEY_DATA = re.compile(r"[A-Za-z0-9+/]{40}")
 _VALUE = (
     r"""(?:(?P<quote>["'`])(?P<quoted>[^\s"'`]{1,200}+)(?P=quote)|(?P<value>(?:(?!&\w+=|\]\()[!#-&(-_a-~]){1,200}+))"""
 )
-_IN_ADDRESS = re.compile(r"://(?P<user>[^\s:/@]{0,100}+):(?P<value>[^\s/]{1,200})@(?=[\w\[$<{])", re.ASCII)
+_IN_URL = re.compile(r"://(?P<user>[^\s:/@]{0,100}+):(?P<value>[^\s/]{1,200})@(?=[\w\[$<{])", re.ASCII)
+_URL_USER = re.compile(r"://[^\s/]*$")
 _NAMED = re.compile(
     r"(?:(?P<password>pass(?:word|wd|phrase)|pwd|(?<![a-z])pass(?==|: ))"
     r"|secret(?:[_-]?key)?|(?<!key)token|(?:api|access|auth)[_ -]?key)"
@@ -73,10 +74,11 @@ _PLACEHOLDER = re.compile(
 _PLACEHOLDER_LENGTH = 40
 # A variable, a template's slot, a path, a call or an attribute says where a secret is kept, not what it is.
 _REFERENCE = re.compile(
-    r"(?i:your|my-|example)|"
     r"[$<{%\[(*/~\\=:&]|\.+/|\w+://|[A-Za-z_][\w.:-]*[(\[{<]|.*(?:\.\.\.|\*\*\*|xxx|XXX)|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$"
-    r"|[A-Za-z_-]+\d{0,3}(?:(?:\.|/|::?)[A-Za-z_-]+\d{0,3})+$|[a-z_-]*(?:pass|pwd|secret|token)[a-z_-]*$"
+    r"|[A-Za-z_-]+\d{0,3}(?:(?:\.|/|::?)[A-Za-z_-]+\d{0,3})+$"
 )
+_NAME_OF_A_SECRET = re.compile(r"[a-z_-]*(?:pass|pwd|secret|token)[a-z_-]*")
+_NO_VALUE = re.compile(r"(?i)none|null|true|false|yes|no|not|an?|the|\W+")
 _LETTER_AND_DIGIT = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{6}|(?=.*[a-z])(?=.*[A-Z]).{5,}[!#@$%^]")
 _RANDOM = re.compile(r"(?:\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z])")
 _TECHNICAL_TERM = re.compile(
@@ -84,122 +86,156 @@ _TECHNICAL_TERM = re.compile(
 )
 
 
-class _Secret(NamedTuple):
+_ADDRESS = re.compile(
+    r"(?<![\w.%+/\\'-])(?P<name>[\w.%+'-]{1,64}+)@"
+    r"(?P<host>(?:[\w-]{1,63}+\.){1,6}[A-Za-z]{2,24}+)(?![\w-]|:[\w/~])",
+    re.ASCII,
+)
+_NO_MAILBOX = re.compile(
+    r"git@.*|.*\.(?:png|jpe?g|gif|svg|webp|service|socket|timer|js|json)|.*@openssh\.com", re.IGNORECASE
+)
+_LOGIN_COMMAND = re.compile(r"\b(?:ssh|scp|sftp|rsync|mosh)(?: -\w+(?: \S+)?)* $")
+_ROLE = re.compile(
+    r"(?:.*[._+-])?(?:no-?reply|support|security|on-?call|admin|root|info|help(?:desk)?|team|ops|devops|sre|dev|eng|it|hr"
+    r"|alerts?|billing|sales|legal|privacy|contact|hello|bot|ci|deploy|release|platform|infra|postmaster|abuse"
+    r"|user(?:name)?|you|your|me|name|e?mail|test|foo|someone|example)s?(?:[._+-].*)?",
+    re.IGNORECASE,
+)
+_LIST_HOSTS = (".gserviceaccount.com", "googlegroups.com")
+
+
+class Doubt(IntEnum):
+    """This says how likely a finding is to be harmless. The more a mistake would cost, the more doubt is allowed."""
+
+    NONE = 0  # masked wherever it is served
+    SOME = 1  # a manual would write its examples so; it is served, but keeps a note from being shared
+    MUCH = 2  # it may be prose, or a team's mailbox; it keeps only a query from being shared
+
+
+class Finding(NamedTuple):
     start: int
     end: int
     kind: str
-    may_be_example: bool = False  # a plain word as a password, or a key's header alone, as manuals write them
+    doubt: Doubt = Doubt.NONE
 
 
 def masked(text: str) -> str:
-    """The text with each secret replaced by `MASK`, on as many lines. A manual's placeholders and examples stay."""
-    pieces, done = [], 0
-    for start, end, _, may_be_example in sorted(_secrets(text)):
-        if end > done and not may_be_example:
-            pieces += [text[done:start], MASK if start >= done else "", "\n" * text.count("\n", max(start, done), end)]
-            done = end
-    return "".join([*pieces, text[done:]])
+    """Replace each secret by `MASK`, keeping the number of lines. A manual's placeholders and examples stay."""
+    return _replaced(text, _chosen(_secrets(text), Doubt.NONE))
+
+
+def redacted(text: str, doubt: Doubt = Doubt.MUCH) -> str:
+    """Replace all that may be private by `MASK`, e-mail addresses included."""
+    return _replaced(text, private_parts(text, doubt))
+
+
+def private_parts(text: str, doubt: Doubt = Doubt.SOME) -> list[Finding]:
+    """Return the secrets and e-mail addresses in a text, in order."""
+    return _chosen([*_secrets(text), *_addresses(text)], doubt)
 
 
 def secret_kinds(text: str) -> set[str]:
-    """The kinds of secret that the text may hold. This is stricter than `masked`, since a push cannot be taken back."""
-    kinds, done = set(), 0
-    for secret in sorted(_secrets(text), key=lambda secret: (secret.start, secret.kind == "Password")):
-        if secret.start >= done:
-            kinds.add(secret.kind)
-            done = secret.end
-    return kinds
-
-
-def refuse_secrets(item: Item, already_shared: Item | None = None) -> None:
-    """Raise a refusal if any field holds a secret. Text that is shared already is not held against an edit."""
-    shared = set(_texts(already_shared.stored() if already_shared else {}))
-    found = {
-        (name, kind)
-        for name, value in item.stored().items()
-        for text in set(_texts(value)) - shared
-        for kind in secret_kinds(text)
-    }
-    if not found:
-        return
-    fields, kinds = sorted({name for name, _ in found}), sorted({kind for _, kind in found})
-    remedy = (
-        "Leave it out of this change."
-        if already_shared
-        # revise would not do: it keeps the old body in the item's history.
-        else "Capture the item again without it, or promote with force if it is not a real one."
-    )
-    raise Refusal(
-        "not_eligible",
-        f"{item.id} appears to hold a secret ({', '.join(kinds)}) in its {' and '.join(fields)}, "
-        f"which would stay in git history. {remedy}",
-        id=item.id,
-        secrets=kinds,
-    )
+    """Return the kinds of secret that a text may hold. This is stricter than `masked`."""
+    return {finding.kind for finding in _chosen(_secrets(text), Doubt.SOME)}
 
 
 def holds_secret(value: object) -> bool:
-    """Whether any text in a JSON value does."""
-    return any(secret_kinds(text) for text in _texts(value) if text)
+    """Say whether any text in a JSON value may hold a secret."""
+    return any(secret_kinds(text) for text in texts_in(value) if text)
 
 
-def _secrets(text: str) -> Iterator[_Secret]:
+def _chosen(findings: Iterable[Finding], doubt: Doubt) -> list[Finding]:
+    """Join the findings that overlap, under the kind of the first."""
+    chosen: list[Finding] = []
+    for finding in sorted(findings, key=lambda finding: (finding.start, finding.kind == "Password")):
+        if finding.doubt > doubt:
+            continue
+        if chosen and finding.start < chosen[-1].end:
+            chosen[-1] = chosen[-1]._replace(end=max(chosen[-1].end, finding.end))
+        else:
+            chosen.append(finding)
+    return chosen
+
+
+def _replaced(text: str, findings: list[Finding]) -> str:
+    pieces, done = [], 0
+    for start, end, _, _ in findings:
+        pieces += [text[done:start], MASK, "\n" * text.count("\n", start, end)]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _addresses(text: str) -> Iterator[Finding]:
+    for match in _ADDRESS.finditer(text) if "@" in text else ():
+        before = text[max(0, match.start() - _CONTEXT) : match.start()]
+        if not (_NO_MAILBOX.fullmatch(match[0].lstrip("'")) or _URL_USER.search(before)):
+            is_login = _LOGIN_COMMAND.search(before)
+            is_role = _ROLE.fullmatch(match["name"].lstrip("'")) or match["host"].endswith(_LIST_HOSTS)
+            yield Finding(*match.span(), ADDRESS, Doubt.MUCH if is_login or is_role else Doubt.SOME)
+
+
+def _secrets(text: str) -> Iterator[Finding]:
     yield from _tokens(text)
     if "PRIVATE KEY" in text or "PuTTY" in text:
         yield from _private_keys(text)
-    if "@" in text:
-        for match in _IN_ADDRESS.finditer(text):
-            if match["value"] != match["user"]:
-                yield from _password(match, "Basic Auth Credentials", is_certain=True)
+    for match in _IN_URL.finditer(text) if "@" in text else ():
+        yield from _password(
+            match, Doubt.MUCH if match["value"] == match["user"] else Doubt.SOME, "Basic Auth Credentials"
+        )
     lowered = text.lower()
-    if any(name in lowered for name in _NAMES):
-        for match in _NAMED.finditer(text):
-            value = match["quoted"] or match["value"]
-            if match["password"]:
-                yield from _password(
-                    match, "Password", is_certain=bool(match["equals"] or match["quote"] in ("'", '"'))
-                )
-            elif len(value) >= (8 if match["prose"] is None else 16) and _RANDOM.search(value):
-                yield from _password(match, "Password", is_certain=False)
-    if any(command in text for command in _COMMANDS):
-        for match in _IN_COMMAND.finditer(text):
-            yield from _password(match, "Password", is_certain=True)
+    for match in _NAMED.finditer(text) if any(name in lowered for name in _NAMES) else ():
+        value, is_prose = match["quoted"] or match["value"], match["prose"] is not None
+        if match["password"]:
+            is_assigned = match["equals"] or match["quote"] in ("'", '"')
+            is_stated = not is_prose or " is " in match["prose"] or text.endswith("--", 0, match.start())
+            yield from _password(match, Doubt.SOME if is_assigned else Doubt.MUCH if is_stated else None)
+        elif len(value) >= (16 if is_prose else 8) and _RANDOM.search(value):
+            yield from _password(match, None)
+        elif match["equals"]:
+            yield from (finding._replace(doubt=Doubt.MUCH) for finding in _password(match, Doubt.MUCH))
+    for match in _IN_COMMAND.finditer(text) if any(command in text for command in _COMMANDS) else ():
+        yield from _password(match, Doubt.SOME)
 
 
-def _tokens(text: str) -> Iterator[_Secret]:
+def _tokens(text: str) -> Iterator[Finding]:
     """Yield the tokens of known formats. Only long words are tried, so most texts never load the formats."""
     for word in _LONG_WORD.finditer(text):
-        if not _MAY_BE_TOKEN.search(word[0]):
+        if not (_MAY_BE_TOKEN.search(word[0]) and _LETTERS.search(word[0])):
             continue
         for kind, pattern in _formats():
             for match in pattern.finditer(text, max(0, word.start() - _CONTEXT), word.end() + 2):
                 start, end = match.span("value" if "value" in pattern.groupindex else 0)
                 if end > word.start() and not _SAMPLE_TOKEN.search(text, start, end):
                     rest = _REST_OF_TOKEN.match(text, end, end + 200)
-                    yield _Secret(start, rest.end() if rest else end, kind)
+                    yield Finding(start, rest.end() if rest else end, kind)
 
 
-def _private_keys(text: str) -> Iterator[_Secret]:
+def _private_keys(text: str) -> Iterator[Finding]:
     done = 0
     for header in _KEY_HEADER.finditer(text):
         if header.start() < done:
             continue
         body = _KEY_BODY.match(text, header.end() + text.startswith(": ", header.end()) * len(": ssh-rsa"))
         done = body.end() if body else header.end()
-        yield _Secret(header.end(), done, "Private Key", may_be_example=not _KEY_DATA.search(text, header.end(), done))
+        has_data = _KEY_DATA.search(text, header.end(), done)
+        yield Finding(header.end(), done, "Private Key", Doubt.NONE if has_data else Doubt.SOME)
 
 
-def _password(match: re.Match[str], kind: str, *, is_certain: bool) -> Iterator[_Secret]:
-    """Yield the value that a match ends in, unless it is a placeholder. `is_certain` says that it is not prose."""
+def _password(match: re.Match[str], if_plain: Doubt | None, kind: str = "Password") -> Iterator[Finding]:
+    """Yield the value that a match ends in, unless it is a placeholder. `if_plain` is the doubt about a plain word."""
     group = "quoted" if match.groupdict().get("quoted") else "value"
     value = match[group].rstrip(".,;:)]}>?\\")
     if not value or _REFERENCE.match(value) or _TECHNICAL_TERM.fullmatch(value):
         return
-    if len(value) <= _PLACEHOLDER_LENGTH and _PLACEHOLDER.fullmatch(value):
-        return
-    looks_real = bool(_LETTER_AND_DIGIT.match(value))
-    if looks_real or (is_certain and len(value) > 3):
-        yield _Secret(match.start(group), match.start(group) + len(value), kind, may_be_example=not looks_real)
+    is_sample = len(value) <= _PLACEHOLDER_LENGTH and _PLACEHOLDER.fullmatch(value)
+    if _LETTER_AND_DIGIT.match(value):
+        doubt: Doubt | None = Doubt.SOME if is_sample or value.lower().startswith(("your", "my-")) else Doubt.NONE
+    elif is_sample or len(value) <= 3 or _NAME_OF_A_SECRET.fullmatch(value):
+        doubt = None if if_plain is None or _NO_VALUE.fullmatch(value) else Doubt.MUCH
+    else:
+        doubt = if_plain
+    if doubt is not None:
+        yield Finding(match.start(group), match.start(group) + len(value), kind, doubt)
 
 
 @cache
@@ -213,9 +249,9 @@ def _formats() -> list[tuple[str, re.Pattern[str]]]:
     return [(kind, re.compile(pattern, flags | re.ASCII)) for kind, pattern, flags in known + own]
 
 
-def _texts(value: object) -> Iterator[str]:
+def texts_in(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
-            yield from _texts(member)
+            yield from texts_in(member)

@@ -12,6 +12,7 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, replay
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
+from cambium.stores.gate import Gate
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.git_reader import GitReader
@@ -23,10 +24,19 @@ Repair = Callable[[RemoteState], tuple[Draft, Sequence[str]]]  # the file as it 
 
 
 class GitStore(GitReader):
-    def __init__(self, scope: Scope, branch: TrackedBranch, agent: str, companions: Companions | None = None) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        branch: TrackedBranch,
+        agent: str,
+        companions: Companions | None = None,
+        *,
+        gate: Gate | None = None,
+    ) -> None:
         """`companions` gives the files that are derived from the knowledge file and committed with it."""
         super().__init__(scope, branch)
         self.agent = agent
+        self.gate = gate
         self._companions = companions
 
     def sync(self) -> None:

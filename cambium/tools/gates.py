@@ -6,10 +6,11 @@ from itertools import combinations
 from cambium.base.errors import Refusal
 from cambium.notes import copies, lifecycle, specificity, succession
 from cambium.notes.items import Item, Scope, ScopedItem
-from cambium.notes.secret_check import holds_secret, refuse_secrets
+from cambium.notes.secret_check import holds_secret
 from cambium.recall import feedback
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
+from cambium.stores.gate import refuse_private
 from cambium.writing import promotion
 
 Twins = dict[copies.Key, str]
@@ -41,7 +42,7 @@ def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", *, force: boo
         elif force or left_behind or lifecycle.earned_team(counted, needed):
             try:
                 if not (force and item_id):  # nobody has looked at what goes in bulk
-                    refuse_secrets(stored, already_shared=served if scope != "local" else None)
+                    refuse_private(stored, before=served if scope != "local" else None)
                     if scope == "local":
                         _refuse_doubted(stored, doubted)
                         refuse_twin(stored, in_org)
@@ -91,7 +92,7 @@ def check_for_org(catalog: Catalog, item: Item) -> None:
         raise Refusal("not_eligible", f"Org scope needs an endorsement of {item.id}'s present body. Endorse it first.")
     if disputes := succession.open_disputes(item, catalog.get):
         raise Refusal("not_eligible", f"{item.id} is to be replaced by {disputes[-1].id}. Verify it if it still holds.")
-    refuse_secrets(item)
+    refuse_private(item)
     found = specificity.assess(item)
     if found["project_local_signals"]:
         raise Refusal(

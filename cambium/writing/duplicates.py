@@ -10,8 +10,8 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import one_line
 from cambium.notes import copies, lifecycle, specificity, succession, versions
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
-from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Warn
+from cambium.stores.gate import refuse_private
 from cambium.stores.scopes import Scopes
 from cambium.writing import editing, promotion
 
@@ -41,13 +41,13 @@ def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn, reason
         versions.require(item, staying.seen)
         whole = copies.combined(item if before else _widened(item, scope, at), other, at)
         if scope != "local":
-            refuse_secrets(whole, already_shared=before)
+            refuse_private(whole, before=before)
         arriving = [side for side in (item, other) if not draft.get(side.id)]
         draft.put(whole)
         if there := draft.get(going.id):
             retired = draft.put(lifecycle.deprecated(there, by, at, reason, staying.id))
             if scope != "local":
-                refuse_secrets(retired, already_shared=there)
+                refuse_private(retired, before=there)
         for side in arriving:
             succession.retire_replaced(draft, side.changed(updated_at=at), staying.id)
         return whole

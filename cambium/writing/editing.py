@@ -10,8 +10,8 @@ from cambium.following import attachments
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Item, Scope, ScopedItem
-from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
+from cambium.stores.gate import refuse_private
 from cambium.stores.scopes import Scopes
 
 _ATTEMPTS = 3  # an item can move twice
@@ -120,7 +120,7 @@ def _edit_copy(
             raise _Moved
         after = rule(before)
         if scope != "local":
-            refuse_secrets(after, already_shared=before)
+            refuse_private(after, before=before)
         return draft.put(after)
 
     item, proposal = space.stores[scope].write(change, f"{verb} {one_line(item_id, 60)}", warn)

@@ -10,8 +10,8 @@ from cambium.base.text import one_line
 from cambium.notes import copies, lifecycle, succession
 from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, merged, substance
-from cambium.notes.secret_check import refuse_secrets
 from cambium.notes.snapshot import Draft, Proposal, Warn
+from cambium.stores.gate import refuse_private
 from cambium.stores.scopes import Scopes
 
 _ROUNDS = 8
@@ -90,7 +90,7 @@ def absorb(
                 arriving = arriving.without("revised_at")  # its wording has not passed the org's gates
             whole = merged(kept, arriving, received.get(item.id))
             if space.shared[target].is_worth_writing(kept, whole):
-                refuse_secrets(whole, already_shared=kept)
+                refuse_private(whole, before=kept)
                 draft.put(whole)
 
     for _ in range(_ROUNDS):

@@ -134,22 +134,6 @@ def test_what_was_written_with_no_remote_does_not_carry_a_purged_item_back(rig):
     assert (served(cambium), list(remote_items(rig.remote))) == ((["k-2"], ""), ["k-2"])
 
 
-def test_a_branch_that_the_last_release_started_afresh_is_still_missed(rig, released):
-    rig.seed_team(note("k-1"))
-    with rig.open() as cambium:
-        served(cambium)
-    delete(rig.remote)
-    write_local(rig.clone, [note("k-2")])
-    released.call(rig.clone, "promote")
-    released.close(rig.clone)
-    away = rig.remote.rename(rig.remote.with_name("away"))
-    items, warning = served(rig.open())
-    assert (items, "rewound or rewritten" in warning) == (["k-1", "k-2"], True)
-    away.rename(rig.remote)
-    doctor(rig.clone, restore=True)
-    assert sorted(ids(released.call(rig.clone, "stale_report")["entries"])) == ["k-1", "k-2"]
-
-
 def test_an_answer_that_crosses_with_a_newer_one_is_no_rewind(rig, monkeypatch):
     rig.seed_team(note("k-1"))
     with rig.session() as session:

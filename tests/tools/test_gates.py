@@ -7,8 +7,9 @@ import pytest
 
 from cambium.base.errors import Refusal
 from cambium.notes.items import Item
-from cambium.notes.secret_check import refuse_secrets, secret_kinds
+from cambium.notes.secret_check import secret_kinds
 from cambium.notes.specificity import project_signals
+from cambium.stores.gate import refuse_private
 
 NOTES = Path(__file__).parents[2] / "benchmarks" / "notes"
 # Put together here, so that no scanner takes this file for a leak.
@@ -104,9 +105,9 @@ def test_a_full_item_of_near_misses_hides_no_secret():
 
 def test_a_refusal_names_the_kind_and_the_field_but_not_the_secret():
     clean = Item(id="k-1", content="Log in first")
-    leaky = clean.changed(history=[{"content": f"Log in with {TOKEN}"}])
-    with pytest.raises(Refusal, match=r"\(GitHub Token\) in its history") as refusal:
-        refuse_secrets(leaky)
+    leaky = clean.changed(source={"ref": f"Log in with {TOKEN}"})
+    with pytest.raises(Refusal, match=r"\(GitHub Token\) in its source") as refusal:
+        refuse_private(leaky)
     assert refusal.value.reply()["secrets"] == ["GitHub Token"]
     assert TOKEN not in json.dumps(refusal.value.reply())
 
