@@ -1,18 +1,21 @@
-"""Anchored notes, as one worktree sees them."""
+"""This relates notes to the files of one checkout, and says when a note, section or commit may no longer hold."""
 
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cambium.base.errors import CambiumError
-from cambium.following import anchors, drift
+from cambium.following import anchors, drift, terms
 from cambium.following.anchors import Anchor
+from cambium.following.catalog import is_foreign, other_of, view_of
 from cambium.following.checkout import Checkout
 from cambium.following.drift import Fate
 from cambium.following.followed import is_followed
 from cambium.following.places import digest
 from cambium.following.selecting import Selection
+from cambium.following.worktree import why_different
 from cambium.notes.copies import best_first
 from cambium.notes.items import ScopedItem
 from cambium.notes.snapshot import Draft, Warn
@@ -30,16 +33,19 @@ class _Known(NamedTuple):
 class Anchored:
     def __init__(self, checkout: Checkout | None, project: str) -> None:
         self._checkout = checkout
-        self._root = checkout.clone.worktree if checkout else None
         self._project = project
         self._notes = Selection(lambda facet: facet.active and "files" in facet.fields)
         self._latest = _Known(("", ""), {}, set())
+
+    @property
+    def _root(self) -> Path | None:
+        return self._checkout.worktree if self._checkout else None
 
     def path(self, given: str) -> str:
         return anchors.in_repository(given, self._root)
 
     def fields(self, given: Iterable[str], warn: Warn) -> dict[str, Any]:
-        """What anchors an item to these paths, as they are now."""
+        """Return the fields that anchor an item to these paths, as they are now."""
         paths = list(dict.fromkeys(self.path(path) for path in given if path.strip()))
         if len(paths) > anchors.MOST_FILES:
             raise CambiumError(f"There are {len(paths):,} files; the limit is {anchors.MOST_FILES}. Name their folder.")
@@ -52,13 +58,13 @@ class Anchored:
         return anchors.fields(taken)
 
     def renewed(self, catalog: Catalog, held: ScopedItem) -> dict[str, Any]:
-        """The fields that anchor a note afresh, once it has been checked against its files."""
+        """Return the fields that anchor a note afresh, once it has been checked against its files."""
         if not (anchors.is_anchored(held.item) and self._is_ours(held)):
             return {}
         return anchors.fields(self._taken(self.files_now(catalog, held)))
 
     def notes_at(self, catalog: Catalog, path: str) -> list[ScopedItem]:
-        """The active notes on a path, under a present or former name, then those on folders above it or files in it."""
+        """Return the active notes on a path, under any of its names, then those on folders above it or files in it."""
         if not (related := {name for name in self.paths(catalog) if anchors.overlap(name, path)}):
             return []
         related |= self.former_names(catalog, path)
@@ -67,11 +73,11 @@ class Anchored:
         return sorted(notes, key=lambda held: (exact.isdisjoint(anchors.files_of(held.item)), *best_first(held.item)))
 
     def paths(self, catalog: Catalog) -> set[str]:
-        """All that notes are anchored to, under present and former names."""
+        """Return every path that a note is anchored to, under present and former names."""
         return {name for move in self._moves(catalog) for name in move}
 
     def former_names(self, catalog: Catalog, path: str) -> set[str]:
-        """The anchored paths that have since moved to this one, or to within or above it."""
+        """Return the anchored paths that have since moved to this one, or to within or above it."""
         return {then for then, now in self._moves(catalog) if then != now and anchors.overlap(now, path)}
 
     def files_now(self, catalog: Catalog, held: ScopedItem) -> list[str]:
@@ -79,8 +85,11 @@ class Anchored:
 
     def why_stale(self, catalog: Catalog, held: ScopedItem) -> str:
         """Return why the item may no longer hold, or an empty string."""
+        if other := other_of(catalog, held.item.id):
+            own = other.own(held.item.id)
+            return other.anchored.why_stale(other.catalog, own) if own else ""
         if is_followed(held.item):
-            return self.why_lead(catalog, held) or str((held.item.model_extra or {}).get("notice", ""))
+            return view_of(catalog).why_stale(held.item.id)
         fates = self._fates_of(catalog, held)
         return " ".join(fate.reason for one, fate in fates if fate.reason and not self._holds_uncommitted(one, fate))
 
@@ -88,17 +97,19 @@ class Anchored:
         """Return why the item may only be a lead and never a confident result, or an empty string."""
         if not is_followed(held.item):
             return ""
-        if revert := held.item.source.get("reverted_by"):
-            return f"This commit was reverted in {revert[:12]}."
-        return str((held.item.model_extra or {}).get("only_a_lead", ""))
+        if other := other_of(catalog, held.item.id):
+            return view_of(other.catalog).why_lead(held.item.id.removeprefix(other.origin.prefix))
+        return view_of(catalog).why_lead(held.item.id)
 
     def stale(self, catalog: Catalog) -> dict[str, str]:
-        """The reasons, by id."""
+        """Return the reason why each stale note may be stale, by id."""
         return {held.item.id: reason for held in self._active(catalog) if (reason := self.why_stale(catalog, held))}
 
     def _fates_of(self, catalog: Catalog, held: ScopedItem) -> list[tuple[Anchor, Fate]]:
         own = anchors.anchors_of(held.item)
-        fates = self._known(catalog).fates if own and self._is_ours(held) else {}
+        fates = (
+            self._known(catalog).fates if own and self._is_ours(held) and not is_foreign(catalog, held.item.id) else {}
+        )
         return [(anchor, _fate(fates, anchor)) for anchor in own]
 
     def _is_ours(self, held: ScopedItem) -> bool:
@@ -110,13 +121,13 @@ class Anchored:
         return [held for held in served if held and held.item.active and self._is_ours(held)]
 
     def _moves(self, catalog: Catalog) -> set[tuple[str, str]]:
-        """Each anchored path, with its present name."""
+        """Return each anchored path, with its present name."""
         return self._known(catalog).moves
 
     def _known(self, catalog: Catalog) -> _Known:
         notes, known = self._notes.of(catalog), self._latest
         try:
-            state = notes.digest, self._checkout.head.commit() if self._checkout and notes.digest else ""
+            state = notes.digest, self._checkout.commit() if self._checkout and notes.digest else ""
             if state != known.state:
                 items = [held.item for held in notes.copies if self._is_ours(held)]
                 found = {drift.key(anchor): anchor for item in items for anchor in anchors.anchors_of(item)}
@@ -139,16 +150,18 @@ class Anchored:
     def _holds_uncommitted(self, anchor: Anchor, fate: Fate) -> bool:
         """A note is often written before the work that it describes is committed."""
         data = self._on_disk(fate.path)
-        return data is not None and not anchors.is_rewritten(anchor.lines, data)
+        if data is None or anchors.is_rewritten(anchor.lines, data):
+            return False
+        return not terms.lost(f"`{fate.lost}`", fate.lost.encode(), data)
 
     def _taken(self, paths: list[str]) -> list[Anchor]:
         if not (self._checkout and paths):
             return [Anchor(path, existed=False) for path in paths]
         repository = self._checkout.repository()
-        committed = repository.files(self._checkout.head.commit(), *paths)
+        committed = repository.files(self._checkout.commit(), *paths)
         blobs = {path: committed[path] for path in paths if path in committed}
         # Even hashes of an ignored file's lines must not be shared.
-        visible = repository.unignored(paths)
+        visible = repository.unignored(paths) if self._root else []
         on_disk = {path: self._on_disk(path) for path in paths if any(anchors.overlap(path, one) for one in visible)}
         data = dict(repository.read(repository.sizes(blob for path, blob in blobs.items() if not on_disk.get(path))))
         return [
@@ -157,17 +170,20 @@ class Anchored:
                 blobs.get(path, "")[:12],
                 anchors.sample(on_disk.get(path) or data.get(blobs.get(path, ""), b"")),
                 path in blobs or on_disk.get(path) is not None,
+                uncommitted=bool(
+                    blobs.get(path) and on_disk.get(path) and why_different(self._checkout, path, blobs[path])
+                ),
             )
             for path in paths
         ]
 
     def _on_disk(self, path: str) -> bytes | None:
-        """Empty for a folder or a link, and None if there is nothing of that name in the worktree."""
-        if self._root is None:
+        """Return a worktree file's bytes: none for a folder or a link, and None if there is nothing of that name."""
+        if (root := self._root) is None:
             return None
-        file = self._root / path
+        file = root / path
         try:
-            if not (os.path.lexists(file) and file.parent.resolve().is_relative_to(self._root)):
+            if not (os.path.lexists(file) and file.parent.resolve().is_relative_to(root)):
                 return None
             if file.is_symlink() or not file.is_file():
                 return b""

@@ -1,4 +1,4 @@
-"""The files that a note is about, and a sample of their lines from when it was written or last verified.
+"""An anchor is a file that a note is about, with a sample of its lines from when the note was written or verified.
 
 The sample is in the note, so it can be compared in a shallow clone, after a squash, or before the work is committed.
 """
@@ -32,10 +32,13 @@ class Anchor(NamedTuple):
     lines: str = ""  # the sample
     existed: bool | None = None  # unknown if the file was added by hand
     verified: str = ""  # when it was verified by a release that takes no new sample
+    uncommitted: bool = False  # the file had changes that `blob` lacks
+    at: str = ""  # when the sample was taken
+    text: str = ""  # what the note says now
 
 
 def files_of(item: Item) -> list[str]:
-    """Earlier releases kept any field of this name, whatever it held."""
+    """Return the note's paths. Earlier releases kept any field named `files`, whatever it held."""
     given = (item.model_extra or {}).get("files")
     named = given if isinstance(given, list) else [given]
     paths = (posixpath.normpath(path) for path in named if isinstance(path, str) and "\0" not in path)
@@ -43,7 +46,7 @@ def files_of(item: Item) -> list[str]:
 
 
 def is_anchored(item: Item) -> bool:
-    """Whether the fields are ours to write again, and not a user's own of the same names."""
+    """Tell whether the fields are ours to write again, and not a user's own of the same names."""
     extra = item.model_extra or {}
     anchor = extra.get("anchor") or {}
     is_ours = isinstance(anchor, dict) and anchor.keys() <= {"at", "files"}
@@ -59,39 +62,47 @@ def anchors_of(item: Item) -> list[Anchor]:
     is_later = clock.seconds(item.last_verified) > clock.seconds(stamps[0]) and item.last_verified not in stamps
     verified = (item.last_verified or "") if is_later else ""
     seen = {path: _object(record) for path, record in _object(stored.get("files")).items()}
-    return [
-        Anchor(path, str(seen[path].get("blob", "")), str(seen[path].get("lines", "")), bool(seen[path]), verified)
-        if path in seen
-        else Anchor(path, verified=verified)
-        for path in paths
-    ]
+    bare = Anchor("", verified=verified, at=stamps[0], text=f"{item.content}\n{item.example}\n{item.valid_while}")
+    return [_recorded(bare._replace(path=path), seen.get(path)) for path in paths]
+
+
+def _recorded(anchor: Anchor, record: dict[str, Any] | None) -> Anchor:
+    if record is None:
+        return anchor
+    blob, lines = str(record.get("blob", "")), str(record.get("lines", ""))
+    return anchor._replace(blob=blob, lines=lines, existed=bool(record), uncommitted=bool(record.get("uncommitted")))
 
 
 def fields(anchors: list[Anchor]) -> dict[str, Any]:
-    """What an item stores."""
-    records = {one.path: {"blob": one.blob, "lines": one.lines} if one.existed else {} for one in anchors}
+    """Return the fields in which an item stores these anchors."""
+    records = {
+        one.path: {"blob": one.blob, "lines": one.lines, **({"uncommitted": True} if one.uncommitted else {})}
+        if one.existed
+        else {}
+        for one in anchors
+    }
     return {"files": list(records), "anchor": {"at": clock.now(), "files": records} if records else {}}
 
 
 def with_fields(item: Item) -> Item:
-    """So that a revision can record that the item had no files, and be undone."""
+    """Spell out empty anchor fields, so that a revision can record that the item had no files, and be undone."""
     extra = item.model_extra or {}
     return item.changed(files=extra.get("files", []), anchor=extra.get("anchor", {}))
 
 
 def sample(data: bytes) -> str:
-    """The lowest hashes of the lines, which is a fair sample of them."""
+    """Return the lowest hashes of the lines, which are a fair sample of them."""
     return "".join(sorted(_line_hashes(data))[:_SAMPLE])
 
 
 def is_rewritten(lines: str, data: bytes) -> bool:
-    """Whether over half of the sampled lines are gone. Adding to a file, or indenting it, rewrites nothing."""
+    """Tell whether over half of the sampled lines are gone. Adding to a file, or indenting it, rewrites nothing."""
     sampled = {lines[start : start + _DIGITS] for start in range(0, len(lines), _DIGITS)}
     return 2 * len(sampled - _line_hashes(data)) > len(sampled)
 
 
 def in_repository(given: str, root: Path | None) -> str:
-    """A path from the repository's top; empty for the top itself. As in git, it may start from the working folder."""
+    """Return the path from the repository's top, which itself is "". As in git, it may start at the working folder."""
     if len(given) > _PATH_CHARACTERS or "\0" in given:
         raise CambiumError(f"{one_line(given, 80)!r} is not a path of up to {_PATH_CHARACTERS:,} characters.")
     path = given.strip()
@@ -119,15 +130,18 @@ def folders_above(path: str) -> Iterable[str]:
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether they are the same, or one is a folder that holds the other."""
+    """Tell whether the paths are the same, or one is a folder that holds the other."""
     return f"{one}/".startswith(f"{other}/") or other.startswith(f"{one}/")
+
+
+def words(text: bytes) -> bytes:
+    """Return the text without its punctuation and layout."""
+    return b" ".join(_WORD.findall(text))
 
 
 def _line_hashes(data: bytes) -> set[str]:
     lines = data[:SAMPLED_BYTES].removeprefix(b"\xef\xbb\xbf").splitlines()
-    return {
-        hashlib.sha256(words).hexdigest()[:_DIGITS] for line in set(lines) if (words := b" ".join(_WORD.findall(line)))
-    }
+    return {hashlib.sha256(line).hexdigest()[:_DIGITS] for line in map(words, set(lines)) if line}
 
 
 def _object(value: object) -> dict[str, Any]:

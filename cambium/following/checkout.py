@@ -1,10 +1,8 @@
-"""One worktree, and the disposable caches of what is worked out from it."""
+"""A checkout is one clone at the commit that is followed, with the disposable caches of what is derived from it."""
 
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from cambium.base.git_command import Git
@@ -14,22 +12,39 @@ from cambium.following.places import digest
 from cambium.following.repository import Repository
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores.derived import DerivedStore
+from cambium.stores.tracked_branch import TrackedBranch
+
+# Raise this whenever the same commit would give other items, so that users' caches are rebuilt. A test guards it.
+FORMAT_VERSION = 1
 
 
 class Checkout:
+    """This follows a worktree's HEAD. Its caches are in `home`, which may belong to another clone."""
+
     def __init__(self, clone: Clone, home: Home, git_timeout: float) -> None:
         self.clone = clone
         self.git = Git(clone.worktree, git_timeout)
         self.head = Head(clone, self.git)
-        self._home = home
+        # This is None if uncommitted files are no concern of the caller's, or must not be shown.
+        self.worktree = _worktree(clone)
+        self.home = home
+        self.remote = ""  # empty unless it is chosen here, and not by the settings
         self._stores: dict[str, DerivedStore] = {}
+
+    def commit(self) -> str:
+        """Return the commit that is followed, or an empty string if there is none yet."""
+        return self.head.commit()
+
+    def fetched(self) -> str:
+        """Return a commit that the remote is known to have, though no ref of git's may say so yet."""
+        return ""
 
     def repository(self) -> Repository:
         return Repository(self.clone, self.git)
 
     def derived(self, name: str, basis: str, state: str, derive: Callable[[Draft], object]) -> Snapshot:
-        """`derive` runs when `state` changes. It builds on its last result, unless `basis` has changed too."""
-        basis = digest(_code(), basis)
+        """Return a cache. `derive` runs when `state` changes, and builds on its last result unless `basis` did too."""
+        basis = digest(str(FORMAT_VERSION), basis)
 
         def run(draft: Draft) -> None:
             # Values are replaced and never edited, so they need not be copied, which would take longer than the work.
@@ -55,15 +70,53 @@ class Checkout:
                 for file in set(own.parent.glob(self._file(name, None).name)) - living - {main}:
                     file.unlink()
                 own.hardlink_to(main)  # it is only ever replaced
-        return DerivedStore(self._home, own.stem)
+        return DerivedStore(self.home, own.stem)
 
     def _file(self, name: str, worktree: Path | None) -> Path:
-        return self._home.path / "index" / f"followed-{name}-{digest(str(worktree)) if worktree else '*'}.entries"
+        return self.home.path / "index" / f"followed-{name}-{digest(str(worktree)) if worktree else '*'}.entries"
 
 
-@cache
-def _code() -> str:
-    """What another version of these modules has cached may not be what this one would find."""
-    package = Path(__file__).parent.parent
-    modules = sorted([*package.glob("following/*.py"), *package.glob("parsers/*.py")])
-    return str(zlib.crc32(b"".join(module.read_bytes() for module in modules)))
+class RemoteCheckout(Checkout):
+    """This follows the remote's default branch as last fetched. A clone with no remote has only its HEAD to offer."""
+
+    def __init__(self, clone: Clone, home: Home, branch: TrackedBranch) -> None:
+        super().__init__(clone, home, branch.git.timeout)
+        self.branch = branch
+        self.remote = branch.remote
+        self.worktree = None
+
+    def commit(self) -> str:
+        seen = self.branch.sighting()
+        return seen.last if seen.has_remote else self.head.commit()
+
+    def fetched(self) -> str:
+        return self.branch.sighting().last
+
+    def _opened(self, name: str) -> DerivedStore:
+        return DerivedStore(self.home, f"remote-{name}-{digest(type(self).__name__, str(self.clone.worktree))}")
+
+
+class ServerCheckout(RemoteCheckout):
+    """This follows the remote's default branch as if someone pulled it, unless HEAD has commits of its own."""
+
+    _chosen = ("", ""), ""
+
+    def commit(self) -> str:
+        both, known = (self.head.commit(), super().commit()), self._chosen
+        if both != known[0]:
+            head, tip = both
+            known = self._chosen = both, tip if not head or self.repository().continues(tip, head) else head
+            self.worktree = _worktree(self.clone) if known[1] == head else None
+        return known[1]
+
+
+def _worktree(clone: Clone) -> Path | None:
+    return None if clone.worktree == clone.git_dir else clone.worktree
+
+
+def default_branch(clone: Clone, remote: str, git_timeout: float) -> TrackedBranch:
+    """Track the default branch of this remote, or of whichever remote the clone has in its place."""
+    git = Git(clone.root, git_timeout)
+    names = git.attempt("remote").text.splitlines()
+    chosen = next((name for name in (remote, "origin", *names) if name in names), remote)
+    return TrackedBranch(git, clone.git_dir, chosen, None)

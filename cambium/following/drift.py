@@ -1,26 +1,33 @@
-"""What has become of anchored files by a given commit."""
+"""This works out what has become of anchored files by a given commit."""
 
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from cambium.base import clock
-from cambium.following import anchors
+from cambium.base.git_command import GitError
+from cambium.following import anchors, terms
 from cambium.following.anchors import Anchor
 from cambium.following.places import digest
 from cambium.following.repository import Repository
 
+_BLOB = re.compile(r"[0-9a-f]{7,64}")  # anyone may have edited the stored one
 _MOST_RENAMES = 20
 _LARGEST_BYTES = 32 * anchors.SAMPLED_BYTES
 
 
 class Fate(NamedTuple):
+    """This is what has become of one anchored file."""
+
     path: str  # its latest name
     blob: str = ""
     removed_in: str = ""
     reason: str = ""  # why a note about it may be stale
+    lost: str = ""  # the note's values and names that have left the file, if that is the reason
 
 
 def key(anchor: Anchor) -> str:
@@ -58,14 +65,43 @@ class _Tree:
                 continue
             elif not self._exists(fate.path):
                 fates[name] = fate._replace(reason=_why_missing(anchor, fate))
-            elif anchor.lines and not (anchor.blob and fate.blob.startswith(anchor.blob)):
+            elif anchor.lines and (anchor.uncommitted or not (anchor.blob and fate.blob.startswith(anchor.blob))):
                 to_compare.setdefault(fate.blob, []).append((name, anchor))
+        noted = self._by_prefix({anchor.blob for pairs in to_compare.values() for _, anchor in pairs})
         for blob, data in self._read(to_compare):
             for name, anchor in to_compare[blob]:
-                if anchors.is_rewritten(anchor.lines, data):
-                    reason = f"{_named(anchor, fates[name])} was largely rewritten."
-                    fates[name] = self._unchanged_elsewhere(anchor) or fates[name]._replace(reason=reason)
+                if (compared := self._compared(anchor, fates[name], noted.get(anchor.blob, b""), data)).reason:
+                    fates[name] = self._unchanged_elsewhere(anchor) or compared
         return fates
+
+    def _compared(self, anchor: Anchor, fate: Fate, noted: bytes, data: bytes) -> Fate:
+        if anchor.blob and fate.blob.startswith(anchor.blob) and not self._first_committed(anchor):
+            return fate  # the work that the note describes is not committed yet
+        if anchors.is_rewritten(anchor.lines, data):
+            return fate._replace(reason=f"{_named(anchor, fate)} was largely rewritten.")
+        if anchor.uncommitted or anchors.sample(noted) != anchor.lines:  # earlier releases did not mark such work
+            noted = b"".join(first for _, first in self._read([self._first_committed(anchor)]))
+        if lost := terms.lost(anchor.text, noted, data):
+            reason = f"{_named(anchor, fate)} no longer has {terms.listed(lost)}, which this note names."
+            return fate._replace(reason=reason, lost=" ".join(lost))
+        return fate
+
+    def _first_committed(self, anchor: Anchor) -> str:
+        """Return the first blob that the file had after the note was written."""
+        later = self._repository.versions(self._head, anchor.path, f"--max-age={int(clock.seconds(anchor.at))}")
+        # Times are whole seconds, so the list may reach back to the blob that the note started from.
+        starts = [place for place, blob in enumerate(later) if anchor.blob and blob.startswith(anchor.blob)]
+        return "".join(later[: max(starts, default=len(later))][-1:])
+
+    def _by_prefix(self, prefixes: set[str]) -> dict[str, bytes]:
+        """Return the blobs that anchors name by the start of their ids, as far as this clone has them."""
+        with suppress(GitError):  # an old git stops at a blob that a partial clone lacks
+            blobs = self._repository.blobs(list(filter(_BLOB.fullmatch, prefixes)))
+            data = dict(
+                self._repository.read({blob: size for blob, size in blobs.values() if size <= anchors.SAMPLED_BYTES})
+            )
+            return {prefix: data.get(blob, b"") for prefix, (blob, _) in blobs.items()}
+        return {}
 
     def _found(self, anchor: Anchor, known: Fate | None) -> Fate:
         path, removed_in = (known.path, known.removed_in) if known else (anchor.path, "")
@@ -82,7 +118,7 @@ class _Tree:
         return (None if removed_in else self._unchanged_elsewhere(anchor)) or Fate(path, "", removed_in)
 
     def _step(self, revisions: str, path: str) -> tuple[str, str]:
-        """The commit that took a path away, and the name that it gave it."""
+        """Return the commit that took a path away, and the name that it gave it."""
         if (revisions, path) not in self._steps:
             commit = self._repository.last_change(revisions, path)
             if commit not in self._renames:
@@ -91,9 +127,10 @@ class _Tree:
         return self._steps[revisions, path]
 
     def _unchanged_elsewhere(self, anchor: Anchor) -> Fate | None:
-        """For a rename that history does not show: the clone is shallow, or another file has taken the name."""
+        """Find a rename that history does not show, since the clone is shallow or another file has taken the name."""
         same = [path for path, blob in self._files.items() if anchor.blob and blob.startswith(anchor.blob)]
-        return Fate(same[0], self._files[same[0]]) if anchor.lines and len(same) == 1 else None
+        is_moved = anchor.lines and len(same) == 1 and same[0] != anchor.path
+        return Fate(same[0], self._files[same[0]]) if is_moved else None
 
     def _as_last_seen(self, anchor: Anchor, fate: Fate) -> Anchor:
         """A verification that took no sample stands for the file as it was committed at that time."""
@@ -103,7 +140,7 @@ class _Tree:
             blob = files.get(fate.path) or files.get(anchor.path, "")
             lines = "".join(anchors.sample(data) for _, data in self._read([blob]))
             existed = any(anchors.overlap(path, name) for path in files for name in (fate.path, anchor.path))
-            return Anchor(anchor.path, blob, lines, existed)
+            return anchor._replace(blob=blob, lines=lines, existed=existed, uncommitted=False)
         return anchor
 
     def _read(self, blobs: Iterable[str]) -> Iterable[tuple[str, bytes]]:

@@ -1,4 +1,4 @@
-"""The commits whose messages explain something, as items."""
+"""This turns the commits whose messages explain something into items."""
 
 import re
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from cambium.base import clock, limits
 from cambium.following.repository import Commit, Repository
 from cambium.following.sources import HISTORY
 from cambium.notes.items import Item
+from cambium.notes.secret_check import masked
 from cambium.notes.snapshot import Draft
 
 _MOST_FILES = 200
@@ -98,7 +99,7 @@ def _item(commit: Commit, text: str, paths: list[str], project: str) -> Item:
     return Item(
         id=f"c-{commit.id[:12]}",
         kind="commit",
-        content=text,
+        content=masked(text),
         tags=[],
         scope="team",
         project=project,

@@ -1,4 +1,4 @@
-"""What following reads from git. Nothing here uses the network, even in a partial clone."""
+"""This is all that following reads from git. Nothing here uses the network, even in a partial clone."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
@@ -11,6 +11,8 @@ from cambium.following.head import contents
 # An older git ignores the first, and would fetch what a partial clone lacks if any transport were allowed.
 _OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none", "GIT_LITERAL_PATHSPECS": "1"}
 _AT_ONCE = 2_000  # commits, so that each process ends well within its time-out
+_MOST_NEAREST = 5
+_MOST_RENAMES = 20
 _BYTES_AT_ONCE = 16 * 1024 * 1024
 
 
@@ -29,7 +31,7 @@ class Commit(NamedTuple):
 
 
 class Repository:
-    """For one look at the clone: it remembers what kind of clone it found."""
+    """This serves one look at a clone, since it remembers whether the clone was shallow or partial."""
 
     def __init__(self, clone: Clone, git: Git) -> None:
         self._git_dir = clone.git_dir
@@ -37,7 +39,7 @@ class Repository:
 
     @cached_property
     def boundary(self) -> set[str]:
-        """The commits whose parents a shallow clone lacks."""
+        """These are the commits whose parents a shallow clone lacks."""
         return set(contents(f"{self._git_dir}/shallow").decode().split())
 
     @cached_property
@@ -54,25 +56,52 @@ class Repository:
         return self._git.attempt("config", "--get", f"remote.{remote}.url").text
 
     def files(self, commit: str, *paths: str) -> dict[str, str]:
-        """Blobs by path, of all files or of those named. A link, a submodule or a named folder has none."""
+        """Return blobs by path, of all files or of those named. A link, a submodule or a named folder has none."""
         options = ("--", *paths) if paths else ("-r",)
         rows = _text(self._run("ls-tree", "-z", "--full-tree", commit, *options)).split("\0") if commit else []
         entries = (row.partition("\t") for row in rows if row)
         return {path: about.split()[2] if about.startswith("100") else "" for about, _, path in entries}
 
+    def file(self, commit: str, path: str) -> bytes | None:
+        """Return the bytes of one regular file, or None if the commit or this clone lacks it."""
+        return next((data for _, data in self.read(self.sizes(self.files(commit, path).values()))), None)
+
+    def blobs(self, names: Sequence[str]) -> dict[str, tuple[str, int]]:
+        """Return the id and size of each blob that is named, as by `commit:path`. Absent ones are left out."""
+        if not (names := [name for name in names if name.isprintable()]):
+            return {}
+        rows = map(bytes.split, self._run("cat-file", "--batch-check", given=names).splitlines())
+        return {
+            name: (row[0].decode(), int(row[2]))
+            for name, row in zip(names, rows, strict=True)
+            if row[1:2] == [b"blob"] and row[-1].isdigit()
+        }
+
+    def has_uncommitted(self, path: str) -> bool:
+        options = "status", "--porcelain", "--untracked-files=no", "--", path
+        return bool(self._git.attempt(*options, env=_OFFLINE | {"GIT_OPTIONAL_LOCKS": "0"}).stdout)
+
+    def unpushed(self, head: str, remote: str, fetched: str) -> tuple[set[str], list[str]]:
+        """Return the commits of `head` that the remote lacks, and the remote's commits that are nearest to them."""
+        listed = self.listed("--boundary", head, "--not", f"--remotes={remote}", *filter(None, [fetched]))
+        nearest = [commit[1:] for commit in listed if commit.startswith("-")]
+        # After a squash or a rebase, the default branch has the same files in other commits.
+        default = self._git.resolve(f"refs/remotes/{remote}/HEAD") if listed else ""
+        return set(listed), list(dict.fromkeys(filter(None, [*nearest[:_MOST_NEAREST], default, fetched])))
+
     def unignored(self, paths: Sequence[str]) -> list[str]:
-        """The worktree's files at or under these paths that git tracks, or would."""
+        """Return the worktree's files at or under these paths that git tracks, or would."""
         options = "ls-files", "-z", "--cached", "--others", "--exclude-standard"
         return _text(self._git.attempt(*options, "--", *paths, env=_OFFLINE).stdout).split("\0")[:-1]
 
     def sizes(self, blobs: Iterable[str]) -> dict[str, int]:
-        """Of those that this clone has."""
+        """Return the sizes of those blobs that this clone has."""
         wanted = [blob for blob in dict.fromkeys(blobs) if blob and (not self.is_partial or blob in self._present)]
         rows = self._run("cat-file", "--batch-check", given=wanted).decode().splitlines() if wanted else []
         return {row[0]: int(row[2]) for row in map(str.split, rows) if row[1] == "blob"}
 
     def read(self, sizes: dict[str, int]) -> Iterator[tuple[str, bytes]]:
-        """Each blob with its bytes, in order, and a few megabytes at a time."""
+        """Yield each blob with its bytes, in order, reading a few megabytes at a time."""
         batches: list[list[str]] = []
         room = 0
         for blob, size in sizes.items():
@@ -89,7 +118,7 @@ class Repository:
                 yield blob, data[start:end]
 
     def listed(self, *arguments: str) -> list[str]:
-        """What `git rev-list` gives."""
+        """Return the lines that `git rev-list` prints."""
         return self._run("rev-list", *arguments).decode().splitlines()
 
     def commits(self, ids: Sequence[str]) -> Iterator[Commit]:
@@ -99,7 +128,7 @@ class Repository:
             yield from (Commit(*row.split("\n", 4)) for row in rows if row)
 
     def changes(self, commits: Sequence[str]) -> dict[str, list[Change]]:
-        """What each did to its parent's files. A commit is left out if the clone lacks what would tell."""
+        """Return the files that each commit changed. A commit is left out if the clone lacks its parent or trees."""
         found: dict[str, list[Change]] = {}
         for batch in _batches([commit for commit in commits if commit not in self.boundary]):
             found |= _changes(self._if_present("diff-tree", "--stdin", "--root", "-r", "-z", given=batch))
@@ -111,8 +140,23 @@ class Repository:
     def last_change(self, revisions: str, path: str) -> str:
         return self._if_present("rev-list", "-1", revisions, "--", path).decode().strip()
 
+    def latest_name(self, since: str, head: str, path: str) -> str:
+        """Follow a file that `head` lacks through the renames made after `since`."""
+        for _ in range(_MOST_RENAMES):
+            commit = self.last_change(f"{since}..{head}", path)
+            if not (renamed := commit and self.renames(commit).get(path)):
+                break
+            since, path = commit, renamed
+        return path
+
+    def versions(self, head: str, path: str, *options: str) -> list[str]:
+        """Return the blobs that a file has had, newest first, in the commits that the options select."""
+        commits = self._if_present("rev-list", "--no-merges", *options, head, "--", path).decode().split()
+        changes = self.changes(commits)
+        return [one.after for commit in commits for one in changes.get(commit, ()) if one.path == path and one.after]
+
     def renames(self, commit: str) -> dict[str, str]:
-        """New paths by old. In a partial clone, perhaps only of the files that moved unchanged."""
+        """Return new paths by old ones. A partial clone may know only of the files that moved unchanged."""
         options = "diff-tree", "-r", "-z", "-m", "--no-commit-id", "--name-status", "--diff-filter=R"
         data = self._if_present(*options, "-M", commit) or self._if_present(*options, "-M100%", commit)
         words = _text(data).split("\0")

@@ -1,4 +1,4 @@
-"""Items as the index sees them. A document depends on its item and scope alone, and not on recall counts."""
+"""This turns items into the documents that the index holds. Recall counts are no part of a document."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,13 +7,14 @@ from functools import lru_cache
 from cambium.base import clock
 from cambium.base.text import encodable
 from cambium.following import anchors
-from cambium.following.followed import is_followed
+from cambium.following.followed import source_of
 from cambium.following.generated import generated_asks
+from cambium.following.sources import DOCS, HISTORY
 from cambium.notes.items import Item, ScopedItem
 from cambium_index.document import Document, Filter
 
-_DOCS, _HISTORY = "docs", "history"
-STORED = Filter(without=frozenset([_DOCS, _HISTORY]))
+FOREIGN = "foreign"  # the label of what comes from another repository
+STORED = Filter(without=frozenset([DOCS, "code", HISTORY, FOREIGN]))
 _PLAIN_FOLDERS = {"", "doc", "docs", "documentation", "src", "source", "content"}  # these say nothing of the subject
 
 
@@ -24,7 +25,8 @@ def document(held: ScopedItem) -> Document:
     labels = [*_labels(item.tags, scope=scope, type=item.type, kind=item.kind, project=item.project)]
     labels += {f"in:{name}" for path in paths for name in (path, *anchors.folders_above(path))}
     labels += [f"at:{path}" for path in anchors.files_of(item)]
-    labels += [_HISTORY if _is_commit(item) else _DOCS] if is_followed(item) else []
+    labels += [source.label(item)] if (source := source_of(item)) else []
+    labels += [FOREIGN] if item.id.startswith(f"{item.project}:") else []
     return Document(
         key=item.id,
         text=searched_text(item),
@@ -46,11 +48,11 @@ def wanted(tags: Iterable[str], since: float | None, **fields: str) -> Filter:
 
 
 def without_history(only: Filter) -> Filter:
-    return replace(only, without=only.without | {_HISTORY})
+    return replace(only, without=only.without | {HISTORY})
 
 
 def path_labels(path: str, former_names: Iterable[str]) -> frozenset[str]:
-    """Of what is at or under a path, and of the notes on a folder above it."""
+    """Return the labels of what is at or under a path, and of the notes on a folder above it."""
     anchored = (*anchors.folders_above(path), *former_names)
     return frozenset(encodable([f"in:{path}", *(f"at:{name}" for name in anchored)]))
 
@@ -63,11 +65,11 @@ def passes(held: ScopedItem, only: Filter) -> bool:
 
 
 def _is_commit(item: Item) -> bool:
-    return is_followed(item) and "path" not in item.source
+    return item.source.get("system") == HISTORY and source_of(item) is not None
 
 
 def _page(item: Item) -> str:
-    """The file that a section was read from."""
+    """Return the file that a section was read from."""
     return path if isinstance(path := item.source.get("path"), str) else ""
 
 
@@ -76,7 +78,7 @@ def _paths(item: Item) -> list[str]:
 
 
 def _folders(item: Item) -> list[str]:
-    """They tell payments/README.md from search/README.md."""
+    """Return the folders of a section's file, which tell payments/README.md from search/README.md."""
     return [folder for folder in _page(item).split("/")[:-1] if folder.casefold() not in _PLAIN_FOLDERS]
 
 

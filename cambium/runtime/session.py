@@ -1,4 +1,4 @@
-"""A process's hold on its configuration: opened when first needed, and opened again after `setup`."""
+"""A session opens a process's configuration when it is first needed, and again after `setup`."""
 
 import os
 import threading
@@ -40,12 +40,14 @@ class Session:
         overrides: Mapping[str, str] | None = None,
         serving: bool = False,
         default_agent: str = "",
+        follows_remote: bool = False,
     ) -> None:
         """A server acts for an agent that must be named; a command falls back to git's user."""
         self.environment = {**os.environ, **(overrides or {})}
         self.folder = folder
         self.serving = serving
         self._default_agent = default_agent
+        self._follows_remote = follows_remote
         self._state = State()
         self._opening = threading.Lock()
 
@@ -62,7 +64,7 @@ class Session:
             old.space.close()
 
     def take_warnings(self) -> list[str]:
-        """What happened to the clone outside any call, for the next reply."""
+        """Return what happened to the clone outside any call, for the next reply."""
         return self._state.space.home.take_warnings() if self._state.space else []
 
     def close(self, timeout: float = 0) -> None:
@@ -81,7 +83,9 @@ class Session:
         has_place = clone is not None or (org is not None and settings.repo is None)
         gaps = _gaps(configuration, org, agent)
         timeout = SERVER_TIMEOUT if self.serving else COMMAND_TIMEOUT
-        space = Workspace(configuration, org, agent, timeout) if has_place and agent else None
+        if not (has_place and agent):
+            return State(None, configuration, agent, gaps)
+        space = Workspace(configuration, org, agent, timeout, follows_remote=self._follows_remote)
         return State(space, configuration, agent, gaps)
 
     def _git_user(self, clone: Clone | None, configuration: Configuration) -> str:

@@ -1,4 +1,6 @@
-"""One clone's stores, with the journal and the syncing that go with them."""
+"""This opens one clone's stores, with the journal and the syncing that go with them."""
+
+from collections.abc import Collection
 
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
@@ -8,9 +10,10 @@ from cambium.notes.items import Scope
 from cambium.notes.markdown import org_companions
 from cambium.notes.snapshot import Store
 from cambium.stores.catalog import Catalog
+from cambium.stores.gate import Gate
 from cambium.stores.git_store import GitStore
 from cambium.stores.local import LocalStore
-from cambium.stores.reviewed import ReviewedStore
+from cambium.stores.pull_requests import ReviewedStore
 from cambium.stores.syncing import Syncer
 from cambium.stores.tracked_branch import TrackedBranch
 from cambium.stores.usage import Journal
@@ -29,27 +32,40 @@ class Scopes:
         self.setup_warnings: list[str] = []
         if clone:
             self.home = Home.of(clone)
-            self.shared["team"] = GitStore("team", self._track(clone, settings.remote, settings.team_branch), agent)
         elif org:  # a bot with no project keeps its own state out of the org repo's worktree
             self.home = Home(org.git_dir / "cambium" / "home", org.root.name.removesuffix(".git"), org)
         else:
             raise CambiumError("There is neither a project clone nor an org clone.")
-        if org:
-            kind = ReviewedStore if settings.org_pr else GitStore
-            self.shared["org"] = kind("org", self._track(org, "origin", None), agent, org_companions)
-        elif settings.org_repo:
-            self.setup_warnings.append(f"Org scope is off: CAMBIUM_ORG_REPO is {settings.org_repo}, which is no clone.")
         self.project = self.home.project
         self.local = LocalStore(self.home)
+        if clone:
+            branch = self._track(clone, settings.remote, settings.team_branch)
+            self.shared["team"] = GitStore("team", branch, agent, gate=self._gate("team"))
+        if org:
+            kind = ReviewedStore if settings.org_pr else GitStore
+            self.shared["org"] = kind(
+                "org", self._track(org, "origin", None), agent, org_companions, gate=self._gate("org")
+            )
+        elif settings.org_repo:
+            self.setup_warnings.append(f"Org scope is off: CAMBIUM_ORG_REPO is {settings.org_repo}, which is no clone.")
         self.stores: dict[Scope, Store] = {"local": self.local, **self.shared}
         self.journal = Journal(self.home)
         self.syncer = Syncer(self.shared.values(), settings.sync_seconds, background)
 
     def catalog(self) -> Catalog:
-        """The latest state on this machine, with no fetch."""
+        """Return the latest state on this machine, with no fetch."""
         self.journal.refresh()
         # Narrowest first: a promotion adds before it removes, so no item can slip between two of these reads.
         return Catalog({scope: store.snapshot() for scope, store in self.stores.items()}, self.journal)
+
+    def published(self, item_ids: Collection[str]) -> set[str]:
+        """Return those of these sections and commits whose text the remote has."""
+        return set()
+
+    def _gate(self, scope: Scope) -> Gate:
+        return Gate(
+            scope, self.project if self.clone else "", self.settings.promote_recalls, self.local, self.published
+        )
 
     def _track(self, clone: Clone, remote: str, branch: str | None) -> TrackedBranch:
         return TrackedBranch(Git(clone.root, self.settings.git_timeout), clone.git_dir, remote, branch, guarded=True)

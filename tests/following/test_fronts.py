@@ -50,7 +50,7 @@ def test_the_earlier_release_keeps_attachments_and_anchors_and_serves_no_attachm
     old = world.clone(remote, "old/billing")
     released.configure(old, CAMBIUM_SYNC_SECONDS=0)
     reply = released.call(old, "recall", query="gremlins ate production")
-    assert reply["results"] == reply["weak_matches"] == []
+    assert {hit["id"] for hit in reply["results"] + reply["weak_matches"]} <= {section}
     assert released.call(old, "session_primer")["known_items"] == 1
     released.call(old, "revise", item_id=note, why="It charged twice.")
     assert "rewritten" in result(cambium, note)["may_be_stale"]

@@ -1,0 +1,33 @@
+"""This finds the values and names that a text shares with a file, and that have since left the file."""
+
+import re
+
+_TERM = re.compile(r"\d+(?:[.,_]\d+)+\w*|\w+")
+_GROUPED = re.compile(r"\d{1,3}(?:[,_]\d{3})+")
+_NAME = re.compile(r"\d|_|[a-z][A-Z]")
+_CODE = re.compile(r"`([^`\n]+)`")
+# A plain word is a value where it is all of a string, or all that is assigned.
+_VALUE = re.compile(r"""(["'])(\w+)\1|^[ \t]*[\w.-]+[ \t]*[:=][ \t]*(\w+)[ \t\r]*$""", re.MULTILINE)
+_MOST_LISTED = 3
+
+
+def lost(text: str, before: bytes, now: bytes) -> list[str]:
+    """Return the text's values and names that `before` has and `now` lacks, as the text spells them."""
+    old = before.decode(errors="replace")
+    gone = _terms(old).keys() - _terms(now.decode(errors="replace")).keys()
+    if not (shared := {key: term for key, term in _terms(text).items() if key in gone}):
+        return []
+    marked = _terms(" ".join([*_CODE.findall(text), *(quoted or bare for _, quoted, bare in _VALUE.findall(old))]))
+    return [term for key, term in shared.items() if key in marked or _NAME.search(term)]
+
+
+def listed(found: list[str]) -> str:
+    return ", ".join(found[:_MOST_LISTED])
+
+
+def _terms(text: str) -> dict[str, str]:
+    """Return the spelling of each term, by a key that ignores case and the separators of thousands."""
+    return {
+        re.sub("[,_]", "", term) if _GROUPED.fullmatch(term) else term.casefold(): term
+        for term in dict.fromkeys(_TERM.findall(text))
+    }
