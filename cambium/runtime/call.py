@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cambium.base.errors import CambiumError
-from cambium.following.catalog import view_of
+from cambium.following.catalog import followed_warnings
 from cambium.runtime.session import Session
 from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
@@ -51,8 +51,10 @@ class Call:
             space.syncer.fetch_now()
         else:
             space.syncer.before_read()
+        if searchable:
+            space.fetcher.before_read()
         catalog = space.search.follow() if searchable else space.catalog()
         self.warn(*space.setup_warnings, *space.syncer.warnings(), *catalog.warnings)
         if searchable:
-            self.warn(*view_of(catalog).warnings)
+            self.warn(*followed_warnings(catalog))
         return catalog

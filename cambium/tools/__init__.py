@@ -21,7 +21,6 @@ for _module in (
     "recall",
     "capture",
     "corrections",
-    "tidying",
     "learning",
     "trust",
     "promote",

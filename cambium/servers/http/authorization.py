@@ -38,6 +38,7 @@ class Authorizer(Dispatcher):
         """`session` holds only what `access` may see. `whole` is only asked which ids are hidden from it."""
         super().__init__(lambda: session, self._measured, pools, writable=writable and not access.read_only)
         self.access = access
+        self._limit = f"This token is limited to {access.in_words} (CAMBIUM_HTTP_ACCESS)."
         self._whole = whole
         self._metrics = metrics
 
@@ -52,27 +53,44 @@ class Authorizer(Dispatcher):
         return Forbidden(f"{unknown} Tools that change items need {needs}.")
 
     def _run(self, call: Call, tool: Tool, arguments: Mapping[str, Any]) -> Mapping[str, object]:
-        limit = f"This token is limited to {self.access.in_words} (CAMBIUM_HTTP_ACCESS)."
         named = arguments.get("scope"), arguments.get("to_scope")
         if any(scope in named for scope in SCOPES if scope not in self.access.scopes):
-            raise Forbidden(limit)
+            raise Forbidden(self._limit)
         if tool.name == "status" and self.access.is_narrowed:
-            call.warn(f"{limit} The others are shown as empty.")
+            call.warn(f"{self._limit} The others are shown as empty.")
         return super()._run(call, tool, arguments)
 
     def _screened(self, reply: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
         """An item in view may itself name one that is not: as what it replaced, or in its history or a dispute."""
         if not self.access.is_narrowed:
             return reply
-        held = {scope: store.snapshot().items for scope, store in self._whole.stores.items()}
+        space = Call(self._session()).space
+        stores = space.stores
+        others = (
+            store.snapshot().items for scope, store in self._whole.stores.items() if stores.get(scope) is not store
+        )
+        if not (elsewhere := list(filter(None, others))):
+            return reply
         # To mask an id that the caller sent would tell that it exists.
         known = pages.compact(arguments) + (reply["item"]["id"] if reply.get("status") == "captured" else "")
 
         def is_hidden(text: str) -> bool:
-            holders = [scope for scope, items in held.items() if text in items]
-            return bool(holders) and self.access.scopes.isdisjoint(holders) and text not in known
+            for items in elsewhere:
+                if text in items:
+                    return text not in known and not any(text in store.snapshot().items for store in stores.values())
+            return False
 
-        return {name: _masked(value, is_hidden) for name, value in reply.items()}
+        def mask_word(word: re.Match[str]) -> str:
+            """After a project's name, it is the id of that project's item, even if one here has the same."""
+            if not is_hidden(word[0]):
+                return word[0]
+            prefixes = tuple(f"{name}:" for name in space.projects)
+            return word[0] if word.string.endswith(prefixes, 0, word.start()) else HIDDEN
+
+        def mask(text: str) -> str:
+            return HIDDEN if is_hidden(text) else _MAY_BE_AN_ID.sub(mask_word, text) if "-" in text else text
+
+        return {name: _masked(value, mask) for name, value in reply.items()}
 
     def _measured(self, tool: str, agent: str, work: Work) -> dict[str, Any]:
         began = time.perf_counter()
@@ -83,11 +101,9 @@ class Authorizer(Dispatcher):
         return reply
 
 
-def _masked(value: Any, is_hidden: Callable[[str], bool]) -> Any:
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
     if isinstance(value, str):
-        if is_hidden(value):
-            return HIDDEN
-        return _MAY_BE_AN_ID.sub(lambda word: HIDDEN if is_hidden(word[0]) else word[0], value)
+        return mask(value)
     if isinstance(value, dict):
-        return {_masked(name, is_hidden): _masked(member, is_hidden) for name, member in value.items()}
-    return [_masked(member, is_hidden) for member in value] if isinstance(value, list | tuple) else value
+        return {_masked(name, mask): _masked(member, mask) for name, member in value.items()}
+    return [_masked(member, mask) for member in value] if isinstance(value, list | tuple) else value

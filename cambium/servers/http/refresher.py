@@ -56,6 +56,7 @@ class Refresher:
         space = self._space
         space.search.engine.start()
         space.syncer.fetch_now()
+        space.fetcher.fetch_now()
         for line in (*space.setup_warnings, *space.syncer.warnings()):
             _log.warning("%s", line)
         for view in self._views:  # in turn, so that each finds the vectors of the one before

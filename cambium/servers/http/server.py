@@ -52,13 +52,14 @@ class HttpServer:
         overrides: dict[str, str] | None = None,
     ) -> None:
         """Open the stores, or raise CambiumError. `overrides` win over the environment."""
-        session = Session(overrides=overrides, serving=True, default_agent=_SERVER_AGENT if settings.tokens else "")
+        name = _SERVER_AGENT if settings.tokens else ""
+        session = Session(overrides=overrides, serving=True, default_agent=name, follows_remote=True)
         space = _workspace(session)
         access = {agent: settings.access_of(agent) for agent in [token.agent for token in settings.tokens] or [""]}
         views = {given: _view(session, given, writable) for given in set(access.values())}
         if counts.worker == 0:
             _log_access(settings, space)
-        self.refresher = Refresher(space, [_workspace(view) for view in views.values() if view is not session])
+        self.refresher = Refresher(space, [_workspace(views[given]) for given in views if given.is_narrowed])
 
         def is_ready() -> bool:
             return self.refresher.ready.is_set() and bool(counts[workers.ALL_READY][0])
@@ -198,7 +199,12 @@ def main(host: str, port: int, *, writable: bool, worker_count: int | None = Non
 
 def _view(whole: Session, access: Access, writable: bool) -> Session:
     """Return what the tokens with this access see."""
-    return ScopedSession(whole, access.scopes) if access.is_narrowed else whole
+    writable = writable and not access.read_only
+    if writable and not access.is_narrowed:
+        return whole
+    return ScopedSession(
+        whole, access.scopes, projects=access.projects, writable=writable, counted=not access.read_only
+    )
 
 
 def _workspace(session: Session) -> Workspace:
@@ -233,6 +239,9 @@ def _log_access(settings: HttpSettings, space: Workspace) -> None:
         _log.info("%s sees %s%s", agent, access.in_words, ", and only reads" if access.read_only else "")
         if access.scopes.isdisjoint(space.stores):
             _log.warning("No scope that %s sees is configured, so it will find nothing.", agent)
+        for project in sorted(access.projects or ()):
+            if project.casefold() not in map(str.casefold, space.projects):
+                _log.warning("%s is limited to %s, but the projects are: %s", agent, project, ", ".join(space.projects))
 
 
 def _warn_of_weak_settings(settings: HttpSettings) -> None:

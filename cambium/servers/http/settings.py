@@ -12,6 +12,7 @@ from cambium.notes.items import SCOPES, Scope
 
 # A space, a quote or a semicolon is a sign of pairs that were joined or quoted wrongly.
 _NOT_IN_TOKEN = re.compile(r"""[^!-~]|[;"']""")
+_PROJECT = re.compile(r"\bproject\s*=([^+]*)", re.IGNORECASE)
 _HOST_NAME = re.compile(r"[a-z0-9_.:-]+")
 
 
@@ -21,17 +22,20 @@ class Token(NamedTuple):
 
 
 class Access(NamedTuple):
+    """This is what an agent's tokens may see and do."""
+
     scopes: frozenset[Scope] = frozenset(SCOPES)
     read_only: bool = False
+    projects: frozenset[str] | None = None  # None stands for all
 
     @property
     def is_narrowed(self) -> bool:
-        return self.scopes != frozenset(SCOPES)
+        return self.scopes != frozenset(SCOPES) or self.projects is not None
 
     @property
     def in_words(self) -> str:
         scopes = "+".join(scope for scope in SCOPES if scope in self.scopes)
-        return f"{scopes} scope"
+        return f"{scopes} scope" + (f" of {', '.join(sorted(self.projects))}" if self.projects else "")
 
 
 def host_in(address: str) -> str:
@@ -73,12 +77,16 @@ def _access(text: str) -> list[tuple[str, Access]]:
     limited: dict[str, Access] = {}
     for number, entry in enumerate(_entries(text), 1):
         agent, _, given = (part.strip() for part in entry.partition(":"))
-        words = set(given.lower().replace("+", " ").split())
-        if not (agent and words and words <= {"read", *SCOPES}):
-            raise ValueError(f"entry {number} is not of the form agent:read+team+org, with any of these or local")
+        projects = [name.strip() for name in _PROJECT.findall(given)]
+        words = set(_PROJECT.sub("", given).lower().replace("+", " ").split())
+        if not (agent and (words or projects) and words <= {"read", *SCOPES} and all(projects)):
+            raise ValueError(
+                f"entry {number} is not of the form agent:read+team+org+project=NAME, with any of these or local"
+            )
         if agent in limited:
             raise ValueError(f"entry {number} names an agent again; join its limits with +")
-        limited[agent] = Access(frozenset([scope for scope in SCOPES if scope in words] or SCOPES), "read" in words)
+        scopes = frozenset([scope for scope in SCOPES if scope in words] or SCOPES)
+        limited[agent] = Access(scopes, "read" in words, frozenset(projects) or None)
     return list(limited.items())
 
 
@@ -100,7 +108,7 @@ class HttpSettings(BaseModel):
     access: Annotated[tuple[tuple[str, Access], ...], BeforeValidator(_access)] = Field(
         default=(),
         alias="CAMBIUM_HTTP_ACCESS",
-        description="Limits on agents' tokens, such as `support:read+team+org`, comma separated",
+        description="Limits on agents' tokens, such as `support:read+team+org+project=shop`, comma separated",
     )
     public_names: Annotated[tuple[str, ...], BeforeValidator(_host_names)] = Field(
         default=(),

@@ -53,14 +53,25 @@ def test_malformed_tokens_are_refused_without_being_shown(text, cause):
 @pytest.mark.parametrize("text", ["bot-a:read+team+org", " bot-a : Org + TEAM read ,\r\n"])
 def test_limits_read_the_same_however_they_are_typed_and_leave_other_agents_alone(text):
     settings = http_settings_from({"CAMBIUM_HTTP_TOKENS": TOKENS, "CAMBIUM_HTTP_ACCESS": text})
-    assert settings.access_of("bot-a") == ({"team", "org"}, True)
-    assert settings.access_of("bot-b") == ({"local", "team", "org"}, False)
+    assert settings.access_of("bot-a") == ({"team", "org"}, True, None)
+    assert settings.access_of("bot-b") == ({"local", "team", "org"}, False, None)
+
+
+@pytest.mark.parametrize(
+    "text", ["bot-a:read+project=Web Shop+project=org", "bot-a: Project = org +project=Web Shop+ read"]
+)
+def test_a_project_keeps_its_name_whatever_that_is(text):
+    settings = http_settings_from({"CAMBIUM_HTTP_TOKENS": TOKENS, "CAMBIUM_HTTP_ACCESS": text})
+    assert settings.access_of("bot-a") == ({"local", "team", "org"}, True, {"Web Shop", "org"})
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("bot-a:raed", "entry 1 is not of the form"),
+        ("bot-a:read+project=", "entry 1 is not of the form"),
+        ("bot-a:projects=shop", "entry 1 is not of the form"),
+        ("bot-a:project=shop,billing", "entry 2 is not of the form"),
         ("bot-a:", "entry 1 is not of the form"),
         ("bot-a:team,org", "entry 2 is not of the form"),
         ("bot-a:team,bot-a:read", "entry 2 names an agent again"),
