@@ -1,4 +1,4 @@
-"""The doctor's checks of the clients that Cambium is installed in."""
+"""These are the doctor's checks of the clients that Cambium is installed in."""
 
 import re
 import shlex
@@ -33,7 +33,7 @@ def check_clients(environment: Mapping[str, str]) -> Iterator[Finding]:
 
 
 def is_installed(client: Client, root: Path) -> bool:
-    """It raises CambiumError for a file that names Cambium and cannot be read."""
+    """Tell whether a client has the server. It raises CambiumError for a file that names Cambium and cannot be read."""
     return client.server(root, _ANYWHERE).found(_config(client, root / client.server_file)) is not None
 
 
@@ -67,7 +67,7 @@ def _check(client: Client, root: Path, environment: Mapping[str, str]) -> Iterat
 
 
 def _config(client: Client, path: Path) -> Config:
-    """Empty unless the file names Cambium: other faults of a client's config are not ours to report."""
+    """Return a file's config if it names Cambium. Faults of any other are not ours to report."""
     is_ours = path.is_file() and NAME.encode() in path.read_bytes()
     return ClientFile(path, [], client.takes_comments).config() if is_ours else {}
 

@@ -1,4 +1,4 @@
-"""Each client: how to tell that it is here, where it keeps its config, and what its events are called."""
+"""This describes each client: how to find it, where it keeps its config, and what its events are called."""
 
 import shutil
 from collections.abc import Collection, Mapping
@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from cambium.agents.configs.client_file import ClientFile, Config, Entry
 from cambium.agents.configs.entries import Hooks, Server
-from cambium.agents.launch import Launch
+from cambium.agents.launch import JUDGE_PREFIX, Launch
 from cambium.agents.targets import ClientName, Event, Kind
+from cambium.config.settings import NAMES
 
 _HOOK_SECONDS = 15  # a hook keeps a shorter limit of its own
 _CAPTURE = "mcp__.*cambium.*__capture"  # a plugin's server has a longer name
@@ -17,6 +18,7 @@ _CAPTURE = "mcp__.*cambium.*__capture"  # a plugin's server has a longer name
 _GIT_VARIABLES = """SSH_AUTH_SOCK SSH_ASKPASS GIT_SSH GIT_SSH_COMMAND GIT_ASKPASS GIT_CONFIG_GLOBAL GIT_SSL_CAINFO
 GH_TOKEN GITHUB_TOKEN GH_HOST XDG_CONFIG_HOME XDG_CACHE_HOME DBUS_SESSION_BUS_ADDRESS HTTPS_PROXY https_proxy NO_PROXY
 no_proxy"""
+_JUDGE_VARIABLES = [name for name in NAMES if name.startswith(JUDGE_PREFIX)]
 
 
 class On(NamedTuple):
@@ -25,7 +27,9 @@ class On(NamedTuple):
     matcher: str = ""
 
 
-_START, _END = On("session-start", ("primer",)), On("session-end", ("distill",))
+_SHOWING: tuple[Kind, ...] = ("prompt", "failure", "file")  # these must hear of a compaction, to show things again
+_START, _END = On("session-start", ("primer", *_SHOWING)), On("session-end", ("distill",))
+_COMPACT = On("compact", _SHOWING)
 _PROMPT, _STOP = On("prompt", ("prompt",)), On("stop", ("stop",))
 
 
@@ -64,7 +68,7 @@ class Client:
         return Path(environment.get("CODEX_HOME") or "~/.codex").expanduser().absolute() if self.of_user else project
 
     def files(self, root: Path, launch: Launch, without: Collection[str] | None) -> list[ClientFile]:
-        """`without` names the kinds of hook to leave out; None leaves the hooks alone."""
+        """Return the files to edit. `without` names the kinds of hook to leave out; None leaves the hooks alone."""
         entries: dict[str, list[Entry]] = {self.server_file: [self.server(root, launch)]}
         if without is not None:
             entries.setdefault(self.hooks_file, []).append(self.hooks(launch, without))
@@ -73,7 +77,9 @@ class Client:
     def server(self, root: Path, launch: Launch) -> Server:
         place = {"CAMBIUM_REPO": "${workspaceFolder}" if launch.portable else str(root)} if self.is_editor else {}
         fields = self.server_fields | {"command": launch.server, "args": []}
-        return Server(self.section, fields, launch.environment | place, self.forwarded, self.passed_on)
+        return Server(
+            self.section, fields, launch.environment | launch.server_only | place, self.forwarded, self.passed_on
+        )
 
     def hooks(self, launch: Launch, without: Collection[str]) -> Hooks:
         options = [] if self.name == "claude-code" else ["--client", self.name]
@@ -84,7 +90,7 @@ class Client:
             for name, on in self.events.items()
             if set(on.kinds) - set(without)
         }
-        return Hooks(wanted, {"version": 1} if self.name == "cursor" else {})
+        return Hooks(wanted, {"version": 1} if self.is_editor else {})  # Copilot CLI reads VS Code's, and needs it
 
     def _listed(self, command: str, matcher: str) -> Config:
         hook: Config = {} if self.name == "cursor" else {"type": "command"}
@@ -123,6 +129,7 @@ _CURSOR = Client(
         "postToolUse": _done("Shell|Read|Write|Edit|.*capture"),
         "postToolUseFailure": _failed("Shell"),
         "stop": _STOP,
+        "preCompact": _COMPACT,
     },
     next_step="Reload Cursor, and switch the cambium server on in its MCP settings.",
     forwarded={"SSH_AUTH_SOCK": "${env:SSH_AUTH_SOCK}"},
@@ -138,13 +145,14 @@ _CODEX = Client(
     hooks_file="hooks.json",
     events={
         "SessionStart": _START,
+        "SessionEnd": _END,
         "UserPromptSubmit": _PROMPT,
         "PostToolUse": _done(f"Bash|apply_patch|{_CAPTURE}"),
         "Stop": _STOP,
     },
     next_step="Restart Codex, and trust the new hooks in /hooks. It serves the project that it is started in.",
     section="mcp_servers",
-    passed_on=tuple(_GIT_VARIABLES.split()),
+    passed_on=(*_GIT_VARIABLES.split(), *_JUDGE_VARIABLES),
     of_user=True,
 )
 _VSCODE = Client(
@@ -154,7 +162,13 @@ _VSCODE = Client(
     folder=".vscode",
     server_file=".vscode/mcp.json",
     hooks_file=".github/hooks/cambium.json",
-    events={"SessionStart": _START, "UserPromptSubmit": _PROMPT, "PostToolUse": _done(), "Stop": _STOP},
+    events={
+        "SessionStart": _START,
+        "UserPromptSubmit": _PROMPT,
+        "PostToolUse": _done(),
+        "Stop": _STOP,
+        "PreCompact": _COMPACT,
+    },
     next_step="Reload VS Code, and trust the cambium server when it asks.",
     section="servers",
     server_fields={"type": "stdio"},
@@ -174,6 +188,7 @@ _GEMINI = Client(
         "BeforeAgent": _PROMPT,
         "AfterTool": _done("run_shell_command|read_file|replace|write_file|mcp_cambium_capture"),
         "AfterAgent": _STOP,
+        "PreCompress": _COMPACT,
     },
     next_step="Restart Gemini CLI in this project, and trust the folder when it asks.",
     forwarded={"SSH_AUTH_SOCK": "$SSH_AUTH_SOCK"},

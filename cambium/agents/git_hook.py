@@ -1,4 +1,4 @@
-"""Adds `distill` to git's post-commit hook, beside whatever is there."""
+"""This adds `distill` to git's post-commit hook, beside whatever is there."""
 
 import os
 import re
@@ -32,7 +32,7 @@ exec "$former/post-commit" "$@"
 
 
 def hooks_folder(git: Git) -> Path:
-    """Where git looks, which core.hooksPath may change."""
+    """Return where git looks for hooks, which core.hooksPath may change."""
     folder = (git.folder / git("rev-parse", "--git-path", "hooks")).resolve()
     if folder.exists() and not folder.is_dir():
         raise CambiumError(f"Git's hooks are off: core.hooksPath is {folder}, which is no folder. Unset it first.")
@@ -88,12 +88,12 @@ def undo(folder: Path) -> list[Change]:
 
 
 def _script(hook: Path) -> str:
-    """Empty unless the hook is a file of its own. Any bytes survive the round trip."""
+    """Return the hook's text, if it is a file of its own. Any bytes survive the round trip."""
     return os.fsdecode(hook.read_bytes()) if hook.is_file() and not hook.is_symlink() else ""
 
 
 def _with_line(script: str, line: str) -> str:
-    """First, since a script may end in `exit` or `exec`."""
+    """Put our line first, since a script may end in `exit` or `exec`."""
     shebang, _, rest = script.partition("\n")
     return f"{shebang}\n{line}{rest}"
 

@@ -1,4 +1,4 @@
-"""`cambium install`: add Cambium to a client or to git's hooks, or take it out again."""
+"""`cambium install` adds Cambium to a client or to git's hooks, or takes it out again."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,13 +8,13 @@ from cambium.agents import git_hook, project
 from cambium.agents.checking import is_installed
 from cambium.agents.clients import CLIENTS, Client
 from cambium.agents.configs.changes import Action, Change
-from cambium.agents.launch import Launch
+from cambium.agents.launch import JUDGE_PREFIX, Launch
 from cambium.agents.targets import Target
 from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config import config_file
 from cambium.config.home import Clone
-from cambium.config.settings import settings_from
+from cambium.config.settings import given, settings_from
 from cambium.runtime.call import Call
 
 _DISTILLS = "Each commit now runs distill in the background."
@@ -41,9 +41,10 @@ def install(
     portable: bool = False,
     hooks: bool = True,
     without: Collection[str] = (),
+    tools: str | None = None,
 ) -> InstallReply:
     environment = call.session.environment
-    launch = Launch.of(environment, portable=portable)
+    launch = Launch.of(environment, portable=portable, tools=tools)
     clone: Clone | None
     if target == "git-hook":
         clone = project.required_clone(environment)
@@ -59,6 +60,11 @@ def install(
         changes, next_step = [file.plan(undo=undo) for file in files], client.next_step
     if not undo:
         _configure(call, clone, environment, dry_run=dry_run)
+        if any(name.startswith(JUDGE_PREFIX) for name in given(environment)) and target not in ("git-hook", "codex"):
+            call.warn(
+                "The judge's settings are not written into a client's config, which may be committed. "
+                f"Put them in {settings_from(environment).config_file}."
+            )
     reply = InstallReply(
         status="dry_run",
         files=[ChangedFile(path=str(change.path), action=change.action, diff=change.diff) for change in changes],
@@ -77,7 +83,7 @@ def install(
 
 
 def detected(call: Call) -> dict[str, list[Client]]:
-    """The clients that are `installed` into for this project, and the others that were `found` on this machine."""
+    """Return the clients that are `installed` for this project, and the others that were `found` on this machine."""
     environment = call.session.environment
     worktree = project.required_clone(environment).worktree
     clients: dict[str, list[Client]] = {"installed": [], "found": []}
@@ -100,7 +106,7 @@ def _git_hook_changes(call: Call, clone: Clone, launch: Launch, *, undo: bool) -
 
 
 def _configure(call: Call, clone: Clone | None, environment: Mapping[str, str], *, dry_run: bool) -> None:
-    """A server does not fall back to git's user, and may not get this shell's variables, so the name is saved."""
+    """Save the agent's name. A server does not fall back to git's user, and may not get this shell's variables."""
     if clone is None:
         call.warn("This folder is not in a git clone. Run `cambium init` in a project before you use the server.")
         return

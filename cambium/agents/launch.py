@@ -1,9 +1,9 @@
-"""How another program starts Cambium: it has neither this shell's PATH nor its settings."""
+"""This says how another program starts Cambium, since it has neither this shell's PATH nor its settings."""
 
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cambium.agents.targets import Event
@@ -13,31 +13,35 @@ from cambium.config.settings import given, settings_from
 _DISTRIBUTION = "cambium-recall"
 # The project is found from the working folder, and the agent's name is saved in the user's own config file.
 _NOT_CARRIED = ("CAMBIUM_REPO", "CAMBIUM_AGENT_ID")
+JUDGE_PREFIX = "CAMBIUM_JUDGE"  # a client's file may get committed, so it never says where text is sent
+_TOOLS = "CAMBIUM_TOOLS"
 
 
 @dataclass(frozen=True)
 class Launch:
     portable: bool  # nothing in it is particular to this machine, so the file can be committed
     environment: dict[str, str]
+    server_only: dict[str, str] = field(default_factory=dict)  # settings that hooks have no use for
 
     @classmethod
-    def of(cls, environment: Mapping[str, str], *, portable: bool) -> "Launch":
+    def of(cls, environment: Mapping[str, str], *, portable: bool, tools: str | None = None) -> "Launch":
+        server_only = {_TOOLS: tools} if tools else {}
         if portable:
-            return cls(True, {})
+            return cls(True, {}, server_only)
         settings = settings_from(environment).model_dump(by_alias=True)
         carried = {
             name: str(settings[name]) if isinstance(settings[name], Path) else value
             for name, value in given(environment).items()
-            if name not in _NOT_CARRIED
+            if name not in _NOT_CARRIED and not name.startswith(JUDGE_PREFIX)
         }
-        return cls(False, carried)
+        return cls(False, carried, server_only)
 
     @property
     def server(self) -> str:
         return self._program("cambium-mcp")
 
     def hook(self, event: Event, *options: str) -> str:
-        """A shell command."""
+        """Return the shell command that runs a hook."""
         settings = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
         return " ".join([*settings, shlex.join([self._program("cambium"), "hook", event, *options])])
 

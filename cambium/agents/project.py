@@ -1,4 +1,4 @@
-"""The project that `init` and `install` act on, and the name to save for it."""
+"""This finds the project that `init` and `install` act on, and the name to save for it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ from cambium.config.settings import settings_from
 
 
 def clone_here(environment: Mapping[str, str]) -> Clone | None:
-    """Never the config file's fallback project: files must not be written into a project that the user is not in."""
+    """Return the clone that the user is in, and never the config file's fallback, since files are written into it."""
     settings = settings_from(environment)
     return find_clone(settings.repo or Path.cwd(), settings.git_timeout)
 

@@ -1,8 +1,8 @@
-"""Commands that put Cambium into an agent's loop."""
+"""These commands put Cambium into an agent's loop."""
 
 import sys
 from functools import partial
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -77,6 +77,9 @@ def install(
     ] = False,
     hooks: Annotated[bool, typer.Option(help="Also add the client's hooks.")] = True,
     without: Without = None,
+    tools: Annotated[
+        Literal["all", "everyday"] | None, typer.Option(help="Which tools the server offers; all, unless set before.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Add Cambium to a client's config or to git's hooks, keeping everything else in the file."""
@@ -84,7 +87,7 @@ def install(
 
     reply = reply_of(
         lambda call: installing.install(
-            call, target, undo=undo, dry_run=dry_run, portable=portable, hooks=hooks, without=without or ()
+            call, target, undo=undo, dry_run=dry_run, portable=portable, hooks=hooks, without=without or (), tools=tools
         ),
         needs_setup=False,
     )
@@ -108,7 +111,7 @@ def hook(
 
 
 def _with_clients(reply: dict[str, Any], *, accept: bool, ask: bool) -> dict[str, Any]:
-    """Offers to install into each client that is here. A client that cannot be edited does not fail the rest."""
+    """Offer to install into each client that is here. A client that cannot be edited does not fail the rest."""
     from cambium.agents import installing
 
     found = reply_of(installing.detected, needs_setup=False)

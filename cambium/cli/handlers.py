@@ -45,6 +45,8 @@ def _wait_for_fetches(call: Call) -> None:
 
 
 def _recall(call: Call, job: dict[str, Any], environment: dict[str, str]) -> dict[str, object] | None:
+    if call.space.settings.judge_threads:
+        return None  # a command that gave up waiting would pay for the judge a second time
     # Late: most servers never print for a terminal.
     from rich.console import Console
 

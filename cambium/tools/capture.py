@@ -1,4 +1,4 @@
-"""capture and record_need: new knowledge, in local scope."""
+"""The tools capture and record_need add new knowledge to local scope."""
 
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
@@ -8,11 +8,12 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
 from cambium.following import anchors, attachments
 from cambium.following.followed import is_followed
-from cambium.notes import copies, versions
+from cambium.notes import copies, fingerprint, versions
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
 from cambium.notes.snapshot import Draft
 from cambium.recall.similar import stored_like
 from cambium.runtime.call import Call
+from cambium.tools import capture_failures
 from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, PathList, Proposed, TagList, proposed, shown
 from cambium.writing import editing, superseding
@@ -59,6 +60,7 @@ def capture(
     supersedes: Annotated[str, AfterValidator(str.strip), Field(description="The id of an item that it replaces")] = "",
     files: Annotated[PathList, Field(description="The files or folders that it is about")] = (),
     once: Annotated[bool, Field(description="If an exact copy is in local scope, return that")] = False,
+    error: Annotated[str, Field(description="The error that it solves, as printed; only a hash is kept")] = "",
 ) -> CaptureReply:
     """Save something you learned that would spare the next agent time. Always give two or three `asks`, in the
     everyday words of someone who has the problem and does not know the cause: they are how it is found. Adds a local
@@ -83,7 +85,7 @@ def capture(
         for scope, other in stored_like(call, item)
         if other.id != supersedes
     ]
-    item = _add(call, item, once=once)
+    item = _add(call, _with_failures(call, item, error), once=once)
     similar = [other for other in similar if other["id"] != item.id]
     reply = CaptureReply(
         status="captured", version=versions.version(item), item=shown(item, "local"), similar=similar[:_MOST_SIMILAR]
@@ -118,11 +120,26 @@ def _as_replacement(call: Call, item: Item, old_id: str, *, once: bool) -> Item:
     if old.superseded_by and not (once and heir and _repeats(item, heir.item)):
         raise CambiumError(f"Nothing was stored. {old_id} was replaced by {old.superseded_by}; supersede that one.")
     also = superseding.inherited(call.space, old)
-    return item.changed(also_supersedes=also) if also else item
+    return _with_fingerprints(item.changed(also_supersedes=also) if also else item, fingerprint.in_note(old))
+
+
+def _with_failures(call: Call, item: Item, error: str) -> Item:
+    if item.type == "need":  # it solves nothing
+        return item
+    if not error.strip():  # a token's holder did not meet this clone's failures
+        return item if call.acting_as else _with_fingerprints(item, capture_failures.claim(call.space, item))
+    if not (found := capture_failures.of_error(call.space, item, error)):
+        call.warn("The error has no line that tells it from others, so it will not be recognised.")
+    return _with_fingerprints(item, found)
+
+
+def _with_fingerprints(item: Item, fingerprints: list[str]) -> Item:
+    known = distinct(fingerprint.in_note(item) + fingerprints)[-fingerprint.MOST_FOR_A_NOTE :]
+    return item.changed(**{fingerprint.FIELD: known}) if known else item
 
 
 def _supersede(call: Call, old_id: str, new: Item) -> Superseded:
-    """The new item is stored by now, so an error here would only invite a second capture."""
+    """Retire the old item. The new one is stored by now, so an error here would only invite a second capture."""
     try:
         scope, old, proposal = superseding.supersede(call.space, old_id, new, call.warn)
     except (CambiumError, Refusal, OSError) as error:
@@ -155,11 +172,13 @@ def _repeats(item: Item, other: Item) -> bool:
 
 
 def _labels(item: Item) -> set[str]:
-    return {*item.asks, *item.tags, *anchors.files_of(item)}
+    return {*item.asks, *item.tags, *anchors.files_of(item), *fingerprint.in_note(item)}
 
 
 def _extended(sent: Item, again: Item) -> Item:
     lists = {"asks": distinct(sent.asks + again.asks), "tags": distinct(sent.tags + again.tags)}
     if added := [one for one in anchors.anchors_of(again) if one.path not in anchors.files_of(sent)]:
         sent = sent.changed(**anchors.fields(anchors.anchors_of(sent) + added))
-    return within_limits(sent.changed(**lists, updated_at=again.created_at))
+    return within_limits(
+        _with_fingerprints(sent, fingerprint.in_note(again)).changed(**lists, updated_at=again.created_at)
+    )

@@ -1,5 +1,8 @@
-"""Tools that report on what is stored: what is stale, what to know first, and all of it as Markdown."""
+"""These tools report on what is stored: what is stale, what to know first, and all of it as Markdown."""
 
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Literal, NotRequired, TypedDict
 
@@ -8,12 +11,14 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
+from cambium.following.followed import has_followed_form
 from cambium.notes import lifecycle, markdown
 from cambium.notes.items import Scope, ScopedItem
 from cambium.notes.snapshot import Draft
 from cambium.notes.versions import version
 from cambium.recall import postfilter
 from cambium.runtime.call import Call
+from cambium.stores.catalog import Catalog
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 
@@ -63,6 +68,7 @@ class Assumption(TypedDict):
 class PrimerReply(TypedDict):
     project: str
     known_items: int
+    followed: NotRequired[dict[str, int]]  # how many sections and commits recall searches too, by source
     known: list[Known]
     check_assumptions: list[Assumption]
     note: NotRequired[str]
@@ -105,7 +111,8 @@ def stale_report(
 def session_primer(call: Call, limit: Annotated[int, Field(description="How many items, up to 50")] = 8) -> PrimerReply:
     """Call once at the start of a session: the most used knowledge, and the premises most in need of a check.
     Changes and counts nothing."""
-    held = postfilter.once(call.read().active())
+    catalog = call.read()
+    held = postfilter.once(filter(may_show_unasked(call), catalog.active()))
     premised = sorted((item for _, item in held if item.valid_while), key=lifecycle.staleness)
     reply: PrimerReply = {
         "project": call.space.project,
@@ -133,9 +140,29 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
         ],
     }
     postfilter.warn_of_disputes(call, [row["id"] for row in reply["known"]])
+    if followed := _followed(catalog):
+        reply["followed"] = followed
     if not held:
-        reply["note"] = "No notes are stored yet. Capture what you learn, so that the next session starts with it."
+        docs = ", but recall searches what this repository follows" if followed else ""
+        reply["note"] = f"No notes are stored yet{docs}. Capture what you learn, so that the next session has it."
     return reply
+
+
+def may_show_unasked(call: Call) -> Callable[[ScopedItem], bool]:
+    """Return the test for what may be put before an agent that did not ask for it.
+
+    A need is no knowledge, and a read-only token can write one. What a remote has dropped may be a purged secret.
+    """
+    dropped: set[str] = set()
+    for store in call.space.shared.values():
+        with suppress(CambiumError):  # a repository that cannot be read serves nothing
+            dropped.update(loss.items if (loss := store.loss(store.branch.sighting())) else ())
+    return lambda held: held.item.type != "need" and held.item.id not in dropped
+
+
+def _followed(catalog: Catalog) -> dict[str, int]:
+    facets = {name: facet for snapshot in catalog.followed for name, facet in snapshot.items.facets()}
+    return dict(Counter(facet.system for name, facet in facets.items() if facet.active and has_followed_form(name)))
 
 
 @tool("write", idempotent=True, pushes=True)

@@ -1,4 +1,4 @@
-"""setup: configure one project."""
+"""The tool setup configures one project."""
 
 import re
 import shlex

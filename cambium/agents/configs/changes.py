@@ -1,4 +1,4 @@
-"""A planned change to one of the user's files. All are planned before any is made, so a refusal changes nothing."""
+"""A change to a user's file is planned before any is made, so that a refusal changes nothing."""
 
 import difflib
 from collections.abc import Callable
@@ -18,7 +18,7 @@ class Change:
 
     @classmethod
     def of_text(cls, path: Path, old: str | None, new: str | None, make: Callable[[], None]) -> "Change":
-        """None stands for no file."""
+        """Return the change from one text to another, where None stands for no file."""
         action: Action = "create" if old is None else "remove" if new is None else "update"
         # No lines of context: the neighbouring entries may hold other servers' keys.
         lines = difflib.unified_diff((old or "").splitlines(), (new or "").splitlines(), n=0, lineterm="")

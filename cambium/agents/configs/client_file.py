@@ -1,4 +1,4 @@
-"""Edits a client's config file, and remembers what it held so that the edit can be undone."""
+"""This edits a client's config file, and remembers what it held so that the edit can be undone."""
 
 import hashlib
 import json
@@ -27,12 +27,12 @@ class _Receipt:
 
 
 class Entry(Protocol):
-    """Both change a parsed config in place, and raise ValueError if it has the wrong shape."""
+    """An entry edits a parsed config in place, and raises ValueError if that has the wrong shape."""
 
     def add(self, config: Config) -> None: ...
 
     def remove(self, config: Config, before: Config, after: Config) -> None:
-        """It is also given the config as it was before the install, and as the install left it."""
+        """Take the entry out, given the config as it was before the install, and as the install left it."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Cambium's entries in a parsed config: its server, and its hooks."""
+"""These are Cambium's entries in a parsed config: its server, and its hooks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,7 +9,8 @@ from cambium.agents.configs.client_file import Config
 
 NAME = "cambium"
 _OUR_HOOK = re.compile(
-    r"\bcambium'? hook (session-start|session-end|prompt|tool|stop)( --[a-z]+ [a-z-]+)*( 2>/dev/null \|\| true)?$"
+    r"\bcambium'? hook (session-start|session-end|prompt|tool|stop|compact)"
+    r"( --[a-z]+ [a-z-]+)*( 2>/dev/null \|\| true)?$"
 )
 _Part = TypeVar("_Part", dict[str, Any], list[Any])
 
@@ -56,7 +57,7 @@ class Hooks:
 
     @staticmethod
     def found(config: Config) -> dict[str, list[Config]]:
-        """Cambium's hooks, by event."""
+        """Return Cambium's hooks, by event."""
         events = config.get("hooks")
         listed = events.items() if isinstance(events, dict) else ()
         return {name: ours for name, entries in listed if (ours := list(filter(_is_ours, _hooks_in(entries))))}

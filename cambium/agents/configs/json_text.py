@@ -1,4 +1,4 @@
-"""Changes the value of a JSON text, keeping the characters of every part that did not change."""
+"""This changes the value of a JSON text, keeping the characters of every part that did not change."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _REST_OF_LINE = re.compile(r"(?:[ \t]*/\*(?s:(?!\*/).)*\*/)*[ \t]*(?://[^\n]*)?(
 
 
 def parse(text: str, *, lenient: bool = False) -> Any:
-    """`lenient` allows comments and trailing commas, as editors do."""
+    """Parse a text. `lenient` allows comments and trailing commas, as editors do."""
     text = _blanked(_blanked(text, _COMMENT), _TRAILING_COMMA) if lenient else text
     try:
         return json.loads(text, object_pairs_hook=_without_repeats) if text.strip() else {}
@@ -30,7 +30,7 @@ def parse(text: str, *, lenient: bool = False) -> Any:
 
 
 def rewrite(text: str, value: dict[str, Any]) -> str:
-    """New parts are laid out like their neighbours, and comments stay where they are."""
+    """Give a text a new value. New parts are laid out like their neighbours, and comments stay where they are."""
     if not _blanked(text, _COMMENT).strip():
         text = f"{text.rstrip()}\n{{}}\n".lstrip()
     code = _blanked(text, _COMMENT)
@@ -42,7 +42,7 @@ def rewrite(text: str, value: dict[str, Any]) -> str:
 
 
 def _blanked(text: str, pattern: re.Pattern[str]) -> str:
-    """With spaces for what matches outside strings, so that every position stays the same."""
+    """Put spaces for what matches outside strings, so that every position stays the same."""
     return pattern.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
 
 
@@ -147,7 +147,7 @@ class _Layout:
 
 
 def _paired(members: list[_Member], wanted: list[tuple[str, Any]], *, by_key: bool) -> list[_Member | None]:
-    """For each wanted member, the one that it was. In an array that is an equal one, or else the one in its place."""
+    """Return, for each wanted member, the one that it was: in an array an equal one, or else the one in its place."""
     left, held = list(members), list[_Member | None]()
     for key, value in wanted:
         held.append(was := next((one for one in left if (one.key == key if by_key else one.value == value)), None))
@@ -160,7 +160,7 @@ def _paired(members: list[_Member], wanted: list[tuple[str, Any]], *, by_key: bo
 
 
 def _comments(gone: _Member) -> Iterator[str]:
-    """Those around a member that is taken out."""
+    """Give the comments around a member that is taken out."""
     return (text.rstrip() for text in (gone.lead, gone.trail, gone.remark) if text.strip())
 
 

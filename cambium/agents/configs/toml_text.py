@@ -1,4 +1,4 @@
-"""Changes the value of a TOML text, keeping its comments, order and spelling."""
+"""This changes the value of a TOML text, keeping its comments, order and spelling."""
 
 import re
 import tomllib
@@ -18,7 +18,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def rewrite(text: str, value: dict[str, Any]) -> str:
-    """The gentlest edit that a second parser reads back as `value`."""
+    """Return the gentlest edit that a second parser reads back as `value`."""
     for candidate in _edits(text, value):
         with suppress(tomllib.TOMLDecodeError):
             if parse(candidate) == value:
@@ -75,7 +75,7 @@ def _inline(value: Any) -> Any:
 
 
 def _without_empty_tables(text: str, wanted: dict[str, Any]) -> str:
-    """Drops each header, with the blank line above it, that names a table which `wanted` does not have."""
+    """Drop each header, with the blank line above it, that names a table which `wanted` does not have."""
 
     def kept(header: re.Match[str]) -> str:
         with suppress(tomllib.TOMLDecodeError):

@@ -1,1 +1,1 @@
-"""What the installed hooks do. Only `answering` and `alone` may import the tools: the rest runs on every event."""
+"""This is what the installed hooks do. Only `answering` and `standalone` import the tools, which load slowly."""

@@ -1,8 +1,8 @@
-"""What hooks remember of a conversation: empty files, named for facts and for checksums. They hold no text.
+"""Hooks remember a conversation as empty files, named for facts and for checksums. They hold no text.
 
 Making a file is atomic, so hooks that run at once need no lock to agree on which of them acts.
 """
-# ruff: noqa: PTH103, PTH110, PTH111, PTH118, PTH204, PTH208
+# ruff: noqa: PTH103, PTH108, PTH110, PTH111, PTH118, PTH204, PTH208
 
 import os
 import time
@@ -32,7 +32,7 @@ class Conversation:
         return os.path.exists(self._path(fact, about))
 
     def mark(self, fact: str, about: str = "") -> bool:
-        """True for the one caller that is first."""
+        """Record a fact, and return True to the one caller that is first."""
         try:
             os.close(os.open(self._path(fact, about), os.O_CREAT | os.O_EXCL, 0o600))
         except FileExistsError:
@@ -40,12 +40,18 @@ class Conversation:
         return True
 
     def mark_again(self, fact: str, about: str, seconds: float) -> bool:
-        """Like `mark`, for a fact that lapses."""
+        """Do as `mark` does, for a fact that lapses after so many seconds."""
         with suppress(FileNotFoundError):
             if time.time() - os.path.getmtime(path := self._path(fact, about)) > seconds:
                 os.utime(path)
                 return True
         return self.mark(fact, about)
+
+    def forget(self, *facts: str) -> None:
+        for name in os.listdir(self._folder):
+            if name.partition("-")[0] in facts:
+                with suppress(FileNotFoundError):  # another hook is at it too
+                    os.unlink(os.path.join(self._folder, name))
 
     def _path(self, fact: str, about: str = "") -> str:
         return os.path.join(self._folder, f"{fact}-{digest(about)}" if about else fact)

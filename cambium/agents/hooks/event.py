@@ -1,8 +1,9 @@
-"""An event as each client sends it, and an answer as each client takes it."""
+"""This reads an event as each client sends it, and writes an answer as each client takes it."""
 # ruff: noqa: PTH100, PTH118
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,9 @@ _PROJECT_VARIABLES = {
 }
 _EVENT_NAMES = {"session-start": "SessionStart", "prompt": "UserPromptSubmit", "tool": "PostToolUse", "stop": "Stop"}
 _GEMINI_EVENT_NAMES = _EVENT_NAMES | {"prompt": "BeforeAgent", "tool": "AfterTool"}
+
+# Clients put these before the user's words. Gemini's holds our own primer.
+_INJECTED = r"\s*<(hook_context|session_context|system[-_]reminder|ide_\w+|cambium-\w+)>.*?</\1>"
 
 
 class HookEvent:
@@ -32,21 +36,28 @@ class HookEvent:
         return first_text(self.payload, *names)
 
     @property
+    def prompt(self) -> str:
+        """These are the user's own words, without what the client put first or a slash command's name."""
+        return re.sub(
+            rf"^(?:{_INJECTED})*\s*(?:/[\w:-]+(?:\s+|$))?", "", self.text("prompt"), count=1, flags=re.DOTALL
+        ).strip()
+
+    @property
     def may_go_on(self) -> bool:
-        """At a stop: whether the agent finished by itself, and no hook has sent it back yet."""
+        """Tell whether the agent stopped by itself, and no hook has sent it back yet."""
         payload = self.payload
         sent_back = payload.get("stop_hook_active") or payload.get("loop_count")
         return not sent_back and payload.get("status", "completed") == "completed"
 
     def context(self, event: Event, text: str) -> str:
-        """What to print so that the agent reads `text`."""
+        """Return what to print so that the agent reads `text`."""
         if self.client == "cursor":
             return _line({"additional_context": text})
         if self.client == "claude-code" and event == "session-start":
             return text
         names = _GEMINI_EVENT_NAMES if self.client == "gemini" else _EVENT_NAMES
         name = self.text("hook_event_name", "hookEventName") or names[event]
-        return _line({"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}})
+        return self._specific(name, {"additionalContext": text})
 
     def one_more_turn(self, text: str) -> str:
         if self.client == "claude-code":  # it shows a block as an error, and context starts a turn too
@@ -54,8 +65,13 @@ class HookEvent:
         if self.client == "cursor":
             return _line({"followup_message": text})
         if self.client == "vscode":
-            return _line({"hookSpecificOutput": {"hookEventName": "Stop", "decision": "block", "reason": text}})
+            return self._specific("Stop", {"decision": "block", "reason": text})
         return _line({"decision": "deny" if self.client == "gemini" else "block", "reason": text})
+
+    def _specific(self, name: str, fields: dict[str, str]) -> str:
+        """Wrap an answer. Copilot CLI runs VS Code's hooks, and looks for the fields at the top level."""
+        top = fields if self.client == "vscode" else {}
+        return _line({**top, "hookSpecificOutput": {"hookEventName": name, **fields}})
 
 
 def first_text(fields: Mapping[str, Any], *names: str) -> str:
@@ -63,7 +79,7 @@ def first_text(fields: Mapping[str, Any], *names: str) -> str:
 
 
 def _speaker(installed_for: ClientName, payload: Mapping[str, Any]) -> ClientName:
-    """Cursor and VS Code also run Claude Code's hooks, with their own fields."""
+    """Tell which client sent an event. Cursor and VS Code also run Claude Code's hooks, with their own fields."""
     if "cursor_version" in payload or "workspace_roots" in payload:
         return "cursor"
     if installed_for == "claude-code" and "timestamp" in payload and "permission_mode" not in payload:

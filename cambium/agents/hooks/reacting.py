@@ -1,10 +1,11 @@
-"""When a hook speaks: rarely, once about each note, and once about capturing."""
-# ruff: noqa: PTH110, PTH113, PTH118, PTH120, PTH123
+"""This decides when a hook speaks: rarely, once about each note or place, and once about capturing."""
+# ruff: noqa: PTH110, PTH111, PTH113, PTH118, PTH120, PTH123
 
 import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from cambium.agents.hooks import wording
@@ -22,50 +23,67 @@ _DOUBLE_SECONDS = 20.0  # a second primer so soon comes from a second hook, not 
 _LONGEST_TEXT = 2_000_000
 
 
-def react(event: Event, occasion: HookEvent, kinds: Collection[str], ask: Ask) -> str:
-    """What to print for the client."""
-    worktree = worktree_around(os.path.expanduser(os.environ.get("CAMBIUM_REPO", "").strip()) or occasion.project)  # noqa: PTH111
+def react(name: Event, event: HookEvent, kinds: Collection[str], ask: Ask) -> str:
+    """Return what to print for the client."""
+    if not (worktree := worktree_in_use(event.project)):
+        return ""
     conversation = None
-    if is_in_use := _uses_cambium(worktree):
-        with suppress(OSError):  # on a full or read-only disk
-            conversation = Conversation(worktree, occasion.conversation) if occasion.conversation else None
-    if event == "session-start":
-        return _primer(occasion, conversation, ask) if "primer" in kinds else ""
-    if not is_in_use or (occasion.conversation and not conversation):
+    with suppress(OSError):  # on a full or read-only disk
+        conversation = Conversation(worktree, event.conversation) if event.conversation else None
+    if conversation and (name == "compact" or event.text("source") in ("compact", "clear")):
+        conversation.forget("shown", "pointed")  # the agent's context no longer has them
+    if name == "session-start":
+        return _primer(event, conversation, ask) if "primer" in kinds else ""
+    if name == "compact" or (event.conversation and not conversation):
         return ""
-    if event == "stop":
-        return _capture_request(occasion, conversation, ask) if conversation and "stop" in kinds else ""
-    job = _prompt_job(occasion) if event == "prompt" else _tool_job(ToolUse(occasion), conversation, kinds)
-    if not job or job["job"] not in kinds:
+    if name == "stop":
+        return _capture_request(event, conversation, ask) if conversation and "stop" in kinds else ""
+    job = _prompt_job(event) if name == "prompt" else _tool_job(ToolUse(event), conversation, kinds)
+    if not job or job["job"] not in kinds or not ((answer := ask(job)) and any(answer.values())):
         return ""
-    notes = ask(job)
-    if conversation and notes:
-        notes = _unshown(notes, occasion, conversation, str(job))
-    return occasion.context(event, wording.framed(job["job"], notes[: wording.MOST_NOTES])) if notes else ""
+    notes, pointers = _unshown(answer, event, conversation, str(job))
+    texts = [wording.framed_notes(job["job"], notes)] if notes else []
+    texts += [wording.framed_pointers(pointers)] if pointers else []
+    return event.context(name, "\n".join(texts)) if texts else ""
 
 
-def _uses_cambium(worktree: str) -> bool:
-    """A user's hooks fire in every repository, and must leave the others alone."""
+def worktree_in_use(project: str) -> str:
+    """Return the worktree around a folder if it uses Cambium. A user's hooks fire in every repository."""
+    named = os.path.expanduser(os.environ.get("CAMBIUM_REPO", "").strip())
+    if not (worktree := worktree_around(named or project)) or named:
+        return worktree
     git = os.path.join(worktree, ".git")
     if os.path.isfile(git):  # a linked worktree shares its clone's knowledge
         with open(git, "rb") as link:
-            named = os.fsdecode(link.read()).removeprefix("gitdir:").strip()
-        git = re.sub(r"/worktrees/[^/]+$", "", os.path.join(worktree, named))
+            git = os.fsdecode(link.read()).removeprefix("gitdir:").strip()
+        git = re.sub(r"/worktrees/[^/]+$", "", os.path.normpath(os.path.join(worktree, git)))
     signs = [(worktree, ".cambium"), (worktree, "cambium.toml"), (os.path.dirname(git), ".cambium")]
     signs += [(git, ".cambium"), (git, "cambium/kept")]
-    return bool(worktree) and any(os.path.exists(os.path.join(*sign)) for sign in signs)
+    if any(os.path.exists(os.path.join(*sign)) for sign in signs) or _has_team_branch(git):
+        return worktree
+    is_submodule = "/.git/modules/" in git
+    return worktree_in_use(os.path.dirname(worktree)) if is_submodule else ""
 
 
-def _primer(occasion: HookEvent, conversation: Conversation | None, ask: Ask) -> str:
-    if conversation and not conversation.mark_again("primed", occasion.text("source"), _DOUBLE_SECONDS):
+def _has_team_branch(git: str) -> bool:
+    """Tell whether teammates use Cambium, of which a new clone has no other sign."""
+    remote, branch = os.environ.get("CAMBIUM_REMOTE") or "origin", os.environ.get("CAMBIUM_TEAM_BRANCH") or "cambium"
+    ref = f"refs/remotes/{remote}/{branch}"
+    with suppress(OSError), open(os.path.join(git, "packed-refs"), "rb") as packed:
+        if os.fsencode(f" {ref}\n") in packed.read():
+            return True
+    return os.path.isfile(os.path.join(git, ref))
+
+
+def _primer(event: HookEvent, conversation: Conversation | None, ask: Ask) -> str:
+    if conversation and not conversation.mark_again("primed", event.text("source"), _DOUBLE_SECONDS):
         return ""
     text = ask({"job": "primer"})
-    return occasion.context("session-start", text) if text else ""
+    return event.context("session-start", text) if text else ""
 
 
-def _prompt_job(occasion: HookEvent) -> Job | None:
-    prompt = occasion.text("prompt").strip()
-    prompt = re.sub(r"^/[\w:-]+(?:\s+|$)", "", prompt)  # a slash command's name
+def _prompt_job(event: HookEvent) -> Job | None:
+    prompt = event.prompt
     # Some clients pass our own request on as a prompt.
     if is_small_talk(prompt) or wording.CAPTURE_REQUEST in prompt:
         return None
@@ -82,7 +100,7 @@ def _tool_job(use: ToolUse, conversation: Conversation | None, kinds: Collection
         elif use.command and failed is False and conversation.has("failed", use.command):
             conversation.mark("won")
     if failed:
-        return {"job": "failure", "text": _bounded(output)} if (output := use.output) else None
+        return {"job": "failure", "text": _bounded(output), "command": use.command} if (output := use.output) else None
     return {"job": "file", "paths": paths} if (paths := use.files) else None
 
 
@@ -92,29 +110,28 @@ def _bounded(text: str) -> str:
 
 
 def _unshown(
-    notes: list[wording.Note], occasion: HookEvent, conversation: Conversation, job: str
-) -> list[wording.Note]:
-    """A second hook on the same event gets none, not the next three."""
-    event_id = occasion.text("tool_use_id", "timestamp")
+    answer: wording.Answer, event: HookEvent, conversation: Conversation | None, job: str
+) -> tuple[list[wording.Note], list[wording.Pointer]]:
+    """Return what the agent has not seen. A second hook on the same event gets nothing, and not the next three."""
+    if conversation is None:
+        return answer["notes"][: wording.MOST_NOTES], answer["pointers"]
+    event_id = event.text("tool_use_id", "timestamp")
     if event_id and not conversation.mark("answered", event_id + job):
-        return []
-    reader = occasion.text("agent_id")  # a subagent's context is its own
-    fresh: list[wording.Note] = []
-    for note in notes:
-        if len(fresh) < wording.MOST_NOTES and conversation.mark("shown", reader + note["id"]):
-            fresh.append(note)
-    return fresh
+        return [], []
+    reader = event.text("agent_id")  # a subagent's context is its own
+    notes = (note for note in answer["notes"] if conversation.mark("shown", reader + note["id"]))
+    return list(islice(notes, wording.MOST_NOTES)), [
+        pointer
+        for pointer in answer["pointers"]
+        if not conversation.has("shown", key := reader + pointer["id"]) and conversation.mark("pointed", key)
+    ]
 
 
-def _capture_request(occasion: HookEvent, conversation: Conversation, ask: Ask) -> str:
-    if (
-        not (occasion.may_go_on and conversation.has("won"))
-        or conversation.has("captured")
-        or conversation.has("asked")
-    ):
+def _capture_request(event: HookEvent, conversation: Conversation, ask: Ask) -> str:
+    if not (event.may_go_on and conversation.has("won")) or conversation.has("captured") or conversation.has("asked"):
         return ""
     # The store is asked too, since not every client tells its hooks of an MCP call.
     if ask({"job": "stop", "since": conversation.began}) is not True:
         conversation.mark("captured")
         return ""
-    return occasion.one_more_turn(wording.CAPTURE_REQUEST) if conversation.mark("asked") else ""
+    return event.one_more_turn(wording.CAPTURE_REQUEST) if conversation.mark("asked") else ""

@@ -1,4 +1,4 @@
-"""A hook as a process: it reads its event, ends within its time, and on any fault prints nothing and exits 0."""
+"""This runs a hook as a process: it reads its event, ends in time, and on any fault prints nothing and exits 0."""
 
 import json
 import math
@@ -7,11 +7,10 @@ import select
 import signal
 from collections.abc import Collection
 from contextlib import suppress
-from functools import partial
 from typing import Any, NoReturn, get_args
 
 from cambium.agents.hooks.event import HookEvent
-from cambium.agents.hooks.reacting import Job, react
+from cambium.agents.hooks.reacting import Job, react, worktree_in_use
 from cambium.agents.targets import ClientName, Event, Kind
 from cambium.servers.ipc.client import request
 
@@ -22,7 +21,7 @@ _MOST_DESCRIPTORS = 1024
 
 
 def run_hook(event: Event, client: ClientName, without: Collection[str]) -> NoReturn:
-    """Call it before any thread starts."""
+    """Run the hook and exit. It may fork, so call it before any thread starts."""
     try:
         if kinds := _switched_on() - set(without):
             signal.signal(signal.SIGALRM, lambda number, frame: os._exit(0))
@@ -36,7 +35,7 @@ def run_hook(event: Event, client: ClientName, without: Collection[str]) -> NoRe
 
 
 def _switched_on() -> set[str]:
-    """CAMBIUM_HOOKS lists the kinds to keep, and `off` is none of them."""
+    """Return the kinds that CAMBIUM_HOOKS keeps. `off` is none of them."""
     named = set(os.environ.get("CAMBIUM_HOOKS", "").lower().replace(",", " ").split())
     kinds = set(get_args(Kind))
     return kinds if named <= {"on", "all", "1", "true"} else kinds & named
@@ -54,14 +53,15 @@ def _reaction(event: Event, client: ClientName, kinds: set[str]) -> str:
         if "distill" in kinds:
             # A commit made during a session may be in another repository than the session's.
             project = os.curdir if event == "post-commit" else HookEvent(client, _payload(_INPUT_SECONDS)).project
-            os.close(_start_worker({"job": event}, project))
+            if worktree := worktree_in_use(project):
+                os.close(_start_worker({"job": event}, worktree))
         return ""
-    occasion = HookEvent(client, _payload(_INPUT_SECONDS if event == "session-start" else None))
-    return react(event, occasion, kinds, partial(_answer, occasion.project))
+    sent = HookEvent(client, _payload(_INPUT_SECONDS if event == "session-start" else None))
+    return react(event, sent, kinds, lambda job: _answer(worktree_in_use(sent.project), job))
 
 
 def _payload(timeout: float | None) -> dict[str, Any]:
-    """The event's JSON, as soon as it is whole."""
+    """Return the event's JSON, as soon as it is whole."""
     data = bytearray()
     with suppress(OSError):
         while not os.isatty(0) and select.select([0], [], [], timeout)[0] and (more := os.read(0, 1 << 20)):
@@ -81,7 +81,7 @@ def _answer(project: str, job: Job) -> Any:
 
 
 def _start_worker(job: Job, project: str) -> int:
-    """The pipe on which a detached process answers. Nothing that goes wrong there can reach the host."""
+    """Return the pipe on which a detached process answers. Nothing that goes wrong there can reach the client."""
     reading, writing = os.pipe()
     if os.fork():
         os.close(writing)

@@ -1,4 +1,4 @@
-"""A hook's work in a detached process of its own: distilling, and any job for which no server could be borrowed."""
+"""This is a hook's detached worker. It distills, and does any job for which no server is running."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cambium.agents.hooks import answering
-from cambium.base import files
+from cambium.base import clock, files
 from cambium.base.errors import CambiumError
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
@@ -33,7 +33,7 @@ def work(job: Mapping[str, Any], project: str, pipe: int) -> None:
     if kind not in ("session-end", "post-commit"):
         with suppress(BrokenPipeError), os.fdopen(pipe, "w") as hook:
             print(json.dumps(answering.answer(Call(session), job)), file=hook)
-    elif kind == "session-end" or space.home.path.is_dir():  # every repository may share a git hook
+    else:
         space.home.create()
         _distill_in_turn(Call(session), kind)
     # A slow fetch still serves the next session.
@@ -42,10 +42,13 @@ def work(job: Mapping[str, Any], project: str, pipe: int) -> None:
 
 
 def _distill_in_turn(call: Call, event: str) -> None:
-    """A rebase fires a hook for each commit. One runs and one waits, which will see all that the rest would have."""
+    """Distill, unless another hook already waits to. A rebase fires a hook for each commit."""
     folder = call.space.home.path / "hooks"
     with suppress(CambiumError), ExitStack() as place:
         place.enter_context(files.locked(folder / "waiting.lock", timeout=0))
         with files.locked(folder / "distill.lock", _LIFETIME_SECONDS):
             place.close()
-            answering.record(call, event, run(call.session, "distill", {}))
+            reply = run(call.session, "distill", {})
+            # Nobody sees this hook's output, so its outcome is kept, but no note's text: that could not be purged.
+            kept = {name: value for name, value in reply.items() if isinstance(value, int | str)}
+            files.replace(folder / f"{event}.json", json.dumps({"at": clock.now(), **kept}, indent=2).encode())
