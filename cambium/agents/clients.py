@@ -168,6 +168,7 @@ _VSCODE = Client(
         "PostToolUse": _done(),
         "Stop": _STOP,
         "PreCompact": _COMPACT,
+        "SessionEnd": _END,
     },
     next_step="Reload VS Code, and trust the cambium server when it asks.",
     section="servers",
@@ -188,7 +189,7 @@ _GEMINI = Client(
         "BeforeAgent": _PROMPT,
         "AfterTool": _done("run_shell_command|read_file|replace|write_file|mcp_cambium_capture"),
         "AfterAgent": _STOP,
-        "PreCompress": _COMPACT,
+        "PreCompress": _COMPACT._replace(matcher="manual"),  # it says "auto" at every turn, compressed or not
     },
     next_step="Restart Gemini CLI in this project, and trust the folder when it asks.",
     forwarded={"SSH_AUTH_SOCK": "$SSH_AUTH_SOCK"},

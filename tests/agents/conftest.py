@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from cambium.agents import installing
+from cambium.agents.launch import Launch
 from cambium.cli.commands import app
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
@@ -15,6 +16,7 @@ from cambium.tools import answer
 from tests.releases.support import released
 
 __all__ = ["released"]
+SERVER = Launch(portable=False, environment={}).server
 
 
 @pytest.fixture(autouse=True)

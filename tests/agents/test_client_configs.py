@@ -12,11 +12,10 @@ from typer.testing import CliRunner
 
 from cambium.agents.configs import json_text
 from cambium.cli.commands import app
-from tests.agents.conftest import install, tree
+from tests.agents.conftest import SERVER, install, tree
 from tests.support.client import McpClient
-from tests.support.world import BIN, git
+from tests.support.world import git
 
-SERVER = str(BIN / "cambium-mcp")
 CLIENTS = ("claude-code", "cursor", "codex", "vscode", "gemini")
 OTHERS = (
     '{\n\t"zeta": 1.50,\n\t"mcpServers": {\n\t\t"db": {"command": "caf\\u00e9", "args": ["-é"]}\n\t},\n\t"a": []\n}\n'

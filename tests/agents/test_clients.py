@@ -12,7 +12,7 @@ import pytest
 from cambium import __version__
 from cambium.agents.clients import CLIENTS
 from cambium.agents.configs.entries import Hooks
-from tests.agents.conftest import command, install, tree
+from tests.agents.conftest import SERVER, command, install, tree
 from tests.support.world import BIN
 
 ROOT = Path(__file__).parents[2]
@@ -60,7 +60,7 @@ def test_a_kind_that_is_left_out_loses_its_hook_and_the_users_own_stay(project):
     install("cursor")
     assert command("install", "cursor", "--without", "stop", "--without", "failure")[0] == 0
     hooks = hooks_of("cursor", project)["hooks"]
-    assert set(hooks) == {"stop", "sessionStart", "beforeSubmitPrompt", "postToolUse"}
+    assert set(hooks) == {"stop", "sessionStart", "beforeSubmitPrompt", "postToolUse", "preCompact"}
     assert hooks["stop"] == mine["hooks"]["stop"]
     assert "--without failure --without stop" in hooks["postToolUse"][0]["command"]
     assert doctor()[1]["cursor"]["state"] == "ok"
@@ -94,7 +94,7 @@ def test_the_doctor_names_what_is_wrong_with_each_client(project, only_git):
         install(name)
     install("gemini", portable=True)
     for path, old, new in [
-        (".mcp.json", str(BIN), "/moved"),
+        (".mcp.json", str(Path(SERVER).parent), "/moved"),
         (".cursor/mcp.json", str(project), "/another"),
         (".github/hooks/cambium.json", "]", ""),
     ]:
