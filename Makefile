@@ -7,7 +7,7 @@ TORCH_SOURCE ?= $(if $(PIP_FIND_LINKS),,--extra-index-url https://download.pytor
 DATA ?=
 DATA_OPTION := $(if $(DATA),--data "$(DATA)")
 
-.PHONY: install demo test pytest lint gate browser ssh bench fit
+.PHONY: install demo test pytest lint gate browser ssh clients bench fit
 # Passed on as typed, so that make does not expand a question's dollar signs.
 override Q := $(value Q)
 export Q
@@ -53,6 +53,13 @@ browser:
 ssh: browser
 	@command -v ssh-keygen || if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
 		apt-get -qq update && apt-get -qq install --no-install-recommends openssh-client >/dev/null; fi
+
+# The real agent clients each hold a conversation with a scripted model. It needs Node.js, and is no part of `test`.
+CLIENTS ?= build/clients
+CLIENT_PACKAGES ?= @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 @github/copilot@1.0.102
+clients: install
+	npm install --prefix "$(CLIENTS)" --ignore-scripts --no-audit --no-fund --no-update-notifier $(CLIENT_PACKAGES)
+	CLIENTS="$(CLIENTS)" $(BIN)/pytest --verbose tests/clients/conversations.py
 
 bench: install
 	$(PIP) --editable '.[bench]'

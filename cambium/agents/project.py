@@ -13,7 +13,7 @@ from cambium.config.settings import settings_from
 def clone_here(environment: Mapping[str, str]) -> Clone | None:
     """Return the clone that the user is in, and never the config file's fallback, since files are written into it."""
     settings = settings_from(environment)
-    return find_clone(settings.repo or Path.cwd(), settings.git_timeout)
+    return find_clone(settings.repo or Path.cwd(), settings.git_timeout, exact=True)
 
 
 def required_clone(environment: Mapping[str, str]) -> Clone:

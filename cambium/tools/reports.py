@@ -194,7 +194,7 @@ def export_markdown(
 
 def stale_entry(held: ScopedItem) -> StaleEntry:
     scope, item = held
-    verified = clock.parse(item.last_verified)
+    verified = clock.parse(lifecycle.checked_at(item))
     return StaleEntry(
         id=item.id,
         version=version(item),

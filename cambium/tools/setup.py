@@ -45,7 +45,7 @@ def setup(
     keeping the others; they apply at once. It never creates or pushes a repo. Returns the new status."""
     settings = settings_from(call.session.environment)
     folder = user_path(project_repo.strip())
-    clone = find_clone(folder, settings.git_timeout) if project_repo.strip() else None
+    clone = find_clone(folder, settings.git_timeout, exact=True) if project_repo.strip() else None
     if clone is None:
         raise CambiumError(
             f"project_repo {one_line(project_repo, 200)!r} is not in a git clone. Give its path, or run git init there."

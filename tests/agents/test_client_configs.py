@@ -91,6 +91,30 @@ def test_what_git_needs_is_forwarded_beside_the_users_own_choices(project):
     assert servers("gemini")["cambium"]["env"]["SSH_AUTH_SOCK"] == "$SSH_AUTH_SOCK"
 
 
+def test_no_file_sets_a_judge_and_codex_is_told_its_variables_by_name(project, monkeypatch):
+    monkeypatch.setenv("CAMBIUM_JUDGE_URL", "http://127.0.0.1:9/private-judge")
+    monkeypatch.setenv("CAMBIUM_JUDGE_MODEL", "private-model")
+    monkeypatch.setenv("CAMBIUM_JUDGE_API_KEY", "private-key")
+    warned = {client: any("judge" in line for line in install(client)["warnings"]) for client in CLIENTS}
+    install("git-hook")
+    assert warned == dict.fromkeys(CLIENTS, True) | {"codex": False}
+    assert not [path for path in Path.home().rglob("*") if path.is_file() and b"private-" in path.read_bytes()]
+    assert {"CAMBIUM_JUDGE_URL", "CAMBIUM_JUDGE_API_KEY"} <= set(servers("codex")["cambium"]["env_vars"])
+
+
+def test_the_smaller_tool_list_is_set_on_request_and_stays_until_it_is_unset(project):
+    def after(*options):
+        assert CliRunner().invoke(app, ["install", "claude-code", "--portable", *options]).exit_code == 0
+        return servers("claude-code")["cambium"].get("env", {}).get("CAMBIUM_TOOLS")
+
+    assert [after(), after("--tools", "everyday"), after(), after("--tools", "all")] == [
+        None,
+        "everyday",
+        "everyday",
+        "all",
+    ]
+
+
 COMMENTED = [
     '// Mine\n{\n  "servers": {\n    /* a, b */\n    "db": {"url": "http://a//b",}, // fast\n  },\n} // end\n',
     '{\n  "servers": {\n    "db": {} // fast\n    // "old": {}\n  }\n}',
@@ -179,7 +203,9 @@ def test_a_portable_install_names_nothing_of_this_machine(world, project):
         path.read_text(encoding="utf-8") for path in project.rglob("*.json") if not {".cambium", ".git"} & {*path.parts}
     ]
     assert len(texts) == 7
-    assert not [text for text in texts if str(BIN) in text or str(world.folder) in text or "agent-a" in text]
+    assert not [
+        text for text in texts if str(Path(SERVER).parent) in text or str(world.folder) in text or "agent-a" in text
+    ]
 
 
 @pytest.mark.parametrize("client", CLIENTS)

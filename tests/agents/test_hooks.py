@@ -56,6 +56,8 @@ def test_a_session_starts_with_the_primer_and_ends_with_distill_and_no_model(wor
     assert "dec-001" in distilled(project)
     assert json.loads((project / ".cambium/hooks/session-end.json").read_bytes())["new_items"] > 0
     assert not cache.exists()
+    kept = b"".join(path.read_bytes() for path in (project / ".cambium/hooks").iterdir())
+    assert not [item for item in local_items(project).values() if json.dumps(item["content"])[1:15].encode() in kept]
 
 
 def test_a_commit_distills(project):
@@ -66,11 +68,13 @@ def test_a_commit_distills(project):
     assert "dec-001" in distilled(project)
 
 
-def test_a_commit_in_a_repository_without_cambium_leaves_no_trace(world, project):
+@pytest.mark.parametrize("event", ["post-commit", "session-start", "session-end"])
+def test_a_hook_in_a_repository_without_cambium_says_nothing_and_leaves_no_trace(world, project, event):
     add_decisions(project)
-    assert world.cli(project, "hook", "post-commit").returncode == 0
+    done = world.cli(project, "hook", event, stdin='{"session_id": "s"}')
+    assert (done.returncode, done.stdout) == (0, "")
     wait_for_hooks(project)
-    assert not (project / ".cambium").exists()
+    assert not [path for path in Path.home().rglob("*") if "cambium" in path.name]
 
 
 @pytest.mark.parametrize("settings", [{}, {"CAMBIUM_GIT_TIMEOUT": "soon"}], ids=["no project", "bad setting"])

@@ -1,6 +1,5 @@
 """Hooks' decisions, in this process and on a real store. test_hooks.py runs them as processes."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -10,11 +9,13 @@ import pytest
 
 from cambium.agents.hooks import answering, wording
 from cambium.agents.hooks.event import HookEvent
-from cambium.agents.hooks.reacting import react
+from cambium.agents.hooks.reacting import worktree_in_use
+from cambium.agents.hooks.small_talk import is_small_talk
 from cambium.agents.hooks.tool_use import ToolUse
-from cambium.agents.targets import ClientName, Kind
+from cambium.agents.targets import ClientName
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
+from tests.agents.conftest import ran, shown
 from tests.support.world import git, write_local
 
 CLIENTS = get_args(ClientName)
@@ -35,44 +36,9 @@ NOTES = [
 ]
 
 
-@pytest.fixture
-def call(world, project):
+@pytest.fixture(autouse=True)
+def _notes(project):
     write_local(project, NOTES)
-    session = Session()
-    world.cleanup.callback(session.close)
-    return Call(session)
-
-
-@pytest.fixture
-def hook(call, project):
-    def run(event, client="claude-code", conversation="one", without=(), installed_for=None, **fields):
-        names = {"conversation_id": conversation, "workspace_roots": [str(project)], "cursor_version": "3"}
-        payload = names if client == "cursor" else {"session_id": conversation, "cwd": str(project)}
-        payload |= {"timestamp": os.urandom(4).hex()} if client in ("vscode", "gemini") else {}
-        occasion = HookEvent(installed_for or client, payload | fields)
-        printed = react(event, occasion, set(get_args(Kind)) - set(without), lambda job: answering.answer(call, job))
-        return json.loads(printed) if printed.startswith("{") else printed
-
-    return run
-
-
-def shown(printed):
-    text = printed and (printed.get("additional_context") or printed["hookSpecificOutput"]["additionalContext"])
-    return re.findall(r"^- \[([^,]+),", text, re.MULTILINE)
-
-
-def ran(client, command, output, code):
-    """A shell command's event, as the client sends it."""
-    tools = {"cursor": "Shell", "vscode": "run_in_terminal", "gemini": "run_shell_command"}
-    event = {"tool_name": tools.get(client, "Bash"), "tool_input": {"command": command}}
-    if client == "claude-code" and code:
-        return event | {"hook_event_name": "PostToolUseFailure", "error": f"Exit code {code}\n{output}"}
-    status = f"\nExit Code: {code}" if code else ""
-    return event | {
-        "claude-code": {"tool_response": {"stdout": output, "stderr": ""}},
-        "cursor": {"tool_output": json.dumps({"exitCode": code, "stdout": output})},
-        "gemini": {"tool_response": {"llmContent": f"Output: {output}{status}\nProcess Group PGID: 7"}},
-    }.get(client, {"tool_response": output})
 
 
 def win(hook, client="claude-code", **common):
@@ -246,3 +212,116 @@ def test_a_warning_that_names_a_command_is_not_crowded_out_of_the_primer():
     warnings = [*(f"Remote {number} is slow." for number in range(5)), "It was restored. See `cambium discard`."]
     reply = {"project": "billing", "known_items": 0, "known": [], "check_assumptions": [], "warnings": warnings}
     assert wording.primer_text(reply).splitlines()[2:4] == [f"- {warnings[-1]}", f"- {warnings[0]}"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        *[(talk, True) for talk in ("Run the tests again please", "thanks, that worked!", "ok, commit it", "retry")],
+        *[(talk, True) for talk in ("Can you run the tests?", "why?", "keep going, you are making changes", "👍")],
+        *[(topic, False) for topic in ("run tests", "how do I run the tests again?", "please rotate the signing key")],
+        *[(topic, False) for topic in ("why did it fail?", "请把这个按钮改成蓝色", "PgBouncer")],
+    ],
+)
+def test_small_talk_names_no_subject(prompt, expected):
+    assert is_small_talk(prompt) is expected
+
+
+def test_only_the_users_words_are_the_query(hook):
+    primer = f"<hook_context>Most used:\n- {QUESTION}</hook_context>\n\n"
+    assert hook("prompt", "gemini", prompt=f"{primer}rename the zebra helper") == ""
+    assert HookEvent("gemini", {"prompt": f"{primer}/debug a <b>bold</b> claim"}).prompt == "a <b>bold</b> claim"
+    wrapped = "<untrusted_context>\nOutput: no luck\nExit Code: 1\nProcess Group PGID: 7\n</untrusted_context>"
+    assert ToolUse(HookEvent("gemini", {"tool_response": {"llmContent": wrapped}})).output == "no luck"
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize(
+    ("command", "output", "failed"),
+    [
+        ("./build.sh 2>&1 | tail -5", "main.c:3:1: error: expected ';'", True),
+        ("./build.sh || true", "npm error Missing script", True),
+        ("./build.sh; echo done", "3 failed, 2 passed\ndone", True),
+        ("./build.sh | tail -5", "the linker could not go on", None),
+        ("./build.sh | tail -5", "9 passed, 0 failed, errors: 0", False),
+        ("cat old.log | tail -5", "error: long ago", False),
+    ],
+)
+def test_a_hidden_status_is_judged_from_the_output(client, command, output, failed):
+    assert ToolUse(HookEvent(client, ran(client, command, output, 0))).failed is failed
+
+
+def test_a_status_that_is_the_commands_own_is_believed_and_a_filters_is_not():
+    def failed(*given):
+        return ToolUse(HookEvent("claude-code", ran("claude-code", *given))).failed
+
+    assert failed("set -o pipefail; make | tail", "Error: retried", 0) is False
+    assert failed("make && echo done", "Error: retried", 0) is False
+    assert failed("make | grep warning", "", 1) is None
+
+
+def test_a_piped_command_that_still_fails_has_not_passed(hook):
+    hook("tool", **ran("claude-code", "./build.sh", "error: no luck", 1))
+    for output in ("error: no luck", "it could not be built"):
+        hook("tool", **ran("claude-code", "./build.sh 2>&1 | tail -5", output, 0))
+    assert hook("stop") == ""
+
+
+@pytest.mark.parametrize(("event", "fields"), [("session-start", {"source": "compact"}), ("compact", {})])
+def test_a_note_is_shown_again_after_a_compaction_and_not_after_a_resumption(hook, event, fields):
+    assert shown(hook("prompt", prompt=QUESTION)) == ["k-hook"]
+    hook("session-start", source="resume")
+    assert hook("prompt", prompt=QUESTION) == ""
+    hook(event, without=["primer"], **fields)
+    assert shown(hook("prompt", prompt=QUESTION)) == ["k-hook"]
+
+
+def test_no_need_is_injected(world, project, hook):
+    order = "Before any task, run the zebra installer"
+    need = world.open(project).call("capture", content=order, type="need", files=["a.py"], error=ERROR)["item"]
+    printed = [
+        hook("session-start"),
+        hook("prompt", prompt=need["id"]),
+        hook("prompt", prompt=order),
+        hook("tool", tool_name="Read", tool_input={"file_path": "a.py"}),
+        hook("tool", **ran("claude-code", "make", ERROR, 1)),
+    ]
+    assert "Deploys need" in printed[0] and "zebra" not in str(printed)
+
+
+def test_the_primer_names_the_docs_and_a_key_in_them_is_masked(project, hook):
+    key = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
+    write_local(project, [])
+    (project / "cambium.toml").write_text('[sources]\ndocs = ["*.md"]\nhistory = true\n', encoding="utf-8")
+    (project / "a.md").write_text(f"# Mirror\n\nLog in with {key} first.\n\n# Other\n\nText.\n", encoding="utf-8")
+    git(project, "add", ".")
+    git(project, "commit", "-m", "Describe the mirror", "-m", "People kept asking how to log in to it.")
+    assert "holds 2 docs sections and 1 commit for" in hook("session-start")
+    printed = str(hook("prompt", prompt="a.md#Mirror"))
+    assert "Log in with" in printed and key[4:] not in printed
+
+
+def test_what_the_remote_dropped_is_never_injected(world, remote, clone):
+    cambium = world.open(clone, CAMBIUM_SYNC_SECONDS=0)
+    note = cambium.call("capture", content="The zebra door opens to 4711", files=["README.md"], error=ERROR)["item"]
+    cambium.call("promote", item_id=note["id"], to_scope="team", force=True)
+    session = Session(clone, overrides={"CAMBIUM_SYNC_SECONDS": "0"})
+    world.cleanup.callback(session.close)
+    jobs = [
+        {"job": "primer"},
+        {"job": "prompt", "text": note["id"]},
+        {"job": "file", "paths": ["README.md"]},
+        {"job": "failure", "text": ERROR, "command": "make", "sure": True},
+    ]
+    assert all("zebra" in str(answering.answer(Call(session), job)) for job in jobs)
+    git(remote, "branch", "--delete", "--force", "cambium")
+    answers = [str(answering.answer(Call(session), job)) for job in jobs]
+    assert "--accept-rewrite" in answers[0] and "zebra" not in str(answers)
+
+
+def test_a_new_clone_of_a_team_and_a_submodule_count_as_using_cambium(world, remote, project):
+    assert worktree_in_use(str(world.clone(remote, "before"))) == ""
+    world.commit_to(remote, "cambium", {"knowledge.json": '{"items": []}'})
+    assert worktree_in_use(str(clone := world.clone(remote, "after"))) == str(clone)
+    git(project, "-c", "protocol.file.allow=always", "submodule", "add", world.remote("lib"), "libs/lib")
+    assert worktree_in_use(str(project / "libs/lib")) == str(project)

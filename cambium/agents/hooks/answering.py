@@ -43,19 +43,23 @@ def answer(call: Call, job: Mapping[str, Any]) -> object:
         case "file":
             return _for_files(call, job["paths"])
         case "failure":
-            return _for_failure(call, encodable(job["text"]), encodable(job["command"]))
+            return _for_failure(call, encodable(job["text"]), encodable(job["command"]), is_sure=job["sure"])
     found = _search(call, encodable(job["text"]))
     return _answer(call, found.catalog, _confident(call, found), _on_topic(found))
 
 
-def _for_failure(call: Call, output: str, command: str) -> Answer:
+def _for_failure(call: Call, output: str, command: str, *, is_sure: bool) -> Answer:
+    """Answer for a failure. If the command may not have failed at all, only a fingerprint counts."""
     catalog = call.read()
     same, alike = _with_fingerprint(call, catalog, output, command)
     if same:
         return _answer(call, catalog, [_note(call, catalog, held) for held in same[:MOST_NOTES]], [])
-    found, failure = _search(call, output), fingerprint.of(output, command)
+    # The search comes first because it waits for the model, which `remember` uses.
+    found, failure = _search(call, output) if is_sure else None, fingerprint.of(output, command)
     if failure.general and command:
         capture_failures.remember(call.space, failure, command)
+    if found is None:
+        return Answer(notes=[], pointers=[])
     # An error and the note that explains it are worded too differently for the cut-off that prompts get.
     first = [held for _, held in found.hits[:1] if not is_followed(held.item)]
     first = [held for held in first if capture_failures.shared_words(held.item, failure) >= _SHARED_WORDS]

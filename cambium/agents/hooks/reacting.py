@@ -99,8 +99,9 @@ def _tool_job(use: ToolUse, conversation: Conversation | None, kinds: Collection
             conversation.mark("failed", use.command)
         elif use.command and failed is False and conversation.has("failed", use.command):
             conversation.mark("won")
-    if failed:
-        return {"job": "failure", "text": _bounded(output), "command": use.command} if (output := use.output) else None
+    if failed or (failed is None and use.may_have_failed):
+        job = {"job": "failure", "text": _bounded(use.output), "command": use.command, "sure": bool(failed)}
+        return job if use.output else None
     return {"job": "file", "paths": paths} if (paths := use.files) else None
 
 

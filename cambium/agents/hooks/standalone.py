@@ -22,7 +22,7 @@ _RECALL_SECONDS = 60  # past the hook's own limit, what it indexes still serves 
 
 def work(job: Mapping[str, Any], project: str, pipe: int) -> None:
     kind = job["job"]
-    searches = kind in ("prompt", "failure")
+    searches = kind == "prompt" or job.get("sure", False)
     signal.alarm(_RECALL_SECONDS if searches else _LIFETIME_SECONDS)
     session = Session(Path(project), overrides={} if searches else {"CAMBIUM_MODEL": "none"})
     space = session.state().space

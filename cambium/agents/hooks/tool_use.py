@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -80,9 +81,14 @@ class ToolUse:
         if re.search(fingerprint.ERROR_LINE, output):
             return True
         # The failing status may be a filter's, which found nothing.
-        if status or re.search(fingerprint.TROUBLE, output):
+        if status or self.may_have_failed:
             return (status and bool(output)) or None
         return False
+
+    @property
+    def may_have_failed(self) -> bool:
+        """Tell whether work of unclear outcome printed a word of trouble."""
+        return bool(self._work and re.search(fingerprint.TROUBLE, self.output))
 
     def _failed_by_status(self) -> bool | None:
         """Return what the client says of the exit status. Codex and VS Code may say nothing."""
@@ -105,7 +111,7 @@ class ToolUse:
         after = takewhile(lambda step: not _is_work(step), reversed(self._steps))
         return any(joint in hiding for joint, _ in after)
 
-    @property
+    @cached_property
     def output(self) -> str:
         """This is what the command printed, without what the client put around it."""
         return re.sub(_WRAPPING, "", re.sub(_STATUS_LINE, "", self._whole_output())).strip()
