@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
 
+from cambium.base import limits
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, one_line, split_tags
 from cambium.following import anchors, attachments
@@ -11,8 +12,10 @@ from cambium.following.followed import is_followed
 from cambium.notes import copies, fingerprint, versions
 from cambium.notes.items import Item, ItemType, Scope, new_id, new_item, within_limits
 from cambium.notes.snapshot import Draft
+from cambium.recall import gap_log
 from cambium.recall.similar import stored_like
 from cambium.runtime.call import Call
+from cambium.runtime.scoped_workspace import UNREVIEWED
 from cambium.tools import capture_failures
 from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, PathList, Proposed, TagList, proposed, shown
@@ -107,7 +110,11 @@ def record_need(
 ) -> CaptureReply:
     """Note something that is missing or wanted, such as a tool, a document or an answer. Adds a local item of type
     need and returns it."""
-    return capture(call, content, "need", "need", why, tags, asks=asks)
+    reply = capture(call, content, "need", "need", why, tags, asks=asks)
+    if not call.writable:  # no recall serves such a caller's need, so the owner learns of it as a gap
+        reply["item"]["status"] = UNREVIEWED
+        gap_log.record(call, content[: limits.QUERY_CHARACTERS])
+    return reply
 
 
 def _as_replacement(call: Call, item: Item, old_id: str, *, once: bool) -> Item:

@@ -1,6 +1,5 @@
 """These tools report on what is stored: what is stale, what to know first, and all of it as Markdown."""
 
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -11,14 +10,13 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
-from cambium.following.followed import has_followed_form
+from cambium.following.catalog import view_of
 from cambium.notes import lifecycle, markdown
 from cambium.notes.items import Scope, ScopedItem
 from cambium.notes.snapshot import Draft
 from cambium.notes.versions import version
 from cambium.recall import postfilter
 from cambium.runtime.call import Call
-from cambium.stores.catalog import Catalog
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
 
@@ -140,7 +138,7 @@ def session_primer(call: Call, limit: Annotated[int, Field(description="How many
         ],
     }
     postfilter.warn_of_disputes(call, [row["id"] for row in reply["known"]])
-    if followed := _followed(catalog):
+    if followed := {name: len(source.items) for name, source in view_of(catalog).snapshots.items() if source.items}:
         reply["followed"] = followed
     if not held:
         docs = ", but recall searches what this repository follows" if followed else ""
@@ -158,11 +156,6 @@ def may_show_unasked(call: Call) -> Callable[[ScopedItem], bool]:
         with suppress(CambiumError):  # a repository that cannot be read serves nothing
             dropped.update(loss.items if (loss := store.loss(store.branch.sighting())) else ())
     return lambda held: held.item.type != "need" and held.item.id not in dropped
-
-
-def _followed(catalog: Catalog) -> dict[str, int]:
-    facets = {name: facet for snapshot in catalog.followed for name, facet in snapshot.items.facets()}
-    return dict(Counter(facet.system for name, facet in facets.items() if facet.active and has_followed_form(name)))
 
 
 @tool("write", idempotent=True, pushes=True)

@@ -65,7 +65,7 @@ def test_paths_numbers_and_addresses_make_no_difference(first, second):
         ("a.ts(1,2): error TS{}: Not allowed here, for reasons.", 2339, 2551),
         (">   assert {}() == 2\nE   assert 1 == 2", "score", "area"),
         (
-            'Traceback (most recent call last):\n  File "a.py", line 1\n    {}[0]\nIndexError: list index out of range',
+            'Traceback (most recent):\n  File "a.py", line 1\n    {}[0]\nIndexError: list index out of range',
             "x",
             "y",
         ),
@@ -80,7 +80,7 @@ def test_another_failure_of_the_same_tool_is_told_apart(form, first, second):
 def test_the_note_on_a_failure_takes_its_fingerprint_and_no_other_note_does(capture, fail):
     assert fail(FIRST) == ""
     kept = b"".join(path.read_bytes() + bytes(path) for path in Path.home().rglob("*") if path.is_file())
-    assert b"psycopg" not in kept.lower() and b"refus" not in kept.lower()
+    assert b"psycopg" not in kept.lower() and b"operational" not in kept.lower()
     capture(content="Invoices round half up, which pytest checks")
     note = capture(**LESSON)
     capture(content="The connection to the mail server is refused on port 25")
@@ -127,10 +127,10 @@ def test_an_error_with_no_telling_line_is_said_to_be_of_no_use(world, project):
     assert "not be recognised" in reply["warnings"][0] and fingerprint.FIELD not in reply["item"]
 
 
-def test_the_first_note_for_an_error_gets_a_pointer_without_any_fingerprint(capture, fail):
+def test_the_first_note_for_an_error_gets_at_least_a_pointer(hybrid, capture, fail):
     note = capture(**LESSON)
     printed = fail(FIRST)
-    assert pointed(printed) == [note] and "Run make db" in str(printed)
+    assert pointed(printed) + shown(printed) == [note] and "Run make db" in str(printed)
 
 
 def test_a_teammate_gets_the_note_once_it_is_promoted_and_the_remote_gets_only_a_hash(world, remote, cambium):

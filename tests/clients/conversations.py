@@ -96,7 +96,7 @@ CLIENTS = {
         "codex",
         codex,
         lambda line: ToolCall("exec_command", {"cmd": line}),
-        lambda path: ToolCall("exec_command", {"cmd": f"cat {path}"}),
+        lambda path: ToolCall("exec_command", {"cmd": f"cat {Path(path).name}"}),
         lambda name, arguments: ToolCall(name, arguments, "mcp__cambium"),
     ),
     "gemini": (

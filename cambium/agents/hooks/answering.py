@@ -11,6 +11,7 @@ from cambium.agents.hooks.wording import MOST_CHARACTERS, MOST_NOTES, Answer, No
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import encodable
+from cambium.following.catalog import is_foreign, others_of
 from cambium.following.citing import citation
 from cambium.following.followed import is_followed
 from cambium.notes import fingerprint, succession
@@ -70,7 +71,9 @@ def _with_fingerprint(
     call: Call, catalog: Catalog, output: str, command: str
 ) -> tuple[list[ScopedItem], list[ScopedItem]]:
     """Return the notes on this very failure, and those on a failure that has most of its lines in common with it."""
-    ids = {item.id for snapshot in catalog.snapshots.values() for item in snapshot.having(fingerprint.FIELD)}
+    stores = [("", snapshot) for snapshot in catalog.snapshots.values()]
+    stores += [(origin.prefix, snapshot) for origin, snapshot in others_of(catalog).layers]
+    ids = {prefix + item.id for prefix, snapshot in stores for item in snapshot.having(fingerprint.FIELD)}
     if not ids:
         return [], []
     hashes, may_show = fingerprint.hashes(output, command), may_show_unasked(call)
@@ -164,7 +167,7 @@ def _note(call: Call, catalog: Catalog, held: ScopedItem, excerpt: str = "") -> 
     return Note(
         id=item.id,
         scope=held.scope,
-        source=_in_project(call, held, next(iter(citation(item.source)), origin or "unknown source")),
+        source=_in_project(catalog, held, next(iter(citation(item.source)), origin or "unknown source")),
         text=" ".join(form.format(part) for form, part in parts.items() if part)[: 2 * MOST_CHARACTERS],
     )
 
@@ -177,14 +180,12 @@ def _pointer(call: Call, catalog: Catalog, held: ScopedItem) -> Pointer:
     while source.get("heading") and len(title) > _LONGEST_HEADINGS and " > " in title:
         title = title.partition(" > ")[2]
     mark = "(may be stale) " if call.space.anchored.why_stale(catalog, held) else ""
-    return Pointer(id=held.item.id, place=place and _in_project(call, held, place), title=mark + title)
+    return Pointer(id=held.item.id, place=place and _in_project(catalog, held, place), title=mark + title)
 
 
-def _in_project(call: Call, held: ScopedItem, place: str) -> str:
+def _in_project(catalog: Catalog, held: ScopedItem, place: str) -> str:
     """Name the project before a place that is in another repository."""
-    return (
-        f"{held.item.project}: {place}" if is_followed(held.item) and held.item.project != call.space.project else place
-    )
+    return f"{held.item.project}: {place}" if is_foreign(catalog, held.item.id) else place
 
 
 def _has_captured(call: Call, since: float) -> bool:

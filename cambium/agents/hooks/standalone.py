@@ -16,6 +16,7 @@ from cambium.runtime.session import Session
 from cambium.stores import syncing
 from cambium.tools import run
 
+_KEPT = ("status", "error")
 _LIFETIME_SECONDS = 600
 _RECALL_SECONDS = 60  # past the hook's own limit, what it indexes still serves the next one
 
@@ -50,5 +51,5 @@ def _distill_in_turn(call: Call, event: str) -> None:
             place.close()
             reply = run(call.session, "distill", {})
             # Nobody sees this hook's output, so its outcome is kept, but no note's text: that could not be purged.
-            kept = {name: value for name, value in reply.items() if isinstance(value, int | str)}
+            kept = {name: value for name, value in reply.items() if isinstance(value, int) or name in _KEPT}
             files.replace(folder / f"{event}.json", json.dumps({"at": clock.now(), **kept}, indent=2).encode())
