@@ -46,6 +46,7 @@ def reindexed(call: Call, *, full: bool = False) -> dict[str, object]:
 
 def _synced(call: Call) -> dict[str, object]:
     space = call.space
+    space.fetcher.fetch_now()
     call.read(fetch=True)
     counted = space.upkeep.fold("local")
     if errors := [f"{scope}: {state['error']}" for scope, state in sync_states(space).items() if state["error"]]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from cambium.base import files
 from cambium.base.git_command import OLDEST_GIT, Git, GitError, Outcome
 from cambium.config.anchor import Anchor
-from cambium.config.kept_file import RESTORED, Join, KeptFile, joined_lines
+from cambium.config.kept_file import RESTORED, Join, KeptFile
 
 if TYPE_CHECKING:
     from cambium_system.database import Database
@@ -102,13 +102,8 @@ class Home:
     `path` is `.cambium/` in the worktree. `state` is in git's common folder, which `git clean` leaves alone.
     """
 
-    _name = ""
+    view = ""  # the name of the limited view whose logs these are
     read_only = False
-
-    @property
-    def view(self) -> str:
-        """The name of the limited view whose logs these are."""
-        return self._name
 
     def __init__(self, path: Path, folder_name: str, clone: Clone | None = None) -> None:
         """Without its `clone`, everything is kept in `path`."""
@@ -131,7 +126,7 @@ class Home:
     def for_view(self, name: str, *, writable: bool = True) -> "Home":
         """The home of a limited view. It reads back only what views of this name logged, as others may quote more."""
         home = copy.copy(self)
-        home._name, home.read_only, home._warnings = name, not writable, {}
+        home.view, home.read_only, home._warnings = name, not writable, {}
         return home
 
     @cached_property
@@ -148,7 +143,7 @@ class Home:
             return former
         return folder
 
-    def kept(self, name: str, join: Join = joined_lines) -> KeptFile:
+    def kept(self, name: str, join: Join) -> KeptFile:
         """A file of `.cambium/` that survives `git clean -x`."""
         return KeptFile(self.path / name, self._copy_of(name), self.create, join)
 
@@ -221,7 +216,7 @@ class Home:
 
     def _write_new_id(self) -> None:
         record = self._record() | {"name": self.project, "clone": secrets.token_hex(6)}
-        self._record_file.replace(json.dumps(record, indent=2).encode())
+        self._record_file.replace(lambda: [json.dumps(record, indent=2).encode()])
 
     def _record(self) -> dict[str, Any]:
         try:

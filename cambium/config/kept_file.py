@@ -1,13 +1,13 @@
 """A file of `.cambium/` with a copy in git's own folder, from which it comes back after `git clean -x`.
 
-The copy is a hard link where the disk allows one, so it costs nothing and follows appends and edits in place. An empty
+The copy is a hard link where the disk allows one, so it costs nothing and follows edits in place. An empty
 mark lies beside the file. If both are gone, the folder was swept; if only the file is, someone deleted it on purpose.
 """
 
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -24,19 +24,11 @@ _ATTEMPTS = 4  # a sweep can take the folder from under any step
 Join = Callable[[bytes, bytes | None], bytes]  # the copy, and the file that was started in its absence, made into one
 
 
-def joined_lines(kept: bytes, present: bytes | None) -> bytes:
-    """The blank first line ends a journal's name, whose totals may be older than those that the stores have."""
-    lines = kept.lstrip(b"\n")
-    if present is not None and lines in present:
-        return present
-    return b"\n" + lines + (b"\n" + present if present else b"")
-
-
 class KeptFile:
-    def __init__(self, path: Path, copy: Path | None, prepare: Callable[[], None], join: Join = joined_lines) -> None:
+    def __init__(self, path: Path, copy: Path | None, prepare: Callable[[], None], join: Join) -> None:
         """`prepare` makes the folder. With no `copy`, it is an ordinary file with a lock."""
         self.path = path
-        self.lock_file = path.with_suffix(".lock")
+        self.lock_file = (copy or path).with_suffix(".lock")  # beside the copy, since a sweep would delete it
         self._copy = copy
         self._mark = path.with_name(f".{path.name}.kept")
         self._prepare = prepare
@@ -69,52 +61,40 @@ class KeptFile:
             return file == copy
         return file[1:3] == copy[1:3] and self._mark.exists()
 
-    def recover(self) -> None:
-        """Bring a swept file back, or copy one that another program wrote. What fails now is tried at the next call."""
-        with suppress(OSError, CambiumError):
-            if not self.is_settled:
-                with self.locked(0 if self.path.exists() and self._mark.exists() else _RECOVERY_SECONDS):
-                    pass
+    def recover(self) -> bool:
+        """Bring a swept file back, or copy one that another program wrote. It tells if nothing had to be done."""
+        with suppress(OSError, CambiumError):  # what fails now is tried at the next call
+            if self.is_settled:
+                return True
+            with self.locked(0 if self.path.exists() and self._mark.exists() else _RECOVERY_SECONDS):
+                pass
+        return False
 
     @contextmanager
     def locked(self, timeout: float = LOCK_SECONDS, *, settled: bool = True) -> Iterator[None]:
         """Every change is made in here. Unless `settled` is off, a swept file is back by then."""
         with ExitStack() as locks:
             self._despite_sweeps(self._prepare)
-            if self._copy:  # a sweep deletes the other lock, which is the one that earlier releases take
-                with suppress(OSError):  # some sandboxes make .git read-only
-                    locks.enter_context(files.locked(self._copy.with_suffix(".lock"), timeout))
-            self._despite_sweeps(lambda: locks.enter_context(files.locked(self.lock_file, timeout)))
+            try:
+                locks.enter_context(files.locked(self.lock_file, timeout))
+            except OSError:  # git's folder is read-only, as in some sandboxes, and has no lock yet
+                locks.enter_context(files.locked(self.path.with_suffix(".lock"), timeout))
             if settled:
                 self._despite_sweeps(self._settle)
             yield
 
-    def replace(self, data: bytes, last_check: Callable[[], None] = lambda: None) -> None:
+    def replace(
+        self,
+        content: Callable[[], Iterable[bytes]],
+        last_check: Callable[[], None] = lambda: None,
+        modified_ns: int = 0,
+    ) -> None:
         def write() -> None:
             self._prepare()
-            files.replace(self.path, data, last_check)
+            files.replace(self.path, content(), last_check, modified_ns)
             self._keep()
 
         self._despite_sweeps(write)
-
-    def append(self, data: bytes) -> None:
-        def write() -> None:
-            if not self.path.exists():
-                self._settle()
-            # A file that has a copy is never started afresh here, or its one line would replace that copy.
-            creating = 0 if self._copy_identity() else os.O_CREAT
-            with os.fdopen(os.open(self.path, os.O_WRONLY | os.O_APPEND | creating, 0o666), "ab") as file:
-                file.write(data)
-
-        self._despite_sweeps(write)
-        if not self.is_settled:
-            self._keep(data)
-
-    def move_to(self, other: "KeptFile") -> None:
-        with other.locked():
-            self.path.replace(other.path)
-            other._keep()
-        self.delete()
 
     def delete(self) -> None:
         """With its copies, so that it does not come back."""
@@ -168,14 +148,14 @@ class KeptFile:
             shutil.copymode(copy, self.path)
         self._mark.touch()
 
-    def _keep(self, appended: bytes = b"") -> None:
+    def _keep(self) -> None:
         """Only a sweep makes it fail. A disk that takes no copy must not stop writes, and the doctor reports it."""
         if self._copy is None:
             return
         try:
             if not self._copy.exists():  # later, a missing mark is the sign of a sweep, and must stay missing
                 self._mark.touch()
-            _duplicate(self.path.resolve(), self._copy, appended)
+            _duplicate(self.path.resolve(), self._copy)
         except FileNotFoundError:
             raise
         except OSError:
@@ -186,7 +166,7 @@ def _set_aside(copy: Path) -> Path:
     return copy.with_name(f"{copy.name}.deleted")
 
 
-def _duplicate(source: Path, copy: Path, appended: bytes) -> None:
+def _duplicate(source: Path, copy: Path) -> None:
     link = copy.with_name(f".{copy.name}.link")
     copy.parent.mkdir(parents=True, exist_ok=True)
     link.unlink(missing_ok=True)
@@ -194,12 +174,8 @@ def _duplicate(source: Path, copy: Path, appended: bytes) -> None:
         link.hardlink_to(source)
     except OSError:  # another disk, or one with no links
         status = source.stat()
-        if appended and copy.exists() and copy.stat().st_size + len(appended) == status.st_size:
-            with copy.open("ab") as file:
-                file.write(appended)
-        else:
-            files.replace(copy, source.read_bytes())
-            shutil.copymode(source, copy)
+        files.replace(copy, source.read_bytes())
+        shutil.copymode(source, copy)
         os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
     else:
         link.replace(copy)

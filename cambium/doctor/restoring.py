@@ -71,7 +71,7 @@ def diagnose(store: GitStore, tip: str) -> Breakage | None:
     if not tip or (exists and not store.read_at(tip).damage):
         return None
     last_good = next(rewrites.good_versions(store.git, store.read_at, tip), "")
-    if not exists and not (last_good and store.read_at(last_good).entries):
+    if not exists and not (last_good and store.read_at(last_good).items.table.ids):
         return None
     return Breakage(
         cause(store.read_at(tip)) if exists else f"{store.name} was deleted, with all of its items.",

@@ -12,6 +12,7 @@ from cambium.base.git_command import OLDEST_GIT, Git, GitError
 from cambium.base.text import counted, one_line
 from cambium.doctor import restoring
 from cambium.doctor.finding import Finding, broken, ok, warning
+from cambium.notes.entries import SIZE
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing
@@ -146,7 +147,7 @@ def _check_file(check: str, store: GitStore, tip: str) -> Iterator[Finding]:
         return
     snapshot = store.read_at(tip)
     yield from _contents(check, snapshot, "in a commit")
-    if (size := sum(len(entry.text) for entry in snapshot.entries)) > _NEARLY_FULL * limits.SHARED_FILE_BYTES:
+    if (size := sum(snapshot.items.table.column(SIZE))) > _NEARLY_FULL * limits.SHARED_FILE_BYTES:
         detail = f"{codec.FILE_NAME} has {size >> 20} MB, and writes stop at {limits.SHARED_FILE_BYTES >> 20} MB."
         yield warning(check, detail, "Remove deprecated items from it in a commit.")
 

@@ -1,12 +1,11 @@
-"""The few stored items of one sort. They are looked for only when a store changes, and parsed only if wanted."""
+"""Selects the few stored items of one sort, only when a store changes, and parses them only if they are wanted."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 
 from cambium.following.places import digest
-from cambium.notes.entries import Facet, Table
+from cambium.notes.entries import TEXT_HASH, Facet, Table
 from cambium.notes.items import ScopedItem
 from cambium.stores.catalog import Catalog
 
@@ -30,9 +29,7 @@ class Selection:
         snapshots = catalog.snapshots
         versions, known = [snapshot.version for snapshot in snapshots.values()], self._latest
         if versions != known[0]:
-            sums = {
-                scope: found for scope, one in snapshots.items() if (found := _checksums(one.items.table, self._test))
-            }
+            sums = {scope: found for scope, one in snapshots.items() if (found := _hashes(one.items.table, self._test))}
 
             def read() -> list[ScopedItem]:
                 return [ScopedItem(scope, item) for scope in sums for item in snapshots[scope].where(self._test)]
@@ -41,6 +38,5 @@ class Selection:
         return known[1]
 
 
-def _checksums(table: Table, test: Callable[[Facet], bool]) -> list[int]:
-    passing = {number for number, facet in enumerate(table.facets, 1) if test(facet)}
-    return list(compress(table.column(0), map(passing.__contains__, table.column(4)))) if passing else []
+def _hashes(table: Table, test: Callable[[Facet], bool]) -> list[int]:
+    return list(map(table.column(TEXT_HASH).__getitem__, table.where(test)))

@@ -2,16 +2,15 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
 
-from cambium.base.errors import CambiumError, DamagedStore
+from cambium.base.errors import DamagedStore
 from cambium.base.text import one_line
-from cambium.notes.entries import Facet, Items
+from cambium.notes.entries import Facet, Items, copy_hash, copy_key
 from cambium.notes.items import Item
-from cambium_index.disk.spans import Damaged, Span
 
 T = TypeVar("T")
 
@@ -27,19 +26,19 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Looking an id up parses one item. Going through `items.values()` parses them all."""
+    """A store's state. Looking an id up parses one item, and going through `items.values()` parses them all."""
 
-    items: Items = field(default_factory=Items.none)
+    items: Items = field(default_factory=Items)
     other_keys: Mapping[str, Any] = field(default_factory=dict)  # the top level, apart from `items`
     name: str = ""  # of the file, for messages
     damage: str = ""  # why the file could not be read; such a file is never written
-    version: int = 0  # the file's checksum
+    version: int = 0  # the file's hash
+    is_laid_out: bool = field(default=False, compare=False)  # whether the file has each text where we would put it
 
     @property
     def entries(self) -> list[Entry]:
-        text, table = self.text(), self.items.table
-        spans = zip(table.starts, table.column(3), table.ids, strict=False)
-        return [Entry(text[start : start + size], item_id) for start, size, item_id in spans]
+        ids = self.items.table.ids
+        return list(map(Entry, self.items.texts_at(range(len(ids))), ids))
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
@@ -54,27 +53,17 @@ class Snapshot:
 
     def where(self, test: Callable[[Facet], object]) -> list[Item]:
         """The items whose facet passes. No others are parsed."""
-        return self.items.where(test)
+        return list(self.items.at(self.items.table.where(test), keep=True))
 
     def having(self, name: str) -> list[Item]:
         """The items in which this field is there and not empty."""
         return self.where(lambda facet: name in facet.fields)
 
-    def text(self) -> bytes:
-        """Of all entries, as it was."""
-        try:
-            return self.items.whole_text()
-        except Damaged:
-            raise CambiumError(f"{self.name} was edited during this call. Nothing was stored; try again.") from None
-
-    def in_memory(self) -> "Snapshot | None":
-        """A copy that no damage can reach; None if some already has."""
-        found = self.items
-        try:
-            text = Span.of(found.text.checked(found.text_sum))
-        except Damaged:
-            return None
-        return replace(self, items=Items(found.table, text, found.text_sum, found.parsed))
+    def copies_of(self, item: Item) -> list[Item]:
+        """The items that have the same `copy_key`, whatever their status. No others are parsed."""
+        table = self.items.table
+        found = self.items.at(table.served(table.with_copy_hash(copy_hash(item))), keep=True)
+        return [other for other in found if copy_key(other) == copy_key(item)]
 
 
 class Draft:
@@ -88,7 +77,7 @@ class Draft:
         self._other_keys: dict[str, Any] | None = None
 
     def get(self, item_id: str) -> Item | None:
-        return self.edits.get(item_id, self.base.items.get(item_id))
+        return self.edits[item_id] if item_id in self.edits else self.base.items.get(item_id)
 
     def put(self, item: Item) -> Item:
         if item == self.base.items.get(item.id):
@@ -116,7 +105,7 @@ class Draft:
 
     @property
     def changed(self) -> bool:
-        return bool(self.edits) or self.final_other_keys != self.base.other_keys
+        return bool(self.edits) or (self._other_keys is not None and self._other_keys != self.base.other_keys)
 
 
 Change = Callable[[Draft], T]

@@ -1,69 +1,66 @@
-"""This lists for the index which items are to be searched now, without parsing them."""
+"""Lists for the index which items are to be searched now, without parsing them."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cambium.notes.items import SCOPES, Item
-from cambium.notes.snapshot import Snapshot
+from cambium.notes.entries import ID_HASH, SEARCH_HASH, Outdated, hash_of
+from cambium.notes.items import SCOPES
 from cambium.runtime import documents
-from cambium.stores import saved_snapshot
+from cambium.stores import item_cache, kept_back
 from cambium.stores.catalog import Catalog, Layer, Origin
-from cambium_index.disk.parcel import edition_of
-from cambium_index.disk.spans import text_checksum
+from cambium_index.disk.spans import Damaged
 from cambium_index.document import Document
 from cambium_index.serving.follower import Listing
 
 
 def recipe() -> int:
-    """Of the code that turns entries into documents: that module, and those that it imports from."""
-    modules = {module for value in vars(documents).values() if (module := inspect.getmodule(value))}
-    own = sorted(Path(str(module.__file__)) for module in modules if module.__name__.startswith("cambium"))
-    return edition_of(*own, saved_snapshot.edition())
-
-
-def _layers(catalog: Catalog) -> list[Layer]:
-    """Every source of items. Of two that hold an id, the first serves it."""
-    stored = (
-        Layer(Origin(scope=scope), catalog.snapshots[scope]) for scope in reversed(SCOPES) if scope in catalog.snapshots
-    )
-    return [*catalog.layers, *stored]
+    return item_cache.FORMAT_VERSION
 
 
 def version(catalog: Catalog) -> tuple[object, ...]:
-    followed = getattr(catalog.followed, "version", None) or tuple(
-        (origin, snapshot.version) for origin, snapshot in catalog.layers
-    )
-    return followed, *(snapshot.version for snapshot in catalog.snapshots.values())
+    return getattr(catalog.followed, "version", None), *(snapshot.version for snapshot in catalog.snapshots.values())
 
 
 def listing(catalog: Catalog) -> Listing:
-    """The stamps of the active items that are served. It parses none of them."""
+    """The content hashes of the active items that are served, with a way to read their documents."""
     layers = _layers(catalog)
     earlier: dict[str, list[NDArray[np.uint64]]] = defaultdict(list)  # by prefix, the hashes of ids
-    stamps, places = [], []
+    hashes, places = [], []
     for origin, snapshot in layers:
         table = snapshot.items.table
-        _, own, keys, _ = np.frombuffer(table.rows, np.uint64).reshape(-1, 4).T
+        own, ids = (np.asarray(table.column(number), np.uint64) for number in (SEARCH_HASH, ID_HASH))
         served = own != 0
-        for hiding in earlier[origin.prefix] if len(keys) else ():
-            served &= ~_is_among(keys, hiding)
+        if len(ids):
+            for hiding in earlier[origin.prefix]:
+                served &= ~_is_among(ids, hiding)
+            earlier[origin.prefix].append(ids)
         served[list(table.skipped)] = False
-        earlier[origin.prefix] += [keys] if len(keys) else []
-        stamps.append(own[served] ^ np.uint64(text_checksum(origin.scope + origin.prefix)))
+        hashes.append(own[served] ^ np.uint64(hash_of(origin.scope + origin.prefix)))
         places.append(np.flatnonzero(served))
     owners, all_places = np.repeat(np.arange(len(places)), list(map(len, places))), np.concatenate(places)
 
     def read(wanted: list[int]) -> Iterator[Document]:
-        for owner, place in zip(owners[wanted].tolist(), all_places[wanted].tolist(), strict=True):
-            origin, snapshot = layers[owner]
-            yield documents.document(origin.held(_item(snapshot, place, is_stored=owner >= len(catalog.followed))))
+        found = zip(owners[wanted].tolist(), all_places[wanted].tolist(), strict=True)
+        try:
+            for owner, run in groupby(found, lambda pair: pair[0]):
+                origin, snapshot = layers[owner]
+                items = snapshot.items.at((place for _, place in run), exactly=True)
+                yield from (documents.document(origin.held(item)) for item in items)
+        except Outdated as error:  # the index then asks for a new listing
+            raise Damaged from error
 
-    return Listing(version(catalog), np.concatenate(stamps), read)
+    return Listing(version(catalog), np.concatenate(hashes), read)
+
+
+def _layers(catalog: Catalog) -> list[Layer]:
+    """Every source of items. Of two that hold an id, the first serves it."""
+    stored = [(scope, catalog.snapshots[scope]) for scope in reversed(SCOPES) if scope in catalog.snapshots]
+    own = [*kept_back.overlays(catalog.snapshots), *stored]
+    return [*catalog.followed, *(Layer(Origin(scope=scope), snapshot) for scope, snapshot in own)]
 
 
 def _is_among(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray[np.bool_]:
@@ -73,10 +70,3 @@ def _is_among(hashes: NDArray[np.uint64], others: NDArray[np.uint64]) -> NDArray
     found: NDArray[np.bool_] = low_bits[hashes & np.uint64(len(low_bits) - 1)]
     found[found] = np.isin(hashes[found], others)
     return found
-
-
-def _item(snapshot: Snapshot, place: int, *, is_stored: bool) -> Item:
-    """A store that was edited under its snapshot raises, and is listed again. What is derived cannot be."""
-    if is_stored:
-        return snapshot.items.at(place)
-    return snapshot.items.found(place) or Item(id=snapshot.items.table.ids[place], content="")

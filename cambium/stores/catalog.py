@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cambium.notes.entries import Facet
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
@@ -35,14 +35,10 @@ class Catalog:
 
     snapshots: Mapping[Scope, Snapshot]
     journal: Journal
-    followed: Sequence[Any] = ()  # read-only; only `get` and the index serve them
-
-    @property
-    def layers(self) -> list[Layer]:
-        return [layer if isinstance(layer, Layer) else Layer(Origin(), layer) for layer in self.followed]
+    followed: Sequence[Layer] = ()  # read-only; only `get` and the index serve them
 
     def get(self, item_id: str) -> ScopedItem | None:
-        for origin, snapshot in self.layers:
+        for origin, snapshot in self.followed:
             if item_id.startswith(origin.prefix) and (item := snapshot.items.get(item_id.removeprefix(origin.prefix))):
                 return origin.held(item)
         return next(self.copies(item_id), None)
@@ -83,7 +79,7 @@ class Catalog:
 
     @property
     def warnings(self) -> list[str]:
-        snapshots = *self.snapshots.values(), *(layer.snapshot for layer in self.layers)
+        snapshots = *self.snapshots.values(), *(layer.snapshot for layer in self.followed)
         lines = (line for snapshot in snapshots for line in (snapshot.damage, *snapshot.warnings))
         return list(filter(None, (*lines, self.journal.fault)))
 

@@ -1,4 +1,4 @@
-"""knowledge.json to a snapshot and back.
+"""Turns knowledge.json into a snapshot, and a draft into the next knowledge.json.
 
 The file is indented by 2, so its entries can be cut apart without parsing it. Only entries whose bytes differ from
 the previous snapshot's are parsed, and only edited ones are serialised.
@@ -6,61 +6,122 @@ the previous snapshot's are parsed, and only edited ones are serialised.
 
 import json
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+from pydantic_core import to_json
+
 from cambium.base import limits
-from cambium.notes.entries import BETWEEN, Items, Table, value_of
+from cambium.notes import entries
+from cambium.notes.entries import MALFORMED, ROW, SIZE, TEXT_HASH, Facet, Items, Table, hash_of, value_of
+from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
-from cambium.stores.table_writer import TOO_DEEP, TableWriter
-from cambium_index.disk.spans import Bytes, Span, checksum
 
 FILE_NAME = "knowledge.json"
 
 _HEAD = b'{\n  "items": [\n    '
-_TAIL = b"\n  ]"
+_BETWEEN = b",\n    "
 _CLOSE = b"\n    }"
+_TOO_DEEP = f"nests JSON deeper than the limit of {limits.JSON_DEPTH}"
+_COUNTS = frozenset({"recalls", "projects", "recall_marks", "recalls_by_clone"})  # a recall changes these
 
-Decoded = tuple[Items, dict[str, Any]]
+Part = range | bytes  # the places of a run of entries that stay, or the text of an edited one
+
+
+class OtherKeys(Mapping[str, Any]):
+    """The top level apart from `items`, as text. Some values are large and few calls want them, so each is lazy."""
+
+    def __init__(self, texts: dict[str, bytes]) -> None:
+        self.texts = texts
+        self._values: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "OtherKeys":
+        if isinstance(values, OtherKeys):
+            return values
+        made = cls({name: dump(value, depth=1) for name, value in values.items()})
+        made._values.update(values)
+        return made
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = value_of(self.texts[name])
+        return self._values[name]
 
 
 def decode(data: bytes, previous: Snapshot, name: str, remedy: str) -> Snapshot:
-    """`name` and `remedy` go into the message about a file that cannot be read."""
+    """The snapshot of a file. `name` and `remedy` go into the message about one that cannot be read."""
     try:
-        items, other_keys = _cut_apart(data, previous.items) or _parse_whole(data, previous.items)
+        snapshot = _cut_apart(data, previous.items) or _parse_whole(data, previous.items)
     except (ValueError, RecursionError) as error:
         cause = _cause(data, error)
     else:
-        if not limits.nests_too_deep(other_keys):
-            return Snapshot(items, other_keys, name, version=checksum(data))
-        cause = TOO_DEEP
+        if not limits.nests_too_deep(snapshot.other_keys):
+            return replace(snapshot, name=name, version=hash_of(data))
+        cause = _TOO_DEEP
     damage = f"{name} {cause}. It is not served or written until it is repaired: {remedy}"
-    return Snapshot(damage=damage, version=checksum(data))
+    return Snapshot(damage=damage, version=hash_of(data))
 
 
 def encode(draft: Draft, name: str) -> tuple[bytes, Snapshot]:
     """The file that the draft describes, sorted by id, and its snapshot."""
-    base, text = draft.base.items, memoryview(draft.base.text())
-    writer, starts = TableWriter(base), base.table.starts
-    parts: list[Bytes] = []
+    snapshot, parts = applied(draft, name)
+    data = b"".join(pieces(snapshot, parts, from_cache(draft.base)))
+    return data, replace(snapshot, version=hash_of(data))
+
+
+def applied(draft: Draft, name: str) -> tuple[Snapshot, list[Part]]:
+    """The snapshot that the draft describes, with no version yet, and what its file is made of."""
+    base, parts = draft.base.items, list[Part]()
+    writer = _TableWriter(base)
     for step in _steps(base.table, draft.edits):
         if isinstance(step, range):
-            writer.copy(step.start, step.stop)
-            parts += text[starts[step.start] : starts[step.stop] - len(BETWEEN)], BETWEEN
+            writer.copy(step)
+            parts.append(step)
         elif item := draft.edits[step]:
-            writer.add(written := _entry_text(value := item.stored()), value)
-            parts += written, BETWEEN
-    data = _dump({"items": [], **draft.final_other_keys}) + b"\n"
-    size = sum(map(len, parts[:-1]))
-    if parts:
-        data = b"".join((_HEAD, *parts[:-1], _TAIL, data.removeprefix(b'{\n  "items": []')))
-    return data, Snapshot(
-        _items(writer, data, len(_HEAD), size, base), draft.final_other_keys, name, version=checksum(data)
-    )
+            writer.add(text := dump(value := item.stored(), depth=2), value)
+            parts.append(text)
+    # Only an entry that is skipped can share its id with an edited one.
+    table = writer.table(is_sorted=base.table.is_sorted and not base.table.faults)
+    items = replace(base, table=table, texts=base.texts | writer.texts)
+    return Snapshot(items, OtherKeys.of(draft.final_other_keys), name, is_laid_out=bool(parts)), parts
+
+
+def pieces(snapshot: Snapshot, parts: list[Part], read: Callable[[range], Iterable[bytes]]) -> Iterator[bytes]:
+    """The bytes of a file, in order. `read` gives those of a run of entries that stay."""
+    for number, part in enumerate(parts):
+        yield _BETWEEN if number else _HEAD
+        yield from read(part) if isinstance(part, range) else [part]
+    yield b"\n  ]" if parts else b'{\n  "items": []'
+    for name, text in OtherKeys.of(snapshot.other_keys).texts.items():
+        yield b",\n  %s: %s" % (dump(name, depth=1), text)
+    yield b"\n}\n"
+
+
+def from_cache(base: Snapshot) -> Callable[[range], Iterable[bytes]]:
+    return lambda run: [_BETWEEN.join(base.items.texts_at(run))]
+
+
+def extents(base: Snapshot, parts: list[Part]) -> dict[range, range]:
+    """Where each run of entries lies in a file that `is_laid_out`."""
+    sizes, found, place, offset = base.items.table.column(SIZE), {}, 0, len(_HEAD)
+    for run in sorted((part for part in parts if isinstance(part, range)), key=lambda run: run.start):
+        start = offset + sum(sizes[place : run.start]) + (run.start - place) * len(_BETWEEN)
+        place, offset = run.stop, start + sum(sizes[run.start : run.stop]) + len(run) * len(_BETWEEN)
+        found[run] = range(start, offset - len(_BETWEEN))
+    return found
 
 
 def _steps(table: Table, edits: Mapping[str, object]) -> list[range | str]:
-    """In the order of ids: runs of entries that stay, and the ids that are edited."""
+    """The runs of entries that stay and the ids that are edited, in the order of ids."""
     steps: list[range | str] = []
     if not table.is_sorted:
         replaced = set(map(table.place_of, edits))
@@ -83,47 +144,41 @@ def _cause(data: bytes, error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):
         line = data.count(b"\n", 0, error.start) + 1
         return f"is not UTF-8 (line {line})"
-    return TOO_DEEP if isinstance(error, RecursionError) else f"is not a valid knowledge file ({error})"
+    return _TOO_DEEP if isinstance(error, RecursionError) else f"is not a valid knowledge file ({error})"
 
 
-def _cut_apart(data: bytes, previous: Items) -> Decoded | None:
-    """None unless every piece is valid JSON by itself, which proves that the cuts fell between entries."""
+def _cut_apart(data: bytes, previous: Items) -> Snapshot | None:
+    """The snapshot, if every piece is valid JSON by itself, which proves that the cuts fell between entries."""
     if not data.startswith(_HEAD):
         return None
-    writer = TableWriter(previous)
-    start = len(_HEAD)
+    writer, start = _TableWriter(previous), len(_HEAD)
     try:
         while True:
             end = data.index(_CLOSE, start) + len(_CLOSE)
             if not writer.add_if_known(text := data[start:end]):
                 writer.add(text, value_of(text))
-            if not data.startswith(BETWEEN, end):
+            if not data.startswith(_BETWEEN, end):
                 break
-            start = end + len(BETWEEN)
+            start = end + len(_BETWEEN)
         frame = json.loads(_HEAD + data[end:], object_pairs_hook=_with_items_once)
     except ValueError:
         return None
-    return (_items(writer, data, len(_HEAD), end - len(_HEAD), previous), frame) if frame.pop("items") == [] else None
+    if frame.pop("items") != []:
+        return None
+    return Snapshot(Items(writer.table(), writer.texts, previous.parsed), frame, is_laid_out=True)
 
 
-def _parse_whole(data: bytes, previous: Items) -> Decoded:
+def _parse_whole(data: bytes, previous: Items) -> Snapshot:
     frame = json.loads(data, object_pairs_hook=_with_items_once)
     if frame == {}:
         frame = {"items": []}
     if not isinstance(frame, dict) or not isinstance(frame.get("items"), list):
         raise ValueError('it must be an object with an "items" array')
-    writer, texts = TableWriter(previous), []
+    writer = _TableWriter(previous)
     for value in frame.pop("items"):
-        texts.append(text := _entry_text(value))
-        if not writer.add_if_known(text):
+        if not writer.add_if_known(text := dump(value, depth=2)):
             writer.add(text, value)
-    joined = BETWEEN.join(texts)
-    return _items(writer, joined, 0, len(joined), previous), frame
-
-
-def _items(writer: TableWriter, data: bytes, start: int, size: int, previous: Items) -> Items:
-    text_sum = checksum(memoryview(data)[start : start + size])
-    return Items(writer.table(), Span(data, start, size), text_sum, previous.parsed, is_in_file=start > 0)
+    return Snapshot(Items(writer.table(), writer.texts, previous.parsed), frame)
 
 
 def _with_items_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -134,10 +189,80 @@ def _with_items_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _entry_text(value: object) -> bytes:
-    return _dump(value).replace(b"\n", b"\n    ")
+def dump(value: object, depth: int | None = None) -> bytes:
+    """The value as JSON, indented to stand at this depth of a file, or else on one line."""
+    try:
+        text = to_json(value, indent=depth and 2)
+    except ValueError:  # it refuses half a surrogate pair, which is written as the escape that it was read from
+        text = json.dumps(value, indent=depth and 2, ensure_ascii=False).encode(errors="backslashreplace")
+    return text.replace(b"\n", b"\n" + b"  " * depth) if depth else text
 
 
-def _dump(value: object) -> bytes:
-    # backslashreplace writes a lone surrogate as the JSON escape that it was read from.
-    return json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
+class _TableWriter:
+    """Describes entries as they are read or written, and validates only those whose text is new."""
+
+    def __init__(self, previous: Items) -> None:
+        self.texts: entries.Texts = {}
+        self._previous = previous.table
+        self._parsed = previous.parsed
+        self._known: dict[int, int] | None = None
+        self._rows: list[bytes | memoryview] = []
+        self._ids: list[str] = []
+        self._facets = {facet: number for number, facet in enumerate(previous.table.facets, 1)}
+        self._faults = dict(previous.table.faults)
+
+    def copy(self, run: range) -> None:
+        """Take over the previous entries at these places."""
+        self._rows.append(memoryview(self._previous.rows)[run.start * ROW.size : run.stop * ROW.size])
+        self._ids += self._previous.ids[run.start : run.stop]
+
+    def add_if_known(self, text: bytes) -> bool:
+        if self._known is None:
+            self._known = {text_hash: place for place, text_hash in enumerate(self._previous.column(TEXT_HASH))}
+        if (place := self._known.get(text_hash := hash_of(text))) is not None:
+            self.texts[text_hash] = text
+            self._rows.append(self._previous.rows[place * ROW.size : (place + 1) * ROW.size])
+            self._ids.append(self._previous.ids[place])
+        return place is not None
+
+    def add(self, text: bytes, value: Any) -> None:
+        given_id = value.get("id") if isinstance(value, dict) else None
+        self._ids.append(given_id if isinstance(given_id, str) else "")
+        text_hash, item = hash_of(text), _validated(text, value)
+        self.texts[text_hash] = text
+        if isinstance(item, str):
+            self._faults[text_hash] = item
+            self._rows.append(ROW.pack(text_hash, 0, 0, 0, len(text), MALFORMED))
+            return
+        if len(self._parsed) < self._parsed.room // 2:
+            self._parsed[text_hash] = item
+        fields = tuple(name for name, given in value.items() if given)
+        system, imported = str(item.source.get("system") or ""), bool(item.source.get("imported"))
+        facet = Facet(item.status, item.type, item.project, system, imported, fields)
+        number = self._facets.setdefault(facet, len(self._facets) + 1)
+        hashes = text_hash, _search_hash(value) if item.active else 0, hash_of(item.id), entries.copy_hash(item)
+        self._rows.append(ROW.pack(*hashes, len(text), number))
+
+    def table(self, *, is_sorted: bool = False) -> Table:
+        is_sorted = is_sorted or entries.is_ascending(self._ids)
+        table = Table(b"".join(self._rows), self._ids, list(self._facets), {}, is_sorted)
+        if self._faults:
+            table.faults.update((one, self._faults[one]) for one in table.column(TEXT_HASH) if one in self._faults)
+        return table
+
+
+def _validated(text: bytes, value: object) -> Item | str:
+    """The item, or why it is none."""
+    if text.count(b"[") + text.count(b"{") > limits.JSON_DEPTH and limits.nests_too_deep(value):
+        return f"it {_TOO_DEEP}"
+    try:
+        return Item.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first["loc"] else "it is not an item"
+
+
+def _search_hash(value: dict[str, Any]) -> int:
+    """A hash that changes with everything but the recall counts."""
+    trust = {name: given for name, given in (value.get("trust") or {}).items() if name not in _COUNTS}
+    return hash_of(repr((trust, [field for field in value.items() if field[0] != "trust"])))

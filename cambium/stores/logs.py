@@ -70,7 +70,9 @@ class Log(Generic[Value]):
         self.name = name
         self._entries = TypeAdapter(entry)
         self._size = size
-        self._visible = "?1 IN ('', view)" + (" AND read_only <= ?2" if changes_answers else "")
+        self._visible = (
+            "(view = ?1 AND read_only <= ?2 OR ?1 = '' AND NOT read_only)" if changes_answers else "?1 IN ('', view)"
+        )
 
     def append(self, home: Home, entry: Value) -> None:
         row = self._entries.dump_json(entry, exclude_defaults=True), home.view, home.read_only

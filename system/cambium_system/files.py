@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +29,9 @@ def identity(path: Path) -> FileIdentity | None:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def replace(path: Path, data: bytes | Iterable[bytes], last_check: Callable[[], None] = lambda: None) -> None:
+def replace(
+    path: Path, data: bytes | Iterable[bytes], last_check: Callable[[], None] = lambda: None, modified_ns: int = 0
+) -> None:
     """Leave either the old file or the new one, flushed to disk. `last_check` may raise, to keep the old one.
 
     Of two writers the later one wins, so a caller that builds on the old content holds a lock of its own.
@@ -45,6 +47,8 @@ def replace(path: Path, data: bytes | Iterable[bytes], last_check: Callable[[], 
                 shutil.copymode(path, temporary)
             file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
+            if modified_ns:
+                os.utime(file.fileno(), ns=(modified_ns, modified_ns))
             os.fsync(file.fileno())
             last_check()
             temporary.replace(path)
@@ -76,12 +80,20 @@ def _is_at(file: BinaryIO, path: Path) -> bool:
 @contextmanager
 def locked(path: Path, timeout: float = LOCK_SECONDS) -> Iterator[None]:
     """Hold the lock file `path`. The system frees it if the process dies."""
-    # Every recall takes one, and the filelock library's bookkeeping costs twenty times the system call.
     if not path.parent.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
     # Opened for each use, so that threads exclude each other too.
-    with path.open("ab", buffering=0) as file, _holding(file, path, timeout):
+    with _lock_file(path) as file, _holding(file, path, timeout):
         yield
+
+
+def _lock_file(path: Path) -> BinaryIO:
+    try:
+        return path.open("ab", buffering=0)
+    except OSError as error:  # a sandbox may make its folder read-only
+        with suppress(OSError):
+            return path.open("rb", buffering=0)
+        raise error
 
 
 @contextmanager
