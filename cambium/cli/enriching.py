@@ -64,7 +64,8 @@ def enrich(
 
 
 def _writer(agent: str | None, command: str | None, url: str | None, model: str) -> "Model | None":
-    from cambium.llm.programs import Agent, Command
+    from cambium.llm.agents import Agent
+    from cambium.llm.programs import Command
     from cambium.llm.server import Names, Server
 
     if sum(choice is not None for choice in (agent, command, url)) > 1:
