@@ -77,14 +77,14 @@ def _project_clone(
     """Return the project, and the file's CAMBIUM_REPO if that is what chose it."""
     timeout = environment.git_timeout
     if named := environment.repo or folder:
-        return find_clone(named, timeout), None
+        return find_clone(named, timeout, exact=environment.repo is not None), None
     around = find_clone(cwd or Path.cwd(), timeout)
     fallback = settings_from({_REPO: _by_name(saved).get(_REPO)}).repo
     # A project that `setup` wrote down must not draw other projects' notes to it.
     written_by_setup = any(section.get(_REPO) == str(fallback) for section in saved.get(_SECTIONS, {}).values())
     if fallback is None or (around and (written_by_setup or _section(saved, around))):
         return around, None
-    clone = find_clone(fallback, timeout)
+    clone = find_clone(fallback, timeout, exact=True)
     if clone is None and around and Home.of(around).path.is_dir():  # the folder that the file names was renamed
         return around, None
     return clone, fallback

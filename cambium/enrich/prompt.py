@@ -1,10 +1,11 @@
-"""What a model is asked. Small models follow best when the task comes after the text, and takes no JSON."""
+"""This is what a model is asked. Small models follow best when the task comes after the text, and takes no JSON."""
 
 import json
 import re
 from collections.abc import Sequence
 
 from cambium.notes.items import Item
+from cambium.notes.secret_check import masked
 
 CHARACTERS = 1_500  # of each item; its start says what it is about, and small models have little context
 _OWN_TAG = re.compile(r"<(?=/?note\b)", re.IGNORECASE)
@@ -23,8 +24,9 @@ def prompt_for(items: Sequence[Item]) -> str:
 
 
 def sent_text(item: Item) -> str:
-    why = f"\nWhy: {item.why[: CHARACTERS // 4]}" if item.why else ""
-    return item.content[: CHARACTERS - len(why)] + why
+    """Secrets are masked before the text is cut, since a part of one may not look like one."""
+    why = f"\nWhy: {masked(item.why)[: CHARACTERS // 4]}" if item.why else ""
+    return masked(item.content)[: CHARACTERS - len(why)] + why
 
 
 def _note(item: Item) -> str:

@@ -3,11 +3,13 @@
 Of all that it writes, only a number for each hit and a place in that hit's own text ever reach a caller.
 """
 
+import hashlib
+import json
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -19,16 +21,17 @@ from cambium.llm.model import Hints, Model, NoAnswer, TimedOut
 from cambium.notes.items import Item
 from cambium.notes.secret_check import masked
 from cambium.notes.versions import TEXT
-from cambium.recall import excerpts, judge_prompt
+from cambium.recall import excerpts, judge_prompt, judge_threshold
 from cambium.recall.found import Found
-from cambium.recall.judge_prompt import Claim, Passage
-from cambium.recall.judge_quotes import locate
+from cambium.recall.judge_prompt import Passage
+from cambium.recall.judge_quotes import Span, locate
 from cambium.runtime.call import Call
+from cambium.stores.logs import Cache
 from cambium_system.files import LockBusy, locked
 
 HITS = 8  # it reads this many, whatever the caller's limit, so that a limit changes no verdict
 CHARACTERS = 6_000  # of excerpts: more was no better, and the prompt then fits a context of 4,096 tokens
-NOT_JUDGED = "This recall was not judged"
+_NOT_JUDGED = "This recall was not judged."
 _MOST_WITHOUT_A_QUOTE = 0.4  # under any threshold
 _RETRIES = 2
 _POLL_SECONDS = 0.02
@@ -38,6 +41,22 @@ _log = logging.getLogger(__name__)
 class Verdict(NamedTuple):
     probability: float  # that the item resolves the question; under 0.5 if there is no quote
     quote: str  # the item's own words, or nothing
+
+
+class _Rating(NamedTuple):
+    """A rating is a verdict as it is cached. It has the quote's place, so that the cache holds no item's text."""
+
+    probability: float
+    quote: Span | None
+
+    def verdict(self, text: str) -> Verdict:
+        if self.quote is None:
+            return Verdict(min(self.probability, _MOST_WITHOUT_A_QUOTE), "")
+        return Verdict(self.probability, text[slice(*self.quote)])
+
+
+_GUESSES = Cache("judge-guesses", tuple[str, ...], rows=20_000)  # one guess, or none if it was withdrawn
+_RATINGS = Cache("judge-verdicts", dict[str, _Rating], rows=20_000)
 
 
 class Nonsense(NoAnswer):
@@ -58,7 +77,7 @@ def judge_of(call: Call) -> "Judge | None":
     try:
         model = model_of(call)
     except CambiumError as error:
-        call.warn(f"{NOT_JUDGED}. {error}")
+        call.warn(f"{_NOT_JUDGED} {error}")
         return None
     return Judge(call, model) if model else None
 
@@ -100,13 +119,11 @@ def _places(count: int) -> threading.Semaphore:
     return threading.Semaphore(count)
 
 
-def default_threshold(rate: float) -> float:
-    """Return the threshold for a model that has not been calibrated.
-
-    At even odds a strong model answers under a tenth of the unanswerable questions. A false answer at k times those
-    odds is taken to be k times as rare. It is never lower, since a result must be more likely right than not.
-    """
-    return max(0.5, 0.1 / (0.1 + rate))
+def raise_if_failed(call: Call) -> None:
+    """Figures must not mix judged recalls with those that fell back to the plain answer."""
+    if failure := next((line for line in call.warnings if line.startswith(_NOT_JUDGED)), None):
+        reason = failure.removeprefix(_NOT_JUDGED).strip()
+        raise CambiumError(f"The judge failed. {reason} Its answers so far are kept, so run this again.")
 
 
 class Judge:
@@ -116,34 +133,60 @@ class Judge:
         self._call, self._model, self._settings = call, model, call.space.settings
         self._seconds_left = self._settings.judge_timeout
         self._has_failed = False
+        self._new_guess = ""  # its key in the cache
 
     def threshold(self, rate: float) -> float:
-        return default_threshold(rate)
+        return judge_threshold.threshold(self._call, rate)
 
     def guess(self, query: str) -> str:
         """Return the model's guess at the answer. It is empty if the model gave none, or failed."""
-        with self._warning_on_failure():
-            return judge_prompt.guess_in(self._ask(judge_prompt.guess_prompt(query), judge_prompt.GUESS_HINTS))
-        return ""
+        home, key = self._call.space.home, self._key(query)
+        if not (known := _GUESSES.get(home, key)):
+            with self._warning_on_failure():
+                known = (judge_prompt.guess_in(self._ask(judge_prompt.guess_prompt(query), judge_prompt.GUESS_HINTS)),)
+                _GUESSES.put(home, {key: known})
+                self._new_guess = key
+        return known[0] if known else ""
 
     def verdicts(self, found: Found) -> dict[str, Verdict] | None:
         """Return a verdict on each of the first `HITS` hits, by id. If the model fails, warn and return None."""
-        if self._has_failed:
-            return None
-        found = replace(found, hits=found.hits[:HITS])
-        items = [held.item for _, held in found.hits]
-        with self._warning_on_failure():
-            verdicts = self.read(found.query, _passages(found), list(map(_text, items))) if items else []
-            return {item.id: verdict for item, verdict in zip(items, verdicts, strict=True)}
-        return None
+        from cambium.runtime.documents import searched_text
 
-    def read(self, query: str, passages: Sequence[Passage], texts: Sequence[str]) -> list[Verdict]:
-        """Ask the model about passages, each from one of `texts`. Nothing is cached, and a failure is raised."""
+        found = replace(found, hits=found.hits[:HITS])
+        texts = {held.item.id: searched_text(held.item) for _, held in found.hits}
+        # The hits are cached together, since one may have swayed the verdicts on the others.
+        home, key = self._call.space.home, self._key(found.query, sorted(texts.items()))
+        ratings = _RATINGS.get(home, key) if texts else {}
+        if ratings is None and not self._has_failed:
+            with self._warning_on_failure():
+                ratings = dict(zip(texts, self._rate(found.query, _passages(found), texts.values()), strict=True))
+                _RATINGS.put(home, {key: ratings})
+        if ratings is None or self._has_failed:
+            return None
+        if any(quote is None and probability >= judge_threshold.LOWEST for probability, quote in ratings.values()):
+            self._call.warn("The judge chose a hit without quoting words that stand in it, so that hit is only a lead.")
+        return {item_id: ratings[item_id].verdict(text) for item_id, text in texts.items()}
+
+    def read(self, query: str, passages: Sequence[Passage]) -> list[Verdict]:
+        """Return a verdict on each of some whole passages. Nothing is cached, and a failure is raised."""
+        texts = [passage.text for passage in passages]
+        return list(map(_Rating.verdict, self._rate(query, passages, texts), texts))
+
+    def _rate(self, query: str, passages: Sequence[Passage], texts: Iterable[str]) -> list[_Rating]:
         prompt = judge_prompt.verdicts_prompt(query, passages)
         answer = self._ask(prompt, judge_prompt.VERDICT_HINTS)
         if (claims := judge_prompt.claims_in(answer, prompt, len(passages))) is None:
+            if self._new_guess:  # it is no better
+                _GUESSES.put(self._call.space.home, {self._new_guess: ()})
             raise Nonsense(answer)
-        return [_checked(claims.get(place, Claim(0, "")), text) for place, text in enumerate(texts)]
+        return [_Rating(chance, locate(quote, text)) for (chance, quote), text in zip(claims, texts, strict=True)]
+
+    def _key(self, query: str, *more: object) -> str:
+        """A limited view has keys of its own, since a quick answer would show what others have asked."""
+        settings, home = self._settings, self._call.space.home
+        model = settings.judge_url, settings.judge_model, settings.judge_command, judge_prompt.WORDING
+        parts = model, home.view, home.read_only, query.split(), more
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
     def _ask(self, prompt: str, hints: Hints) -> str:
         deadline = time.monotonic() + self._seconds_left
@@ -169,11 +212,16 @@ class Judge:
             yield
 
     def _took_slot(self, held: ExitStack) -> bool:
-        self._call.space.home.create()
+        home = self._call.space.home
+        home.anchor.check()
         for slot in range(self._settings.judge_calls):
-            with suppress(LockBusy):
-                held.enter_context(locked(self._call.space.home.path / "index" / f"judge-{slot}.lock", 0))
-                return True
+            try:
+                held.enter_context(locked(home.caches / f"judge-{slot}.lock", 0))
+            except LockBusy:
+                continue
+            except OSError:  # on a read-only disk, the bound on this process's places has to do
+                pass
+            return True
         return False
 
     @contextmanager
@@ -182,7 +230,7 @@ class Judge:
             yield
         except (CambiumError, OSError) as error:
             self._has_failed = True
-            self._call.warn(f"{NOT_JUDGED}. {self._reason(error)}")
+            self._call.warn(f"{_NOT_JUDGED} {self._reason(error)}")
 
     def _reason(self, error: Exception) -> str:
         if isinstance(error, TimedOut):
@@ -193,12 +241,6 @@ class Judge:
             _log.warning("The judge failed: %s", error)  # its address and its messages are not for a token's holder
             return "The judge failed, and the server's log says why."
         return f"{error} `cambium doctor` tries the judge."
-
-
-def _checked(claim: Claim, text: str) -> Verdict:
-    if span := locate(claim.quote, text):
-        return Verdict(claim.probability, text[slice(*span)])
-    return Verdict(min(claim.probability, _MOST_WITHOUT_A_QUOTE), "")
 
 
 def _passages(found: Found) -> list[Passage]:
@@ -216,9 +258,3 @@ def _source(item: Item) -> str:
     if heading := item.source.get("heading"):
         return f"{item.source.get('path', '')}: {heading}"
     return str(item.source.get("path") or item.kind or "note")
-
-
-def _text(item: Item) -> str:
-    from cambium.runtime.documents import searched_text
-
-    return searched_text(item)

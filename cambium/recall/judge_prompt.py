@@ -92,14 +92,15 @@ def guess_in(answer: str) -> str:
     return "" if _OWN_TAG.search(text) else one_line(encodable(text), _GUESS_CHARACTERS)
 
 
-def claims_in(answer: str, prompt: str, count: int) -> dict[int, Claim] | None:
-    """Return the claims by the passage's place, from 0, or None if the answer has no verdicts."""
+def claims_in(answer: str, prompt: str, count: int) -> list[Claim] | None:
+    """Return a claim for each of `count` passages, or None if the answer has no verdicts. One left out gets 0."""
     lists = list(_verdict_lists(answer, prompt))
     rated = {place: claim for rows in lists for row in rows for place, claim in _claim(row) if 0 <= place < count}
-    if not rated:
-        return {} if [] in lists else None
+    if not rated and [] not in lists:
+        return None
     scale = 100 if any(claim.probability > 1 for claim in rated.values()) else 1  # some models give percentages
-    return {place: Claim(probability / scale, quote) for place, (probability, quote) in rated.items()}
+    claims = (rated.get(place, Claim(0, "")) for place in range(count))
+    return [Claim(probability / scale, quote) for probability, quote in claims]
 
 
 def _verdict_lists(answer: str, prompt: str) -> Iterator[list[object]]:
@@ -161,4 +162,4 @@ VERDICT_HINTS = Hints(
     lambda cut: cut if any(_verdict_lists(cut, "")) else "",
     _object(need={"type": "string"}, verdicts={"type": "array", "items": _ROW}),
 )
-WORDING = _GUESS + _VERDICTS  # what was cached or fitted holds only for these words
+WORDING = _GUESS + _VERDICTS  # what was cached holds only for these words

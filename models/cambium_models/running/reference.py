@@ -1,6 +1,9 @@
-"""Models as sentence-transformers runs them: the standard for the compiled path, and the way to run any other."""
+"""This runs a model by sentence-transformers, as the standard for compiled models and the way to run any other."""
 
+import re
 import threading
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,9 @@ from cambium_models.vectors import Floats, unit
 
 MAX_TOKENS = 512
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "*.onnx", "*.h5", "*.ot", "*.msgpack", "*.gguf"]
+# A model runs without these, but gives other vectors. The cache also records which files a model does not have.
+_DECISIVE = ("modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "tokenizer_config.json")
+_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
 
 def require(name: str, reason: str) -> None:
@@ -23,25 +29,38 @@ def require(name: str, reason: str) -> None:
 
 
 def download(model: Model) -> Path:
-    """The model's folder. A model that is in the hub's cache costs no request."""
+    """Return the model's folder. A model that is whole in the hub's cache costs no request."""
     if model.is_folder:
         return Path(model.name)
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     name = model.name if "/" in model.name else f"sentence-transformers/{model.name}"
     revision = model.revision or None
-    needed = ("modules.json", "config.json", "tokenizer.json", "1_Pooling/config.json", "model.safetensors")
-    cached = [try_to_load_from_cache(name, file, revision=revision) for file in needed]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
+
+    def snapshot(*, cached: bool) -> Path:
+        fetch = partial(snapshot_download, name, revision=revision, local_files_only=cached)
+        folder = Path(str(fetch(ignore_patterns=[*_OTHER_RUNTIMES, "*.bin"])))
+        if not any(folder.rglob("*.safetensors")):
+            fetch(ignore_patterns=_OTHER_RUNTIMES)
+        return folder
+
+    with suppress(Exception):  # the hub's client raises its own errors, httpx's and the system's
+        get_cached_repo_tree(name, revision=revision)  # without that list of files, a part would pass for the whole
+        return snapshot(cached=True)
     disable_progress_bars()  # they would be drawn over the command's own
     try:
-        folder = Path(snapshot_download(name, revision=revision, ignore_patterns=[*_OTHER_RUNTIMES, "*.bin"]))
-        if not any(folder.rglob("*.safetensors")):
-            snapshot_download(name, revision=revision, ignore_patterns=_OTHER_RUNTIMES)
-    except Exception as error:  # the hub's client raises its own, httpx's and the system's
-        raise ModelError(f"{name} could not be downloaded: {str(error).strip().splitlines()[0]}") from error
+        folder = snapshot(cached=False)
+    except Exception as error:
+        reason = _CREDENTIALS.sub("", str(error).strip().partition("\n")[0])  # it may show a proxy's address
+        raise ModelError(f"{name} could not be downloaded: {reason}") from error
+    try:
+        get_cached_repo_tree(name, revision=revision)
+    except Exception:  # the hub is out of reach, and another program cached the files without their list
+        if missing := [file for file in _DECISIVE if try_to_load_from_cache(name, file, revision=revision) is None]:
+            raise ModelError(
+                f"{name} could not be downloaded, and the hub's cache lacks {', '.join(missing)}"
+            ) from None
     return folder
 
 
