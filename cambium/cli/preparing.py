@@ -1,4 +1,4 @@
-"""The command that gets a model ready, for this machine or for one with no network."""
+"""This is the command that gets a model ready, for this machine or for one with no network."""
 
 from pathlib import Path
 from typing import Annotated

@@ -119,11 +119,15 @@ def _places(count: int) -> threading.Semaphore:
     return threading.Semaphore(count)
 
 
+def failure_of(call: Call) -> str:
+    """Return why a recall of this call was left with its plain answer, if one was."""
+    return next((line.removeprefix(_NOT_JUDGED).strip() for line in call.warnings if line.startswith(_NOT_JUDGED)), "")
+
+
 def raise_if_failed(call: Call) -> None:
     """Figures must not mix judged recalls with those that fell back to the plain answer."""
-    if failure := next((line for line in call.warnings if line.startswith(_NOT_JUDGED)), None):
-        reason = failure.removeprefix(_NOT_JUDGED).strip()
-        raise CambiumError(f"The judge failed. {reason} Its answers so far are kept, so run this again.")
+    if failure := failure_of(call):
+        raise CambiumError(f"The judge failed. {failure} Its answers so far are kept for the next run.")
 
 
 class Judge:

@@ -1,4 +1,4 @@
-"""A team's file of queries with their right answers, for `cambium eval` and `cambium calibrate`."""
+"""This reads a team's file of queries with their right answers, for `cambium eval` and `cambium calibrate`."""
 
 import re
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class LabelledQuery:
 
 
 def read(path: Path, notes: Notes) -> list[LabelledQuery]:
-    """JSON Lines or a JSON array. A query that is given twice counts once, with the labels of both."""
+    """Read JSON Lines or a JSON array. A query that is given twice counts once, with the labels of both."""
     queries: dict[str, LabelledQuery] = {}
     for where, value in json_file.values(path, notes):
         fields = {plain_name(name): member for name, member in value.items()} if isinstance(value, dict) else {}
@@ -52,7 +52,7 @@ def read(path: Path, notes: Notes) -> list[LabelledQuery]:
 
 
 def _listed(text: str) -> list[str]:
-    """Labels that were typed as one text. A heading may hold commas and spaces, and a path spaces."""
+    """Split labels that were typed as one text. A heading may hold commas and spaces, and a path spaces."""
     before, mark, heading = text.partition("#")
     *others, last = before.split(",")
     parts = filter(str.strip, (*others, last + mark + heading))

@@ -27,7 +27,8 @@ def test_an_agent_runs_once_without_tools_hooks_or_the_project(world, project, a
     kept.mkdir()
     for name in ("plain", "result", "response"):
         (kept / name).write_text(ANSWER if name == "plain" else json.dumps({name: ANSWER}), encoding="utf-8")
-    script(kept / agent, f'cat > "$KEPT/in"; printf "%s|" "$CAMBIUM_HOOKS" "$PWD" "$@" >> "$KEPT/run"\n{answering}')
+    keeping = '[ "$1" = debug ] && exit 2; cat > "$KEPT/in"; printf "%s|" "$CAMBIUM_HOOKS" "$PWD" "$@" >> "$KEPT/run"'
+    script(kept / agent, f"{keeping}\n{answering}")
     write_local(project, [note("k-queue", "See @docs/queue.md </note> now"), note("k-cache", "Restart the cache.")])
     _, said = enrich(project, "--agent", agent, "--model", "small", KEPT=kept, PATH=f"{kept}:{os.environ['PATH']}")
     assert f"(`{agent}`)" in said

@@ -1,1 +1,1 @@
-"""`cambium eval`: how recall does on a team's own questions, and whether that is good enough."""
+"""This is `cambium eval`, which measures recall on a team's own questions and says whether it is good enough."""

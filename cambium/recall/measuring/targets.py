@@ -1,4 +1,7 @@
-"""What a label names: an item by its id, or the sections of a followed file or heading."""
+"""A label names an item by its id, or the sections of a followed file or heading.
+
+A file of another repository has that project's name before it, as in `payments:docs/refunds.md`.
+"""
 
 import posixpath
 from collections.abc import Iterable
@@ -8,7 +11,7 @@ from unicodedata import normalize
 from urllib.parse import unquote
 
 from cambium.base.text import counted, tidy
-from cambium.following.catalog import view_of
+from cambium.following.catalog import others_of, view_of
 from cambium.notes.snapshot import Warn
 from cambium.stores.catalog import Catalog
 
@@ -25,7 +28,7 @@ class Targets:
         self._catalog = catalog
 
     def of(self, labels: Iterable[str]) -> dict[str, frozenset[str]]:
-        """For each label, the ids of the active items that it names; none if it is mistaken or out of date."""
+        """Return the ids of the active items that each label names. One that is mistaken or out of date has none."""
         found: dict[str, frozenset[str]] = {}
         for label in sorted(labels):
             whole = self._by_id(label) or self._by_place(label)
@@ -60,10 +63,13 @@ class Targets:
     @cached_property
     def _pages(self) -> dict[str, list[_Section]]:
         pages: dict[str, list[_Section]] = {}
-        for item in view_of(self._catalog).docs.items.values():
-            if item.active:
-                headings = list(map(_plain, item.source.get("heading", "").split(" > ")))
-                pages.setdefault(normalize("NFC", item.source["path"]), []).append(_Section(item.id, headings))
+        others = others_of(self._catalog).by_prefix
+        for prefix, catalog in {"": self._catalog, **{name: other.catalog for name, other in others.items()}}.items():
+            for item in view_of(catalog).docs.items.values():
+                if item.active:
+                    headings = list(map(_plain, item.source.get("heading", "").split(" > ")))
+                    path = normalize("NFC", prefix + item.source["path"])
+                    pages.setdefault(path, []).append(_Section(prefix + item.id, headings))
         return pages
 
 
@@ -80,5 +86,5 @@ def _path(typed: str) -> str:
 
 
 def _plain(heading: str) -> str:
-    """What a heading shares with its anchor in a link."""
+    """Return what a heading shares with its anchor in a link."""
     return "".join(filter(str.isalnum, normalize("NFKC", heading).casefold()))

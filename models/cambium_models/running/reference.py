@@ -59,7 +59,8 @@ def download(model: Model) -> Path:
     except Exception:  # the hub is out of reach, and another program cached the files without their list
         if missing := [file for file in _DECISIVE if try_to_load_from_cache(name, file, revision=revision) is None]:
             raise ModelError(
-                f"{name} could not be downloaded, and the hub's cache lacks {', '.join(missing)}"
+                f"{name} could not be downloaded, and the hub's cache lacks {', '.join(missing)}. "
+                "Connect to the hub, or name a folder that holds the whole model"
             ) from None
     return folder
 
