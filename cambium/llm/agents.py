@@ -47,7 +47,7 @@ _CODEX_WITHOUT_TOOLS = {
     ),
 }
 # Codex's list of models gives each of them tools that no setting takes away.
-_CODEX_MODEL_WITHOUT_TOOLS = {
+_CODEX_MODEL_WITHOUT_TOOLS: dict[str, object] = {
     **dict.fromkeys(("tool_mode", "multi_agent_version", "apply_patch_tool_type")),
     "experimental_supported_tools": [],
     "supports_search_tool": False,
