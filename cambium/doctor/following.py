@@ -1,4 +1,4 @@
-"""Checks of cambium.toml and of what it names."""
+"""Checks cambium.toml and what it names, here and in the other repositories."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,14 @@ _MOST_NOTICES = 20
 
 
 def check(space: Workspace) -> Iterator[Finding]:
+    for repo in space.others.repos:
+        other, faults = repo.state()
+        yield from (warning(_CHECK, line, "Mend that clone, or CAMBIUM_OTHER_REPOS.") for line in faults)
+        if other and (theirs := view_of(other.catalog)).is_on:
+            yield ok(_CHECK, f"{repo.origin.project}: {reporting.in_words(theirs)}")
+        elif other and repo.origin.scope != "org":
+            problem = f"{repo.origin.project} has no cambium.toml, so only its team notes are searched."
+            yield warning(_CHECK, problem, "Run `cambium init` there, then commit and push the file.")
     view = view_of(space.catalog())
     for line in (*view.warnings, *reporting.advice(view)):
         yield warning(_CHECK, line, "Mend cambium.toml, or what it names.")

@@ -1,6 +1,6 @@
 """Reads pages, and the files that they include, from one commit."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from cambium.base.errors import CambiumError
@@ -26,12 +26,19 @@ class CommittedFiles:
         self._uses: dict[str, str] = {}  # by the page that is being read
         self._wanted: set[str] = set()
 
+    @property
+    def paths(self) -> Collection[str]:
+        return self._blobs.keys()
+
     def blob(self, path: str) -> str:
         blob = self._blobs.get(path, "")
         return "" if not blob or self._sources.excludes(path) else blob
 
+    def used_blob(self, path: str) -> str:
+        return _ABSENT if path in self._absent else self.blob(path)
+
     def has(self, path: str) -> bool:
-        self._uses[path] = _ABSENT if path in self._absent else self.blob(path)
+        self._uses[path] = self.used_blob(path)
         return bool(self._uses[path])
 
     def text(self, path: str) -> str | None:
@@ -39,6 +46,11 @@ class CommittedFiles:
         if path not in self._texts:
             self._wanted.add(path)
         return self._texts.get(path)
+
+    def loaded(self, path: str) -> str:
+        """Return a file's text at once, even if it is excluded; or nothing if it cannot be read."""
+        self.load([path] if self._blobs.get(path) else [])
+        return self._texts.get(path) or ""
 
     def load(self, paths: Iterable[str]) -> None:
         wanted = [path for path in paths if path not in self._texts]

@@ -1,4 +1,4 @@
-"""Section ids. An id comes from the place where history first shows a section, so every clone finds the same one."""
+"""Gives a section its id from the place where history first shows it, so that every clone finds the same one."""
 
 import re
 from collections.abc import Mapping
@@ -86,7 +86,7 @@ def replayed(kept: Mapping[str, Any]) -> Lineage:
 
 
 def _chained(place: str, moves: list[tuple[str, str]]) -> bool:
-    """Sections with one heading all shift when another is put in front, and may do so again."""
+    """Tell whether a move is part of a shift, as when a section is put in front of others with the same heading."""
     return any(place == new for _, new in moves)
 
 
@@ -110,7 +110,7 @@ class _Reader:
             return []
 
     def examined(self, times: dict[str, int], changes: dict[str, list[Change]]) -> list[Step]:
-        """Takes commits newest first, and gives steps oldest first."""
+        """Take commits newest first, and return steps oldest first."""
         pages = {
             commit: found
             for commit in times
@@ -121,10 +121,15 @@ class _Reader:
         steps: list[Step] = []
         while pages:
             steps += self._next_steps(pages, times, sizes)
-        return steps[::-1]
+        # Source files are only dated: a symbol's id comes from its file and its name.
+        found_steps = {step.commit: step for step in steps}
+        for commit, seconds in times.items() if self._sources.code else ():
+            if paths := [change.path for change in changes.get(commit, ()) if self._sources.follows_code(change.path)]:
+                found_steps.setdefault(commit, Step(commit, seconds, [], [])).paths.extend(paths)
+        return [found_steps[commit] for commit in reversed(times) if commit in found_steps]
 
     def _next_steps(self, pages: dict[str, list[Change]], times: dict[str, int], sizes: dict[str, int]) -> list[Step]:
-        """Takes some commits off the front of `pages`, whose blobs are read together."""
+        """Take some commits off the front of `pages`, whose blobs are read together."""
         commits = list(islice(pages, _AT_ONCE))
         wanted: dict[str, int] = {}
         for change in (change for commit in commits for change in self._worth_reading(pages[commit])):
@@ -144,7 +149,7 @@ class _Reader:
         return steps
 
     def _worth_reading(self, changes: list[Change]) -> list[Change]:
-        """An edit to a page, and the files that came and went with it. Deleted ones may be a page's former self."""
+        """Return the changes to pages, and the deletions, since a deleted file may be a page under its old name."""
         if self._to_compare <= 0 and not (_has_rename(changes) and self._to_parse["rename"] > 0):
             return []
         found = [change for change in changes if not change.after or self._matters(change.path)]

@@ -1,10 +1,11 @@
-"""Where a section is, and which section of a later version is the same one."""
+"""Names the place of a section, and tells which section of a later version is the same one."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
+
+from cambium.base.text import digest as digest
 
 if TYPE_CHECKING:
     from cambium.parsers.page import Section
@@ -21,16 +22,12 @@ class Placed(NamedTuple):
     section: "Section"
 
 
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
-
-
 def text_digest(text: str) -> str:
     return digest(*text.split())
 
 
 def place(path: str, headings: tuple[str, ...], number: int = 1) -> str:
-    """A file and a heading path, with a number in case the file has it twice."""
+    """Return the digest of a file and a heading path, with a number in case the file has it twice."""
     return digest(path, str(number), *headings)
 
 
@@ -44,7 +41,7 @@ def placed(path: str, sections: Iterable["Section"]) -> list[Placed]:
 
 
 def moves(before: list[Placed], after: list[Placed]) -> list[tuple[str, str]]:
-    """Pairs of an old place and a new one, given the sections of the files that a commit changed."""
+    """Return pairs of an old place and a new one, given the sections of the files that a commit changed."""
     matching = _Matching(before, after)
     matching.pair_by(lambda one: (one.path, one.section.headings), if_unique=True)
     matching.pair_by(lambda one: (one.path, one.section.headings, one.section.text))
@@ -67,7 +64,7 @@ class _Matching:
         self._deleted, self._added = sorted(old_paths - new_paths), new_paths - old_paths
 
     def pair_by(self, key: Callable[[Placed], Hashable], *, if_unique: bool = False) -> None:
-        """Those with the same key, in order. A false key matches nothing."""
+        """Pair those with the same key, in order. A false key matches nothing."""
         groups: defaultdict[Hashable, tuple[list[Placed], list[Placed]]] = defaultdict(lambda: ([], []))
         for side, unpaired in enumerate((self._old, self._new)):
             for one in unpaired.values():
@@ -78,7 +75,7 @@ class _Matching:
                     self._pair(old, new)
 
     def pair_by_heading(self) -> None:
-        """Within a file, under its old name or its new one."""
+        """Pair sections with the same heading within a file, under its old name or its new one."""
         votes = Counter((old.path, new.path) for old, new in self.pairs if new.path in self._added)
         by_name = {path.rpartition("/")[2]: path for path in sorted(self._added)}
         renamed = {path: by_name.get(path.rpartition("/")[2], path) for path in self._deleted}

@@ -1,9 +1,10 @@
-"""Which files and commits are followed."""
+"""Says which files and commits are followed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import Literal
 
 FILE_NAME = "cambium.toml"
 DOCS, HISTORY = "docs", "history"  # each is the `source.system` of its items
@@ -17,8 +18,11 @@ class Sources:
     code: tuple[str, ...] = ()
 
     def follows(self, path: str) -> bool:
-        """A pattern such as `docs/` takes in pages alone. Any other kind of file must be named by its ending."""
+        """Tell whether a file is a followed page. `docs/` takes in known formats; any other needs its ending named."""
         return path.lower().endswith(self._endings) and self._included(path) and not self._excluded(path)
+
+    def follows_code(self, path: str) -> bool:
+        return path.lower().endswith(self._code_endings) and self._named_as_code(path) and not self.excludes(path)
 
     def excludes(self, path: str) -> bool:
         """Tell whether the user has left a file out, under `exclude` or by a `!` pattern under `docs`."""
@@ -27,9 +31,20 @@ class Sources:
     def could_be_page(self, path: str) -> bool:
         return path.lower().endswith(self._endings)
 
-    def unused(self, pages: Iterable[str]) -> list[str]:
-        """The patterns under `docs` that take in none of these."""
-        return [line for line in self.docs if not line.startswith("!") and not any(map(matcher([line]), pages))]
+    def unused(self, key: Literal["docs", "code"], paths: Collection[str]) -> list[str]:
+        """Return the patterns under this key that take in none of these files."""
+        patterns = self.docs if key == "docs" else self.code
+        return [line for line in patterns if not line.startswith("!") and not any(map(matcher([line]), paths))]
+
+    @cached_property
+    def _code_endings(self) -> tuple[str, ...]:
+        from cambium.parsers.symbols import LANGUAGES  # late, like the patterns
+
+        return tuple(LANGUAGES) if self.code else ()
+
+    @cached_property
+    def _named_as_code(self) -> Callable[[str], bool]:
+        return matcher(self.code)
 
     @cached_property
     def _endings(self) -> tuple[str, ...]:

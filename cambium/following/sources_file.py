@@ -1,4 +1,4 @@
-"""cambium.toml, which names the sources and nothing else."""
+"""Reads cambium.toml, which names the sources and nothing else."""
 
 import re
 import tomllib
@@ -11,13 +11,13 @@ from cambium.base.text import one_line
 from cambium.following.sources import FILE_NAME, Sources, matcher
 from cambium.parsers.decoding import decoded
 
-_KEYS = ("docs", "exclude", "history")
+_KEYS = ("docs", "code", "exclude", "history")
 _PASTED = re.compile(r"^[^#\n]*[\xa0\u2018\u2019\u201c\u201d]", re.MULTILINE)
 _WINDOWS_PATH = re.compile(r"\\\w|[\w*]\\\*")
 
 
 def parse(data: bytes) -> Sources:
-    """Raises CambiumError, with the key or the line."""
+    """Return the sources that the file names. Raises CambiumError, which gives the key or the line."""
     text = decoded(data, FILE_NAME, lambda line: None)
     try:
         document = tomllib.loads(text)
@@ -33,7 +33,7 @@ def parse(data: bytes) -> Sources:
     _refuse_unknown(table, _KEYS, "sources.")
     if not isinstance(history := table.get("history", False), bool):
         raise CambiumError(f"{FILE_NAME}: sources.history must be true or false, without quotes.")
-    return Sources(_patterns(table, "docs"), _patterns(table, "exclude"), history)
+    return Sources(_patterns(table, "docs"), _patterns(table, "exclude"), history, _patterns(table, "code"))
 
 
 def _refuse_unknown(table: Mapping[str, Any], known: Sequence[str], prefix: str) -> None:

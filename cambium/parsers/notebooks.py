@@ -12,7 +12,7 @@ from cambium.parsers.page import Line
 _SOURCE = re.compile(r'"source"\s*+:\s*+')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 # The options by which nbdev and Quarto keep a cell's source off the page, and the tags of Jupyter Book and nbconvert.
-_HIDING_OPTION = re.compile(r"#\s?\|\s*+(?:hide|exporti?\b|default_exp|(?:echo|include):\s*+false)", re.I)
+_HIDING_OPTION = re.compile(r"#\s?\|\s*+(?:hide|exporti|default_exp|(?:echo|include):\s*+false)", re.I)
 _HIDING_TAG = re.compile(r"remove[-_](?:cell|input)")
 _OPTION = re.compile(r"#\s?\|")
 

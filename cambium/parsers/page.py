@@ -110,3 +110,9 @@ def without_gaps(lines: list[Line | None]) -> list[Line]:
             kept.append(line)
             is_after_gap = is_after_gap and not line.text.strip()
     return kept
+
+
+def trimmed(lines: list[Line]) -> list[Line]:
+    """Return the lines without the blank ones at either end."""
+    filled = [index for index, line in enumerate(lines) if line.text.strip()]
+    return lines[filled[0] : filled[-1] + 1] if filled else []

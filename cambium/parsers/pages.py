@@ -14,12 +14,22 @@ from cambium.base.text import one_line, tidy
 from cambium.parsers import decisions
 from cambium.parsers.decoding import decoded
 from cambium.parsers.includes import Files, Includer
-from cambium.parsers.page import HEADING_CHARACTERS, Heading, Line, Outline, Page, Section, Skipped, without_gaps
+from cambium.parsers.page import (
+    HEADING_CHARACTERS,
+    Heading,
+    Line,
+    Outline,
+    Page,
+    Section,
+    Skipped,
+    trimmed,
+    without_gaps,
+)
 
 _RESTRUCTURED = (".rst", ".rest")
 _ASCIIDOC = (".adoc", ".asciidoc")
 _NOTEBOOK = ".ipynb"
-SUFFIXES = (".md", ".markdown", ".mdx", ".mdc", ".qmd", *_RESTRUCTURED, *_ASCIIDOC, _NOTEBOOK)
+SUFFIXES = (".md", ".markdown", ".mdx", ".mdc", ".qmd", ".rmd", *_RESTRUCTURED, *_ASCIIDOC, _NOTEBOOK)
 _DESCRIPTION_CHARACTERS = 1_024  # a longer one is not repeated with each section
 _PART_BYTES = limits.ITEM_BYTES * 3 // 4  # leaves room for the headings and the front matter
 _MOST_LINES = 500_000
@@ -75,7 +85,7 @@ def typed_sections(path: str, data: bytes) -> list[Section]:
     page, lines, form = _opened(path, data)
     sections = _settled(lines, form.outline([line.text for line in lines]), _shared(page), page, path)
     page.description = tidy(page.fields.text("description", "summary"))
-    return [part for section in _described(sections, page) for part in _parts(section)]
+    return [part for section in _described(sections, page) for part in parts(section)]
 
 
 def is_lfs_pointer(data: bytes) -> bool:
@@ -132,16 +142,16 @@ def _pair(sections: list[Section], typed: list[Section], page: Page) -> None:
     """Give the page its sections in parts, each with the typed one that it was made from."""
     by_line: dict[int | None, list[Section]] = {}  # the text above the first heading may start later once it is shown
     for section in typed:
-        parts = list(_parts(section))
-        page.typed += parts
-        by_line.setdefault(section.line if section.headings else None, []).extend(parts)
+        pieces = list(parts(section))
+        page.typed += pieces
+        by_line.setdefault(section.line if section.headings else None, []).extend(pieces)
     for section in sections:
         originals = [] if section.is_included else by_line.get(section.line if section.headings else None, [])
         if not (section.text or originals or section.is_included):
             # Its heading stood above a comment or a list of contents, and so is a topic and no rule.
             page.skipped.append(Skipped(section.line, _named(section.headings[-1]), "it has no text of its own."))
             continue
-        for part in _parts(section):
+        for part in parts(section):
             paired = replace(part, typed=originals.pop(0)) if originals else part
             (page.stubs if part.is_stub else page.sections).append(paired)
 
@@ -188,7 +198,7 @@ def _sections(lines: list[Line], outline: Outline, blank: Section, page: Page) -
         said = [number for number in filled if number not in outline.silent and lines[number].role == "text"]
         is_stub = not said and any(lines[number].role != "text" for number in filled)
         body = [lines[number] for number in numbers] if said or is_stub else []
-        body = _trimmed(without_gaps([None if said and line.role == "directive" else line for line in body]))
+        body = trimmed(without_gaps([None if said and line.role == "directive" else line for line in body]))
         first = lines[heading.start] if heading.level else lines[filled[0]] if filled else Line("", 1)
         section = replace(
             blank,
@@ -218,17 +228,12 @@ def _named(title: str) -> str:
     return f"the section {one_line(title, 60)!r}" if title else "the text"
 
 
-def _trimmed(lines: list[Line]) -> list[Line]:
-    filled = [index for index, line in enumerate(lines) if line.text.strip()]
-    return lines[filled[0] : filled[-1] + 1] if filled else []
-
-
 def _is_statement(heading: str) -> bool:
     """Tell whether a heading is a rule by itself. A topic, or a question with no answer, would only mislead."""
     return len(_WORD.findall(heading)) >= _STATEMENT_WORDS and not heading.endswith(("?", "？"))
 
 
-def _parts(section: Section) -> Iterator[Section]:
+def parts(section: Section) -> Iterator[Section]:
     """Cut a section that is too long for one item between paragraphs, or failing that between lines or words."""
     data = section.text.encode(errors="replace")
     start = row = 0
@@ -241,7 +246,7 @@ def _parts(section: Section) -> Iterator[Section]:
                 end -= 1
         part = data[start:end].decode()
         if part.strip() or not start:
-            lines = tuple(_trimmed(list(section.lines[row + part.startswith("\n") : row + part.count("\n") + 1])))
+            lines = tuple(trimmed(list(section.lines[row + part.startswith("\n") : row + part.count("\n") + 1])))
             yield replace(
                 section, line=lines[0].number if start and lines else section.line, text=tidy(part), lines=lines
             )

@@ -23,6 +23,7 @@ _SAYS_SOMETHING = re.compile(
 )
 _SIMPLE_BORDER = re.compile(r"\s*+={2,}+(?: ++={2,}+)++\s*+")
 _GRID_BORDER = re.compile(r"\s*+\+(?:[-=]++\+)++\s*+")
+_MEMBERS_BY_DEFAULT = re.compile(r"""^autodoc_default_\w+ *=[^}\]]*?["']members["'](?!: *False)""", re.MULTILINE)
 _SENTENCE_WORDS = 4
 
 
@@ -85,7 +86,7 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
             yield from _included(name, argument, options, line, includer) or as_directive(block)
         elif name.startswith("auto"):
             within = f"{module}.{owner[1]}".strip(".") if at < owner[0] else module
-            includer.page.references += references(name, argument, options, body, within)
+            includer.page.references += references(name, argument, _defaults(includer) | options, body, within)
             owner = (end, argument.partition("(")[0]) if name == "autoclass" else owner
             if name == "autosummary" or all(re.match(r"\s*+(?::|\.\. auto|\S++$)", row) for row in body):
                 end = end if name == "autosummary" else at + 1 + len(options)
@@ -101,6 +102,12 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
             end = at + 1
             yield line._replace(role="macro") if is_macro(name, argument, has_body=False) else line
         at = end
+
+
+def _defaults(includer: Includer) -> dict[str, str]:
+    """Return the options that conf.py gives every directive of autodoc, as far as they matter here."""
+    config = includer.text(includer.nearest("conf.py"))
+    return {"members": ""} if _MEMBERS_BY_DEFAULT.search(config) else {}
 
 
 def _text(lines: list[Line], at: int) -> str:

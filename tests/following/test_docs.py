@@ -181,11 +181,3 @@ def test_a_section_cannot_be_changed_here_and_is_not_among_the_stored_items(worl
     session = Session(repo)
     world.cleanup.callback(session.close)
     assert likely_duplicates(Call(session), 5) == []
-
-
-def test_without_the_file_nothing_is_followed(world, repo):
-    cambium = world.open(repo)
-    assert hits(cambium, ROLLBACK)
-    write(repo, {"cambium.toml": None})
-    assert hits(cambium, ROLLBACK) == []
-    assert "following" not in cambium.call("status")

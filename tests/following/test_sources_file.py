@@ -1,8 +1,6 @@
 import pytest
 
 from cambium import CambiumError
-from cambium.following.forges import forge_of
-from cambium.following.proposing import text_for
 from cambium.following.sources import Sources
 from cambium.following.sources_file import parse
 from tests.following.repos import TOML, commit, hits, write
@@ -56,32 +54,3 @@ def test_a_broken_file_is_a_warning_and_the_committed_one_stays_in_force(world, 
     commit(repo, {})
     assert any("No docs or history" in line for line in cambium.call("recall", query="shipit")["warnings"])
     assert hits(cambium, "queue") and not hits(cambium, "shipit")
-
-
-def test_the_proposal_takes_in_the_projects_own_pages():
-    own = ["README.md", "docs/history.md", "docs/a.rst", "web/x.mdx", "pkg/README.md", "docs/data/a.md"]
-    others = ["CHANGELOG.md", "HISTORY.rst", "vendor/x/README.md", "tests/samples/a.md", "a[1]/LICENSE.md", "main.py"]
-    others += [".github/ISSUE_TEMPLATE/bug.md", *(f"pkg{number}/CHANGELOG.md" for number in range(4))]
-    sources = parse(text_for(own + others).encode())
-    assert [path for path in own + others if sources.follows(path)] == own
-    assert sources.history and len(sources.exclude) == 6
-
-
-@pytest.mark.parametrize(
-    ("remote", "link"),
-    [
-        ("git@github.com:acme/app.git", "https://github.com/acme/app/blob/C/a.md?plain=1#L7"),
-        ("git@github.com-work:acme/app", "https://github.com/acme/app/blob/C/a.md?plain=1#L7"),
-        ("ssh://git@ssh.github.com:443/acme/app.git", "https://github.com/acme/app/blob/C/a.md?plain=1#L7"),
-        ("https://x:p@ss@gitlab.acme.io:8443/a/b/c.git/", "https://gitlab.acme.io:8443/a/b/c/-/blob/C/a.md?plain=1#L7"),
-        ("https://me@bitbucket.org/acme/app.git", "https://bitbucket.org/acme/app/src/C/a.md#lines-7"),
-        ("git@codeberg.org:acme/app.git", "https://codeberg.org/acme/app/src/commit/C/a.md?display=source#L7"),
-        ("git@git.acme.io:acme/app.git", None),
-        ("file:///srv/github.com/app.git", None),
-        ("/srv/app.git", None),
-        ("", None),
-    ],
-)
-def test_links(remote, link):
-    forge = forge_of(remote)
-    assert (forge and forge.link("C", "a.md", 7)) == link

@@ -1,0 +1,92 @@
+"""Finds the documented symbols of a Python module, and the names that it imports."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+
+from cambium.parsers.includes import python_tree
+from cambium.parsers.page import Line
+from cambium.parsers.symbols import Symbol
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+class Module:
+    """One parsed module. Raises SyntaxError if the source cannot be parsed."""
+
+    def __init__(self, source: str) -> None:
+        self._rows = source.split("\n")
+        self.symbols: list[Symbol] = []
+        self.names: set[str] = set()  # all that it defines, documented or not
+        self.imports: dict[str, str] = {}  # dotted names by their name here; a relative one starts with dots
+        self.star_imports: list[str] = []
+        self.exported: list[str] = []  # its __all__
+        tree = python_tree(source)
+        if doc := self._docstring(tree.body[:1]):
+            self.symbols.append(Symbol("", doc[0].number, "", doc, opens_file=True))
+        try:
+            self._read(tree.body, "")
+        except (RecursionError, ValueError):
+            raise SyntaxError("an expression is too large") from None
+
+    def _read(self, body: list[ast.stmt], scope: str) -> None:
+        for index, node in enumerate(body):
+            if isinstance(node, _Function | ast.ClassDef):
+                self._add(scope + node.name, node, self._docstring(node.body[:1]))
+                if isinstance(node, ast.ClassDef):
+                    self._read(node.body, f"{scope}{node.name}.")
+            elif isinstance(node, ast.Assign | ast.AnnAssign):
+                target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+                if isinstance(target, ast.Name):
+                    self._add(
+                        scope + target.id, node, self._docstring(body[index + 1 : index + 2]) or self._remark(node)
+                    )
+                    if target.id == "__all__" and node.value:
+                        with suppress(ValueError, TypeError):
+                            self.exported = [str(name) for name in ast.literal_eval(node.value)]
+            elif isinstance(node, ast.ImportFrom) and not scope:
+                origin = "." * node.level + (f"{node.module}." if node.module else "")
+                self.imports |= {alias.asname or alias.name: origin + alias.name for alias in node.names}
+                self.star_imports += [origin] * (node.names[0].name == "*")
+            for nested in _branches(node):
+                self._read(nested, scope)
+
+    def _add(self, name: str, node: ast.stmt, doc: list[Line]) -> None:
+        self.names.add(name)
+        if doc:
+            self.symbols.append(Symbol(name, node.lineno, _signature(node), doc))
+
+    def _docstring(self, first: list[ast.stmt]) -> list[Line]:
+        match first:
+            case [ast.Expr(value=ast.Constant(value=str(text))) as node]:
+                start, end = node.lineno + self._rows[node.lineno - 1].endswith("\\"), node.end_lineno or node.lineno
+                return [Line(row, min(number, end)) for number, row in enumerate(text.split("\n"), start)]
+        return []
+
+    def _remark(self, node: ast.stmt) -> list[Line]:
+        """Return the `#:` comment that documents an assignment for Sphinx, from above it or beside it."""
+        start, end = node.lineno, node.end_lineno or node.lineno
+        while start > 1 and self._rows[start - 2].lstrip().startswith("#:"):
+            start -= 1
+        beside = self._rows[end - 1].encode()[node.end_col_offset :].decode().strip()
+        above = [Line(self._rows[number - 1].lstrip()[2:], number) for number in range(start, node.lineno)]
+        return above or ([Line(beside[2:], end)] if beside.startswith("#:") else [])
+
+
+def _branches(node: ast.stmt) -> Iterator[list[ast.stmt]]:
+    """Yield the blocks of a statement under which a module may define things."""
+    if isinstance(node, ast.If | ast.Try):
+        yield from (node.body, *(handler.body for handler in getattr(node, "handlers", ())), node.orelse)
+
+
+def _signature(node: ast.stmt) -> str:
+    """Return the line that defines a symbol. That of a class includes its constructor's, which has the defaults."""
+    if isinstance(node, ast.ClassDef):
+        bases = ", ".join(map(ast.unparse, [*node.bases, *node.keywords]))
+        constructors = [one for one in node.body if isinstance(one, _Function) and one.name == "__init__"]
+        return ": ".join([f"class {node.name}" + (bases and f"({bases})"), *map(_signature, constructors[-1:])])
+    if isinstance(node, _Function):
+        keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
+        returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
+        return f"{keyword} {node.name}({ast.unparse(node.args)}){returns}"
+    return ast.unparse(node)
