@@ -13,7 +13,6 @@ from cambium.base.errors import CambiumError
 from cambium.config.settings import Settings
 from cambium.following import overlay
 from cambium.following.checkout import Checkout
-from cambium.following.forges import Forge, forge_of
 from cambium.following.overlay import Finder
 from cambium.following.places import digest
 from cambium.following.repository import Repository
@@ -23,6 +22,7 @@ from cambium.following.sources import DOCS, FILE_NAME, HISTORY, Sources
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores.catalog import Catalog
+from cambium.stores.forges import Forge, address_of
 
 _PREFIXES = "|".join(source.id_prefix for source in SOURCES.values())
 _ID = re.compile(rf"(?:[^:]+:)?(?:{_PREFIXES})[0-9a-f]{{12}}")  # another repository's ids start with its name
@@ -183,8 +183,8 @@ class Followed:
 
         def read_settings(draft: Draft) -> None:
             sources, fault = _sources(checkout, repository, commit, written)
-            forge = forge_of(repository.remote_url(checkout.remote or self._settings.remote))
-            draft.other_keys.update(sources=asdict(sources), fault=fault, forge=forge)
+            address = address_of(checkout.git, checkout.remote or self._settings.remote)
+            draft.other_keys.update(sources=asdict(sources), fault=fault, forge=address and address.forge)
 
         kept = checkout.derived(
             "sources", self._settings.remote, digest(state, repr(written)), read_settings

@@ -52,9 +52,6 @@ class Repository:
     def continues(self, head: str, earlier: str) -> bool:
         return bool(earlier) and self._git.attempt("merge-base", "--is-ancestor", earlier, head, env=_OFFLINE).ok
 
-    def remote_url(self, remote: str) -> str:
-        return self._git.attempt("config", "--get", f"remote.{remote}.url").text
-
     def files(self, commit: str, *paths: str) -> dict[str, str]:
         """Return blobs by path, of all files or of those named. A link, a submodule or a named folder has none."""
         options = ("--", *paths) if paths else ("-r",)

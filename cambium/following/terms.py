@@ -13,12 +13,13 @@ _MOST_LISTED = 3
 
 def lost(text: str, before: bytes, now: bytes) -> list[str]:
     """Return the text's values and names that `before` has and `now` lacks, as the text spells them."""
-    old = before.decode(errors="replace")
-    gone = _terms(old).keys() - _terms(now.decode(errors="replace")).keys()
-    if not (shared := {key: term for key, term in _terms(text).items() if key in gone}):
+    old, named = before.decode(errors="replace"), _terms(text)
+    if not (shared := named.keys() & _terms(old).keys()):
         return []
     marked = _terms(" ".join([*_CODE.findall(text), *(quoted or bare for _, quoted, bare in _VALUE.findall(old))]))
-    return [term for key, term in shared.items() if key in marked or _NAME.search(term)]
+    telling = [key for key, term in named.items() if key in shared and (key in marked or _NAME.search(term))]
+    present = _terms(now.decode(errors="replace")) if telling else {}
+    return [named[key] for key in telling if key not in present]
 
 
 def listed(found: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""Pull requests through the `gh` command."""
+"""This finds, opens and describes pull requests through the `gh` command."""
 
 import json
 import re
@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.notes.items import Item
+from cambium.stores.forges import address_of
 from cambium.stores.git_store import GitStore
 
-_HOSTED = re.compile(r"(?:\w+://)?(?:[^@/]+@)?(\w[\w-]*\.[\w.-]+)(?::\d+)?[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?")
-_GITHUB = re.compile(r"(ssh\.|www\.)?github\.com(-[\w-]+)?")  # people name ssh aliases so, one for each account
 _URL = re.compile(r"https?://\S+")
 _LISTED = 1_000  # gh stops at 30 by itself, and newer pull requests from forks can fill those
 _LISTED_FIELDS = "url,state,headRefOid,isCrossRepository"
@@ -26,7 +25,7 @@ class Found(NamedTuple):
 
 
 def find(org: GitStore, branch: str) -> Found:
-    """What is known of the branch's pull requests; nothing if gh cannot say."""
+    """Return what is known of the branch's pull requests, which is nothing if gh cannot say."""
     query = ("--head", branch, "--state", "all", "--limit", str(_LISTED), "--json", _LISTED_FIELDS)
     listed = org.git.attempt("pr", "list", *_repository(org), *query, program="gh")
     with suppress(ValueError, TypeError, KeyError, AttributeError):
@@ -40,7 +39,7 @@ def find(org: GitStore, branch: str) -> Found:
 
 
 def promotion_body(item: Item) -> str:
-    """Fenced, since escaping does not stop the host from acting on `@name` or `fixes #12`."""
+    """Return a pull request's text. It is fenced, since escaping does not stop the host from acting on `@name` or `fixes #12`."""
     fields = {
         "Proposed for org knowledge": item.content,
         "Why": item.why,
@@ -80,8 +79,8 @@ def create(org: GitStore, base: str, branch: str, title: str, body: str) -> str:
 
 
 def _repository(org: GitStore) -> tuple[str, ...]:
-    """Named outright, or gh might choose a fork's parent."""
-    hosted = _HOSTED.fullmatch(org.git.attempt("config", f"remote.{org.branch.remote}.url").text)
-    if not hosted:
+    """Return the option that names the repository outright, since gh might choose a fork's parent."""
+    address = address_of(org.git, org.branch.remote)
+    if not address or address.path.count("/") != 1:
         return ()
-    return "--repo", hosted[2] if _GITHUB.fullmatch(hosted[1]) else f"{hosted[1]}/{hosted[2]}"
+    return "--repo", address.path if address.host == "github.com" else f"{address.host}/{address.path}"
