@@ -1,4 +1,4 @@
-"""docs-faq as items, as followed pages, and as followed pages in a large repository with a history."""
+"""This scores docs-faq as items, as followed pages, and as followed pages in a large repository with a history."""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A scratch repository that is written through git fast-import, and asked through the product's own recall."""
+"""This is a scratch repository that is written through git fast-import, and asked through the product's own recall."""
 
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -36,7 +36,7 @@ class Repository:
         (self.root / FILE_NAME).write_text(text, encoding="utf-8")
 
     def check_out(self, branch: str, commits: Iterable[Commit], parent: str = "") -> None:
-        """Make a branch of these commits, and move HEAD to it. Following needs no files in the worktree."""
+        """Make a branch of these commits, and check it out."""
         stream = []
         for number, commit in enumerate(commits):
             stream += [f"commit refs/heads/{branch}\ncommitter A <a@example.com> {_START + number} +0000\n".encode()]
@@ -47,6 +47,7 @@ class Repository:
             stream += [f"M 100644 inline {path}\n".encode() + _data(text) for path, text in commit.files.items()]
         subprocess.run(["git", "fast-import", "--quiet", "--force"], cwd=self.root, input=b"".join(stream), check=True)
         subprocess.run(["git", "symbolic-ref", "HEAD", f"refs/heads/{branch}"], cwd=self.root, check=True)
+        subprocess.run(["git", "reset", "--quiet", "--hard"], cwd=self.root, check=True)
 
 
 @contextmanager

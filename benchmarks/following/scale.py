@@ -1,4 +1,4 @@
-"""What following costs, on a generated repository with ten commits for each page."""
+"""This measures what following costs, on a generated repository with ten commits for each page."""
 
 import json
 import random
@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def measure(model: str, pages: int) -> dict[str, object]:
         engine.embed_all(no_progress)
         figures["followed"] = tools.run(repository.scratch.session, "status", {})["following"]
         figures["unchanged HEAD, share of a recall"] = round(_share_of_looking(repository), 3)
+        figures |= _cost_of_history(repository)
         path, text = next(iter(texts.items()))
         before = embedder.embedded
         repository.check_out("main", [Commit("Edit", {path: f"\n\n{text}One more sentence.\n"})], "main")
@@ -48,7 +50,7 @@ def measure(model: str, pages: int) -> dict[str, object]:
 
 
 def _first_answer(pages: int) -> tuple[float, float]:
-    """Seconds and megabytes beyond those of starting, in a new process with no cache."""
+    """Return the seconds and megabytes beyond those of starting, in a new process with no cache."""
     with tempfile.TemporaryDirectory() as vectors, scratch_repository(NO_MODEL, Path(vectors)) as repository:
         _fill(repository, pages)
         command = [sys.executable, "-m", __name__, str(repository.root)]
@@ -59,7 +61,7 @@ def _first_answer(pages: int) -> tuple[float, float]:
 
 def _answer_once(root: str) -> None:
     def peak() -> float:
-        """Linux only. The peak that getrusage gives is inherited from the parent."""
+        """Return the peak memory on Linux. The peak that getrusage gives is inherited from the parent."""
         return int(Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]) / 1024
 
     for module in ("cambium.parsers.markdown", "cambium.runtime.search", "ftfy", "git", "pathspec"):
@@ -79,6 +81,23 @@ def _share_of_looking(repository: Repository) -> float:
         looks.append(_seconds(lambda: space.followed.view(catalog)))  # noqa: B023
         recalls.append(_seconds(lambda: _recall(repository, query)))  # noqa: B023
     return statistics.median(looks) / statistics.median(recalls)
+
+
+def _cost_of_history(repository: Repository) -> dict[str, object]:
+    """Compare recalls with and without the newest commits followed. Neither side has seen its questions before."""
+    queries = [query.text for query in datasets.project("ledger").queries[:_ROUNDS]]
+    seconds = {}
+    for history in (False, True):
+        repository.follow(history=history)
+        _recall(repository, "warm up")
+        repository.scratch.engine.embed_all(no_progress)
+        ending = "?" * history  # a query's vector is cached by its text
+        seconds[history] = [_seconds(partial(_recall, repository, query + ending)) for query in queries]
+    name = f"recall with {repository.call.space.settings.history_commits:,} commits followed, to that without"
+    return {
+        f"{name} ({average.__name__})": round(average(seconds[True]) / average(seconds[False]), 2)
+        for average in (statistics.median, statistics.mean)
+    }
 
 
 def _fill(repository: Repository, count: int) -> dict[str, str]:

@@ -194,7 +194,7 @@ def test_a_limited_token_reads_only_what_the_remotes_have_of_its_projects(world)
     for names in (["SHOP"], ["billing"], []):
         view = limited(world, whole, SCOPES, projects=frozenset(names))
         assert set(projects(view, "installer")) == set(Call(view).space.projects) == {name.lower() for name in names}
-        assert bool(recall(view, "readme short")[0]) == (names == ["billing"])
+        assert (note in recall(view, note)[0]) == (names == ["billing"])
 
 
 @pytest.mark.parametrize(("scopes", "other_scopes"), [(SCOPES, SHARED), (SHARED, SCOPES)])
