@@ -11,7 +11,7 @@ from cambium.following.head import Head
 from cambium.following.places import digest
 from cambium.following.repository import Repository
 from cambium.notes.snapshot import Draft, Snapshot
-from cambium.stores.derived import DerivedStore
+from cambium.stores.item_cache import DerivedStore
 from cambium.stores.tracked_branch import TrackedBranch
 
 # Raise this whenever the same commit would give other items, so that users' caches are rebuilt. A test guards it.
@@ -69,8 +69,7 @@ class Checkout:
                 living = {self._file(name, Path(line.removeprefix("worktree "))) for line in listed}
                 for file in set(own.parent.glob(self._file(name, None).name)) - living - {main}:
                     file.unlink()
-                own.hardlink_to(main)  # it is only ever replaced
-        return DerivedStore(self.home, own.stem)
+        return DerivedStore(self.home, own.stem, like=main.stem)
 
     def _file(self, name: str, worktree: Path | None) -> Path:
         return self.home.path / "index" / f"followed-{name}-{digest(str(worktree)) if worktree else '*'}.entries"
@@ -93,7 +92,8 @@ class RemoteCheckout(Checkout):
         return self.branch.sighting().last
 
     def _opened(self, name: str) -> DerivedStore:
-        return DerivedStore(self.home, f"remote-{name}-{digest(type(self).__name__, str(self.clone.worktree))}")
+        own = f"remote-{name}-{digest(type(self).__name__, str(self.clone.worktree))}"
+        return DerivedStore(self.home, own, like=self._file(name, self.clone.worktree).stem)
 
 
 class ServerCheckout(RemoteCheckout):

@@ -12,7 +12,7 @@ from pathlib import Path
 from cambium.base.errors import CambiumError
 from cambium.base.text import counted
 from cambium.config.home import Clone, Home, find_clone_at
-from cambium.config.settings import user_path
+from cambium.config.settings import Settings, user_path
 from cambium.following.anchored import Anchored
 from cambium.following.catalog import NO_OTHERS, Other, Others, following, view_of
 from cambium.following.checkout import RemoteCheckout, default_branch
@@ -142,7 +142,9 @@ def configured(space: Scopes, org: Clone | None) -> list[OtherRepo]:
     known = {space.clone.git_dir} if space.clone else set()
     names = {space.project} if space.clone else set()
     repos = []
-    for scope, path, clone in _clones(space, org):
+    named: list[tuple[Scope, Path, Clone | None]] = [("org", org.worktree, org)] if org else []
+    named += [("team", path, clone) for path, clone in _clones(space.settings)]
+    for scope, path, clone in named:
         if (place := clone.git_dir if clone else path) in known:
             continue
         known.add(place)
@@ -154,14 +156,16 @@ def configured(space: Scopes, org: Clone | None) -> list[OtherRepo]:
     return repos
 
 
-def _clones(space: Scopes, org: Clone | None) -> Iterator[tuple[Scope, Path, Clone | None]]:
-    if org:
-        yield "org", org.worktree, org
-    for path in map(user_path, filter(None, map(str.strip, space.settings.other_repos.split(os.pathsep)))):
+def first_clone(settings: Settings) -> Clone | None:
+    return next((clone for _, clone in _clones(settings) if clone), None)
+
+
+def _clones(settings: Settings) -> Iterator[tuple[Path, Clone | None]]:
+    for path in map(user_path, filter(None, map(str.strip, settings.other_repos.split(os.pathsep)))):
         try:
-            yield "team", path, _find(path, space.settings.git_timeout)
+            yield path, _find(path, settings.git_timeout)
         except (CambiumError, OSError):  # reading it reports why
-            yield "team", path, None
+            yield path, None
 
 
 def _find(path: Path, timeout: float) -> Clone:

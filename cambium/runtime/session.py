@@ -11,7 +11,8 @@ from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config import config_file
 from cambium.config.config_file import Configuration
-from cambium.config.home import Clone, find_clone_at
+from cambium.config.home import Clone, Home, find_clone_at
+from cambium.runtime.other_repos import first_clone
 from cambium.runtime.workspace import Workspace
 
 SERVER_TIMEOUT = 5.0
@@ -78,14 +79,20 @@ class Session:
             org = find_clone_at(settings.org_repo, settings.git_timeout) if settings.org_repo else None
         except (CambiumError, OSError) as error:
             return State(gaps=[Gap(setting="settings", cost="Nothing works until this is mended.", fix=str(error))])
-        agent = settings.agent_id or self._default_agent or self._git_user(clone or org, configuration)
-        # A project that was named but is not there is a mistake, not a wish to serve the org alone.
-        has_place = clone is not None or (org is not None and settings.repo is None)
+        # A project that was named but is not there is a mistake, not a wish to serve the other repositories alone.
+        host = clone or (None if settings.repo else org or first_clone(settings))
+        agent = settings.agent_id or self._default_agent or self._git_user(host or org, configuration)
         gaps = _gaps(configuration, org, agent)
         timeout = SERVER_TIMEOUT if self.serving else COMMAND_TIMEOUT
-        if not (has_place and agent):
+        if not (host and agent):
             return State(None, configuration, agent, gaps)
-        space = Workspace(configuration, org, agent, timeout, follows_remote=self._follows_remote)
+        # A bot with no project keeps its own state out of the worktree of a clone that it only reads.
+        home = (
+            Home.of(clone)
+            if clone
+            else Home(host.git_dir / "cambium" / "home", host.root.name.removesuffix(".git"), host)
+        )
+        space = Workspace(configuration, org, home, agent, timeout, follows_remote=self._follows_remote)
         return State(space, configuration, agent, gaps)
 
     def _git_user(self, clone: Clone | None, configuration: Configuration) -> str:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cambium.config.config_file import Configuration
-from cambium.config.home import Clone
+from cambium.config.home import Clone, Home
 from cambium.following.anchored import Anchored
 from cambium.following.catalog import following
 from cambium.following.checkout import Checkout, RemoteCheckout, ServerCheckout, default_branch
@@ -28,6 +28,7 @@ class Workspace(Scopes):
         self,
         configuration: Configuration,
         org: Clone | None,
+        home: Home,
         agent: str,
         timeout: float,
         *,
@@ -37,7 +38,7 @@ class Workspace(Scopes):
 
         With `follows_remote`, the project's docs and history move on with its remote's default branch.
         """
-        super().__init__(configuration.settings, configuration.clone, org, agent, Background())
+        super().__init__(configuration.settings, configuration.clone, org, home, agent, Background())
         self.timeout = timeout
         self.narrowed: dict[str, Workspace] = {}  # the first limited view of each set of scopes and projects
         self._default_branch: TrackedBranch | None = None  # of the project's own remote, once it is followed

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config.home import Clone, Home
 from cambium.config.settings import Settings
@@ -22,7 +21,7 @@ from cambium_system.background import Background
 
 class Scopes:
     def __init__(
-        self, settings: Settings, clone: Clone | None, org: Clone | None, agent: str, background: Background
+        self, settings: Settings, clone: Clone | None, org: Clone | None, home: Home, agent: str, background: Background
     ) -> None:
         self.settings = settings
         self.clone = clone
@@ -30,12 +29,7 @@ class Scopes:
         self.background = background
         self.shared: dict[Scope, GitStore] = {}
         self.setup_warnings: list[str] = []
-        if clone:
-            self.home = Home.of(clone)
-        elif org:  # a bot with no project keeps its own state out of the org repo's worktree
-            self.home = Home(org.git_dir / "cambium" / "home", org.root.name.removesuffix(".git"), org)
-        else:
-            raise CambiumError("There is neither a project clone nor an org clone.")
+        self.home = home
         self.project = self.home.project
         self.local = LocalStore(self.home)
         if clone:

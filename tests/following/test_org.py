@@ -81,7 +81,9 @@ def test_other_repositories_are_searched_read_only_under_ids_of_their_own(world)
     found, warnings = recall(session, "walrus", kind="doc")
     [section] = alone & set(found)
     assert (set(found), warnings) == ({section, f"shop:{section}", f"old-shop:{section}"}, [])
-    assert projects(session, "walrus narwhal", project="Shop") == ["shop"] * 3
+    assert projects(session, "walrus", project="Shop") == ["shop"] * 2
+    assert projects(session, "narwhal", project="shop", kind="commit") == ["shop"]
+    assert projects(opened(world, world.folder, "gone", shop, twin), "walrus", kind="doc") == ["old-shop", "shop"]
     assert item(session, "shop:k-1")["content"] == "The shop walrus bites."
     assert item(session, "k-1")["content"] == "The billing walrus bites."
     assert item(session, f"shop:{section}")["source"]["commit"] == git(shop_remote, "rev-parse", "main")
