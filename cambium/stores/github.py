@@ -39,7 +39,7 @@ def find(org: GitStore, branch: str) -> Found:
 
 
 def promotion_body(item: Item) -> str:
-    """Return a pull request's text. It is fenced, since escaping does not stop the host from acting on `@name` or `fixes #12`."""
+    """Return the text, fenced, since escaping does not stop the host from acting on `@name` or `fixes #12`."""
     fields = {
         "Proposed for org knowledge": item.content,
         "Why": item.why,
