@@ -1,4 +1,4 @@
-"""Two halves, in scratch repositories: demo.py [notes] [repository]
+"""This demo has two halves, each in a scratch repository: demo.py [notes] [repository]
 
 The first loads notes.json and asks it two questions, or only the one in the variable Q. The second clones this
 repository, and asks the docs and history that its cambium.toml names.
@@ -57,7 +57,7 @@ def ask_repository(clone: Path) -> None:
     git(clone, "remote", "remove", "origin").check_returncode()  # the demo must not touch the real team scope
     cambium(clone, "A fresh clone of this repository needs no import, only its vectors", "reindex", quiet=True)
     for title, arguments in REPOSITORY_QUESTIONS.items():
-        cambium(clone, title, "recall", "--limit", "2", *arguments)
+        cambium(clone, title, "recall", "--limit", "2", "--max-chars", "900", *arguments)
 
 
 def cambium(project: Path, title: str, *arguments: str, quiet: bool = False) -> None:

@@ -1,9 +1,10 @@
-"""A KB bot that answers with a citation, or says that it doesn't know. It needs only the standard library."""
+"""This KB bot cites an answer, offers leads, or says that it doesn't know. It needs only the standard library."""
 
 import argparse
 import json
 import os
 import sys
+import textwrap
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -13,7 +14,7 @@ def recall(server: str, question: str, guess: str) -> dict:
     if token := os.environ.get("KB_BOT_TOKEN"):
         headers["Authorization"] = f"Bearer {token}"
     url = server.rstrip("/").removesuffix("/mcp") + "/v1/recall"
-    body = json.dumps({"query": question, "guess": guess, "limit": 1}).encode()
+    body = json.dumps({"query": question, "guess": guess, "limit": 3, "max_chars": 3000}).encode()
     try:
         with urlopen(Request(url, body, headers), timeout=60) as response:
             return json.load(response)
@@ -24,18 +25,31 @@ def recall(server: str, question: str, guess: str) -> dict:
 
 
 def answer(reply: dict) -> str:
-    if reply["no_confident_match"]:  # the question is now in knowledge_gaps, for someone to answer
+    # Without an answer, the question is now in knowledge_gaps, for someone to settle.
+    if reply["outcome"] == "nothing_near":
         return "I don't know. Nothing written down answers that."
+    if reply["outcome"] == "leads":
+        return "\n".join(["Not sure; these may help:", *map(lead, reply["weak_matches"])])
     hit = reply["results"][0]
-    source = hit["source"]
-    if source.get("path"):
-        origin = ":".join(str(source[part]) for part in ("path", "line") if source.get(part))
-    else:
-        origin = " ".join(str(source.get(part) or "") for part in ("system", "ref")).strip()
-    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin]
+    provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin(hit["source"])]
     provenance += [f"endorsed by {stamp['by']}" for stamp in hit["trust"]["endorsements"]]
     cited = f"Source: {', '.join(filter(None, provenance))} (relevance {hit['relevance']:.0%})"
-    return "\n".join(filter(None, (hit["content"], cited, source.get("url"), hit.get("may_be_stale"))))
+    text = hit.get("quote") or hit["content"]  # a quote is the words that the server's judge says answer the question
+    return "\n".join(filter(None, (text, cited, hit["source"].get("url"), hit.get("may_be_stale"))))
+
+
+def lead(hit: dict) -> str:
+    source = hit["source"]
+    title = source.get("heading") or hit.get("heading") or textwrap.shorten(hit["content"], 200, placeholder=" …")
+    link = source.get("url") or (origin(source) if source.get("path") else hit["id"])
+    return f"- {title} ({link}) {hit.get('may_be_stale', '')}".rstrip()
+
+
+def origin(source: dict) -> str:
+    if not source.get("path"):
+        return " ".join(str(source.get(part) or "") for part in ("system", "ref")).strip()
+    line = source.get("excerpt_line") or source.get("line")
+    return f"{source['path']}:{line}" if line else str(source["path"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Replies for a person at a terminal, or as JSON, and the exit code that goes with each."""
+"""This prints a reply, for a person at a terminal or as JSON, and gives the exit code that goes with it."""
 
 import json
 import os
@@ -56,7 +56,7 @@ def console(*, stderr: bool = False) -> Console:
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal; elsewhere a line for each step and each tenth, on standard error."""
+    """Show progress on standard error: as a bar on a terminal, and elsewhere as a line for each tenth of a step."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bar = ProgressBar(*columns, console=console(stderr=True), transient=True)
     task = bar.add_task("")

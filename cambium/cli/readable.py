@@ -1,4 +1,4 @@
-"""A reply laid out as lines for a person.
+"""This lays a reply out as lines for a person.
 
 With a width, lines wrap under their own indent. Without one, as in a pipe, each row is one line, whole and unpadded.
 """
@@ -18,7 +18,9 @@ from cambium.notes.items import SCOPES
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not steer the terminal
 _STAMP_KEY = re.compile(r"at|.*_at|last_verified|last_asked")
 _ITEM_COLUMNS = ("id", "scope", "kind", "content")
-_HIT_DETAILS = ("may_be_stale", "files", "why", "example", "valid_while", "endorsed_as", "explanation")
+_NO_ANSWER = {"leads": "Not sure; these may help:", "nothing_near": "Nothing written down is near this."}
+_HIT_INDENT = 6
+_HIT_DETAILS = ("quote", "may_be_stale", "files", "why", "example", "valid_while", "endorsed_as", "explanation")
 _SHORT_CELL = 20
 _TEXT_COLUMN = 30  # the least that a table leaves for its text
 _ROW_CHARACTERS = 300
@@ -28,7 +30,7 @@ Row = Mapping[str, Any]
 
 
 class Line(NamedTuple):
-    """`body` wraps, and continues under its own start."""
+    """A line is a lead and a body. The body wraps, and continues under its own start."""
 
     lead: Text
     body: Text
@@ -40,7 +42,7 @@ def printable(text: str) -> str:
 
 
 def plain(value: object, style: str = "") -> Text:
-    """Text that rich will not read as markup."""
+    """Return text that rich will not read as markup."""
     return Text(printable(str(value)), style)
 
 
@@ -56,27 +58,32 @@ def _line(indent: int, *parts: Text) -> Line:
 
 def _recall(reply: Row, width: int | None) -> Iterator[Line]:
     if reply["no_confident_match"]:
-        yield _line(0, plain("No confident match.", "bold"))
+        yield _line(0, plain(f"No confident match. {_NO_ANSWER[reply['outcome']]}", "bold"))
     for hit in reply["results"]:
-        heading = _GAP.join((f"{hit['relevance']:.2f}", hit["id"], hit["scope"], hit["kind"], hit["project"]))
-        yield _line(0, plain(heading, "bold green"))
-        yield from _citation(hit["source"])
-        yield _line(6, plain(hit["content"]), plain(" [an excerpt]" if hit.get("truncated") else "", "dim"))
-        yield from _fields({key: hit[key] for key in _HIT_DETAILS if hit.get(key)}, width, 6)
-    if reply["weak_matches"]:
+        yield from _hit(hit, "bold green", width)
+    if reply["weak_matches"] and reply["outcome"] != "leads":
         yield _line(0, plain("Weak matches (leads to check, not facts):", "dim"))
     for hit in reply["weak_matches"]:
-        lead = plain(f"{hit['relevance']:.2f}  {hit['id']}  ", "dim")
-        yield Line(lead, plain(" ".join(f"{hit.get('heading', '')} {hit['content']}".split()), "dim"))
-        yield from _citation(hit.get("source", {}))
-        yield from _fields({key: hit.get(key, "") for key in ("may_be_stale", "explanation")}, width, 6)
+        yield from _hit(hit, "yellow", width)
     if "threshold" in reply:
         yield _line(0, plain(f"Threshold {reply['threshold']:.2f}, {reply['retrieval']} retrieval.", "dim"))
 
 
-def _citation(source: Row) -> Iterator[Line]:
-    """Never broken, so that a terminal can link it."""
-    return (Line(Text(" " * 6), plain(text, "cyan"), wraps=False) for text in citation(source))
+def _hit(hit: Row, style: str, width: int | None) -> Iterator[Line]:
+    labels = (f"{hit['relevance']:.2f}", hit["id"], hit["scope"], hit.get("kind"), hit["project"])
+    yield _line(0, plain(_GAP.join(filter(None, labels)), style))
+    source = hit["source"]
+    for text in citation(source | {"line": source.get("excerpt_line") or source.get("line")}):
+        yield Line(Text(" " * _HIT_INDENT), plain(text, "cyan"), wraps=False)  # whole, so that a terminal can link it
+    text = hit["content"]
+    if heading := str(hit.get("heading") or source.get("heading") or ""):
+        yield _line(_HIT_INDENT, plain(heading, "bold"))
+        first, _, rest = text.partition("\n")
+        text = rest.lstrip("\n") if rest and heading.rpartition(" > ")[2] == first else text
+    # The mark has its own line after a block, where it would look like a part of the code or the table.
+    mark = ("\n" if "\n" in text else " ") + "[an excerpt]" if hit.get("truncated") else ""
+    yield _line(_HIT_INDENT, plain(text), plain(mark, "dim"))
+    yield from _fields({key: hit[key] for key in _HIT_DETAILS if hit.get(key)}, width, _HIT_INDENT)
 
 
 def _fields(fields: Row, width: int | None, indent: int) -> Iterator[Line]:
@@ -110,7 +117,7 @@ def _is_by_scope(value: object) -> bool:
 
 
 def _table(given: Sequence[Row], width: int | None, indent: int) -> Iterator[Line]:
-    """Short values in columns, then one column of text. Whatever else a row has goes under that text."""
+    """Put short values in columns, followed by one column of text. Whatever else a row has goes under that text."""
     rows = [_cells(row) for row in given]
     keys = dict.fromkeys(key for row in rows for key in row)
     sizes = {key: size for key in keys if (size := max(cell_len(row.get(key, "")) for row in rows))}

@@ -1,49 +1,33 @@
 """This builds the reply to a recall from what the search found."""
 
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 
+from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, versions
 from cambium.notes.items import Scope, ScopedItem
-from cambium.recall import excerpts
 from cambium.recall.found import Found
 from cambium.runtime.call import Call
-from cambium.stores.catalog import Catalog
 
 if TYPE_CHECKING:
+    from cambium.recall.excerpts import Excerpt
     from cambium_index.document import Hit
 
-DEFAULT_HITS = 5
+DEFAULT_HITS = 8
 DEFAULT_CHARACTERS = 6_000
+_FEWEST_HITS = 3
+_FAR_CHARACTERS = 300  # for each hit, when none is near
 _NOTE_CHARACTERS = 2_000
-_GUIDANCE = (
-    "No match is sure enough to be a result, but the answer is often among the weak matches. Read them: they are "
-    "leads to check, not facts, and get_item has the whole text. If one answers you, send feedback with its id; "
-    "if you work out the answer, capture it."
-)
+_SHORT_HASH = 12
 
+Outcome = Literal["answer", "leads", "nothing_near"]
 
-class Result(TypedDict):
-    id: str
-    version: str
-    scope: Scope
-    relevance: float
-    type: str
-    kind: str
-    content: str
-    why: str
-    tags: list[str]
-    project: str
-    source: dict[str, Any]
-    trust: dict[str, Any]
-    example: NotRequired[str]
-    valid_while: NotRequired[str]
-    last_verified: NotRequired[str]
-    endorsed_as: NotRequired[list[str]]
-    files: NotRequired[list[str]]
-    may_be_stale: NotRequired[str]
-    truncated: NotRequired[bool]
-    disputed: NotRequired[bool]
-    explanation: NotRequired[dict[str, object]]
+_GUIDANCE: dict[Outcome, str] = {
+    "answer": "`results` very likely answer this. get_item has the whole of a truncated text.",
+    "leads": "No sure answer, but these leads often hold it: read them. If one does, send feedback with its id.",
+    "nothing_near": "Nothing written down is near this. If you work out the answer, capture it.",
+}
+_JUDGED_LEADS = "The judge found no answer in these leads. If one does answer you, send feedback with its id."
 
 
 class WeakMatch(TypedDict):
@@ -51,9 +35,38 @@ class WeakMatch(TypedDict):
     version: str
     scope: Scope
     relevance: float
-    content: str
+    project: str
     source: dict[str, Any]
+    content: str
     why: NotRequired[str]
+    example: NotRequired[str]
+    valid_while: NotRequired[str]
+    heading: NotRequired[str]
+    truncated: NotRequired[bool]
+    may_be_stale: NotRequired[str]
+    disputed: NotRequired[bool]
+    explanation: NotRequired[dict[str, object]]
+
+
+class Result(TypedDict):
+    id: str
+    version: str
+    scope: Scope
+    relevance: float
+    project: str
+    source: dict[str, Any]
+    content: str
+    why: str
+    type: str
+    kind: str
+    tags: list[str]
+    trust: dict[str, Any]
+    quote: NotRequired[str]
+    example: NotRequired[str]
+    valid_while: NotRequired[str]
+    last_verified: NotRequired[str]
+    endorsed_as: NotRequired[list[str]]
+    files: NotRequired[list[str]]
     heading: NotRequired[str]
     truncated: NotRequired[bool]
     may_be_stale: NotRequired[str]
@@ -63,89 +76,97 @@ class WeakMatch(TypedDict):
 
 class RecallReply(TypedDict):
     query: str
+    outcome: Outcome
     no_confident_match: bool
     top_relevance: float
     retrieval: Literal["hybrid", "keyword"]
+    judged: bool
     results: list[Result]
     weak_matches: list[WeakMatch]
-    guidance: NotRequired[str]
+    guidance: str
     threshold: NotRequired[float]
 
 
-def build(call: Call, found: Found, max_chars: int, *, explain: bool) -> RecallReply:
-    catalog, hits = found.catalog, found.hits
-    results = [_result(call, catalog, hit) for hit, _ in hits if hit.confident]
+def build(call: Call, found: Found, max_chars: int, *, explain: bool, trim: bool = False) -> RecallReply:
+    """Build the reply. With `trim`, for a caller who set no limit, leave out leads that are not worth their room."""
+    from cambium.recall import excerpts
+
+    outcome: Outcome = "answer" if found.is_answered else "leads" if found.is_near else "nothing_near"
+    if trim:
+        found = replace(found, hits=found.hits[: _worth_showing(found, max_chars)])
+    if outcome == "nothing_near":
+        max_chars = min(max_chars, _FAR_CHARACTERS * len(found.hits))
     reply = RecallReply(
         query=found.query,
-        no_confident_match=not results,
-        top_relevance=_rounded(hits[0][0]) if hits else 0.0,
+        outcome=outcome,
+        no_confident_match=outcome != "answer",
+        top_relevance=round(found.hits[0][0].relevance, 3) if found.hits else 0.0,
         retrieval=found.mode,
-        results=results,
-        weak_matches=[_weak_match(call, catalog, hit, held) for hit, held in hits if not hit.confident],
+        judged=found.judged,
+        results=[],
+        weak_matches=[],
+        guidance=_JUDGED_LEADS if found.judged and outcome == "leads" else _GUIDANCE[outcome],
     )
-    for row in (*results, *reply["weak_matches"]):
-        if row["id"] in found.disputed:
-            row["disputed"] = True
-    if not results:
-        reply["guidance"] = _GUIDANCE
-    excerpts.shorten(reply, hits)
+    for (hit, held), excerpt in zip(found.hits, excerpts.select(found, max_chars), strict=True):
+        row = _row(call, found, hit, held, excerpt)
+        if hit.confident:
+            reply["results"].append(cast(Result, {**row, "why": row.get("why", ""), **_of_a_result(call, found, held)}))
+        else:
+            reply["weak_matches"].append(cast(WeakMatch, row))
     if explain:
         reply["threshold"] = round(found.threshold, 3)
     return reply
 
 
-def _result(call: Call, catalog: Catalog, hit: "Hit") -> Result:
-    held = catalog.get(hit.key)  # read again, to show the recall that it just gained
-    assert held is not None
+def _worth_showing(found: Found, max_chars: int) -> int:
+    """Count the hits up to the last that is near, as far as each can have a few sentences. Every result is shown."""
+    near = max((number for number, (hit, _) in enumerate(found.hits, 1) if hit.near), default=0)
+    results = sum(hit.confident for hit, _ in found.hits)
+    return max(min(max(near, _FEWEST_HITS), max_chars // _FAR_CHARACTERS), results, 1)
+
+
+def _row(call: Call, found: Found, hit: "Hit", held: ScopedItem, excerpt: "Excerpt") -> dict[str, Any]:
+    """Return the fields that results and weak matches share."""
     scope, item = held
-    trust: dict[str, Any] = {"recalls": item.trust.recalls, "projects": item.trust.projects}
-    trust["endorsements"] = [{"by": given.by, "at": given.at} for given in lifecycle.endorsers(item)]
-    result = Result(
-        id=item.id,
-        version=versions.version(item),
-        scope=scope,
-        relevance=_rounded(hit),
-        type=item.type,
-        kind=item.kind,
-        content=item.content,
-        why=item.why,
-        tags=item.tags,
-        project=item.project,
-        source=item.source,
-        trust=trust,
-    )
-    if item.example:
-        result["example"] = item.example
-    if item.valid_while:
-        result["valid_while"] = item.valid_while
-    if item.last_verified:
-        result["last_verified"] = item.last_verified
-    if notes := item.endorsement_notes:
-        result["endorsed_as"] = [note[:_NOTE_CHARACTERS] for note in notes]
-    if files := call.space.anchored.files_now(catalog, held):
-        result["files"] = files
-    if reason := call.space.anchored.why_stale(catalog, held):
-        result["may_be_stale"] = reason
-    if hit.explanation:
-        result["explanation"] = hit.explanation
-    return result
+    source = dict(item.source)
+    if is_followed(item) and "path" in source:
+        source.pop("ref", None)  # it only repeats the path and the heading
+        if not hit.confident and "commit" in source:
+            source["commit"] = source["commit"][:_SHORT_HASH]
+    if excerpt.line:
+        source["excerpt_line"] = excerpt.line
+    optional = {
+        "heading": excerpt.heading,
+        "truncated": excerpt.truncated,
+        "may_be_stale": call.space.anchored.why_stale(found.catalog, held),
+        "disputed": item.id in found.disputed,
+        "explanation": hit.explanation,
+    }
+    return {
+        "id": item.id,
+        "version": versions.version(item),
+        "scope": scope,
+        "relevance": round(hit.relevance, 3),
+        "project": item.project,
+        "source": source,
+        **excerpt.fields,
+        **{name: value for name, value in optional.items() if value},
+    }
 
 
-def _weak_match(call: Call, catalog: Catalog, hit: "Hit", held: ScopedItem) -> WeakMatch:
-    match = WeakMatch(
-        id=hit.key,
-        version=versions.version(held.item),
-        scope=held.scope,
-        relevance=_rounded(hit),
-        content=held.item.content,
-        source=held.item.source,
-    )
-    if reason := call.space.anchored.why_stale(catalog, held):
-        match["may_be_stale"] = reason
-    if hit.explanation:
-        match["explanation"] = hit.explanation
-    return match
-
-
-def _rounded(hit: "Hit") -> float:
-    return round(hit.relevance, 3)
+def _of_a_result(call: Call, found: Found, held: ScopedItem) -> dict[str, Any]:
+    item = (found.catalog.get(held.item.id) or held).item  # read again, to show the recall that it just gained
+    endorsements = [{"by": given.by, "at": given.at} for given in lifecycle.endorsers(item)]
+    optional = {
+        "quote": found.quotes.get(item.id),
+        "last_verified": item.last_verified,
+        "endorsed_as": [note[:_NOTE_CHARACTERS] for note in item.endorsement_notes],
+        "files": call.space.anchored.files_now(found.catalog, held),
+    }
+    return {
+        "type": item.type,
+        "kind": item.kind,
+        "tags": item.tags,
+        "trust": {"recalls": item.trust.recalls, "projects": item.trust.projects, "endorsements": endorsements},
+        **{name: value for name, value in optional.items() if value},
+    }

@@ -32,9 +32,9 @@ def recall(
     ] = DEFAULT_CHARACTERS,
     judge: Annotated[bool, Field(description="Let the judge model read the hits, if one is set")] = True,
 ) -> RecallReply:
-    """Search local, team and org knowledge before you debug, decide or build something. Give a `guess` on every call:
+    """Search notes and the repository's docs before you debug, decide or build something. Give a `guess` on every call:
     it finds far more, and a wrong guess does little harm. `results` are confident answers; `relevance` is the
-    probability that one answers you. If `no_confident_match` is true, read `weak_matches`: the answer is often one of
+    probability that one answers you. If `no_confident_match` is true, read `weak_matches`: the answer is often in
     these leads. Each result gains a recall, which earns it promotion."""
     only = filters(call, scope, tags=tags, since=since, type=type, kind=kind, project=project)
     only = by_path.narrowed(call.space, only, path)

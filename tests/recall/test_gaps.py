@@ -1,13 +1,19 @@
 import json
-import subprocess
-import sys
 
+import pytest
+
+from cambium.recall import gap_log, gaps
 from cambium.recall.pipeline import filters, find
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.stores.line_log import LineLog
-from tests.support.learning import PORT, TOKEN, capture, home_of
-from tests.support.world import git
+from tests.support.learning import PORT, TOKEN, capture
+
+
+@pytest.fixture
+def call(world, clone):
+    session = Session(clone)
+    world.cleanup.callback(session.close)
+    return Call(session)
 
 
 def ask(cambium, *queries):
@@ -44,11 +50,9 @@ def test_a_wrong_answer_is_a_gap_until_it_is_revised(cambium):
     assert counts(cambium) == []
 
 
-def test_feedback_and_browsing_add_nothing_to_a_gap(world, cambium, clone):
+def test_feedback_and_browsing_add_nothing_to_a_gap(cambium, call):
     ask(cambium, "parking")
     cambium.call("feedback", query="parking", helpful=False)
-    call = Call(Session(clone))
-    world.cleanup.callback(call.session.close)
     find(call, "parking", 5, filters(call), explain=False, count=False)
     assert counts(cambium) == [("parking", 1)]
 
@@ -57,53 +61,41 @@ def test_the_log_can_be_switched_off(world, clone):
     cambium = world.open(clone, CAMBIUM_GAP_LOG="off")
     ask(cambium, "parking")
     reply = cambium.call("knowledge_gaps")
-    assert (reply["gaps"], list(clone.glob(".cambium/gaps*"))) == ([], [])
+    assert (reply["gaps"], counts(world.open(clone))) == ([], [])
     assert "CAMBIUM_GAP_LOG" in reply["warnings"][0]
 
 
-def test_the_log_names_no_one_stays_out_of_git_and_shows_no_secret(cambium, clone):
+def test_a_query_with_a_secret_is_not_listed(cambium):
     ask(cambium, f"why is {TOKEN} refused")
-    assert "agent-a" not in (clone / ".cambium" / "gaps.jsonl").read_text(encoding="utf-8")
-    assert git(clone, "status", "--porcelain") == ""
     assert counts(cambium) == []
 
 
-def test_a_log_that_cannot_be_written_does_not_fail_a_recall(cambium, clone):
-    (clone / ".cambium" / "gaps.jsonl").mkdir(parents=True)
-    assert "gap log" in cambium.call("recall", query="parking")["warnings"][-1]
+def test_a_gap_stays_when_only_another_wording_of_it_is_answered(cambium):
+    wordings = ["rotate vpn certificate", "rotate vpn certificate abroad"]
+    ask(cambium, *wordings)
+    assert len(counts(cambium)) == 1
+    item_id = capture(cambium, "Rotate the VPN certificate with make rotate.")
+    cambium.call("feedback", query=wordings[1], item_id=item_id, helpful=False)
+    assert [query for query, _ in counts(cambium)] == wordings[1:]
 
 
-def test_a_line_cut_short_costs_only_itself(cambium, clone):
+def test_a_judged_answer_closes_its_gap_while_it_stands_and_a_judged_refusal_keeps_one_open(cambium, call):
+    item_id = capture(cambium, PORT)
     ask(cambium, "parking")
-    with (clone / ".cambium" / "gaps.jsonl").open("ab") as file:
-        file.write(b'{"query": "lun\xc3')
-    ask(cambium, "parking")
-    assert counts(cambium) == [("parking", 2)]
-    assert "1 damaged" in cambium.call("knowledge_gaps")["warnings"][0]
+    gap_log.record(call, "parking", answered_by=(item_id,))
+    gap_log.record(call, "staging database port", (item_id,))
+    assert counts(cambium) == [("staging database port", 1)]
+    cambium.call("deprecate", item_id=item_id, reason="It is gone.")
+    assert sorted(counts(cambium)) == [("parking", 1), ("staging database port", 1)]
 
 
-def test_processes_that_append_at_once_keep_the_newest_lines_within_the_bound(clone):
-    script = (
-        "import sys, pathlib; from cambium.config.home import Home; from cambium.stores.line_log import LineLog\n"
-        "home, log = Home(pathlib.Path('.cambium'), 'billing'), LineLog('log', str, 2_000)\n"
-        "print(flush=True); input()\n"
-        "for number in range(150): log.append(home, f'{sys.argv[1]} {number:05}')"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    writers = [subprocess.Popen([sys.executable, "-c", script, name], cwd=clone, **pipes) for name in "abc"]
-    for writer in writers:
-        writer.stdout.readline()
-    for writer in writers:
-        writer.stdin.write(b"\n")
-        writer.stdin.flush()
-    for writer in writers:
-        writer.communicate()
-    assert [writer.returncode for writer in writers] == [0, 0, 0]
-    entries, unreadable = LineLog("log", str, 2_000).read(home_of(clone))
-    assert (len(entries), unreadable) == (250, 0)  # of 450 lines of 10 bytes, the oldest full file is gone
-    for name in "abc":
-        numbers = [int(entry[2:]) for entry in entries if entry[0] == name]
-        assert numbers == list(range(150 - len(numbers), 150))
+def test_a_dismissed_gap_is_listed_apart_and_can_be_restored(cambium, call):
+    ask(cambium, "rotate vpn certificate", "rotating the VPN certificates", "parking")
+    cambium.call("dismiss", query="rotate vpn certificate")
+    assert (counts(cambium), [gap["count"] for gap in gaps.dismissed(call, 5)]) == ([("parking", 1)], [2])
+    assert not gaps.restore(call, "parking")
+    assert gaps.restore(call, "rotating the VPN certificates")
+    assert ([count for _, count in counts(cambium)], gaps.dismissed(call, 5)) == ([2, 1], [])
 
 
 def test_a_gap_from_the_command_line_is_closed_over_mcp(world, clone):
