@@ -1,24 +1,19 @@
 """This fills a budget of characters with the parts of the hits that are most likely to hold the answer.
 
 Each hit first gets its best piece, or its whole text if that is short. The pieces of all hits then compete for the
-rest. The module imports numpy, so it is imported late.
+rest.
 """
 
-import math
-from functools import lru_cache
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple
 
 from cambium.following.citing import line_of
 from cambium.following.followed import is_followed
 from cambium.notes.items import Item
-from cambium.recall import excerpt_pieces
 from cambium.recall.found import Found
-from cambium_index.document import Hit
-from cambium_index.keywords import analysis
-from cambium_index.vectors import passages
+
+if TYPE_CHECKING:
+    from cambium.recall.excerpt_scores import Layout, Scores
+    from cambium_index.document import Hit
 
 _FIELDS = ("content", "why", "example", "valid_while")  # in the order of an item's searched text
 _SHORT = 800  # characters: a text up to this length comes whole, if there is room
@@ -27,14 +22,6 @@ _RESERVED = 200  # for each later hit, while the earlier ones take their first p
 _SENTENCE = 125
 _GAP = len("\n\n[… line 100000]\n\n")
 _LEAST_ROOM = 60  # few pieces are shorter, so the search for one that fits ends here
-
-# These add up to the log of a piece's chance, per character, of holding the answer. They were fitted by conditional
-# logistic regression to the quotes of the projects that `benchmarks.replies` names as tuned.
-_COSINE = 7.0
-_TERMS = 1.6  # for the weight of the query's terms that it has, as a share of the most that a piece of its hit has
-_LOG_RANK = -0.8
-_LOG_POSITION = -0.35
-_LOG_LENGTH = -0.5
 
 
 class Excerpt(NamedTuple):
@@ -68,53 +55,23 @@ def select(found: Found, max_chars: int) -> list[Excerpt]:
         whole_up_to = min(_WHOLE_RESULT, max_chars // 2) if choice.hit.confident and not rank else _SHORT
         room -= choice.size if choice.size <= min(room, whole_up_to) else choice.begin(rank, room)
     if unfinished := [choice for choice in choices if choice.places]:
+        from cambium.recall.excerpt_scores import best_first
+
         pieces = [(choice, place) for choice in unfinished for place in range(len(choice.scores))]
-        for number in np.argsort(-np.concatenate([choice.scores for choice in unfinished]), kind="stable").tolist():
+        for choice, place in map(pieces.__getitem__, best_first([choice.scores for choice in unfinished])):
             if room < _LEAST_ROOM:
                 break
-            choice, place = pieces[number]
             room -= choice.add([place], room)
     return [choice.excerpt() for choice in choices]
-
-
-class _Layout:
-    """A layout is all that selection needs to know of an item's texts whatever the query, so it can be cached."""
-
-    def __init__(self, texts: tuple[str, ...], start: int, longest: int) -> None:
-        self.text = text = "\n".join(texts)
-        self.pieces: list[excerpt_pieces.Piece] = []
-        self.fields: list[int] = []  # for each piece, the place of its text
-        end = -1
-        for field, part in enumerate(texts):
-            start, end = end + 1 if field else start, end + 1 + len(part)
-            self.pieces += excerpt_pieces.split(text, start, end, longest, len(self.pieces))
-            self.fields += [field] * (len(self.pieces) - len(self.fields))
-        self.heading = passages.heading(texts[0])
-        starts, ends = np.array([piece[:2] for piece in self.pieces], int).reshape(-1, 2).T
-        self.middles = (starts + ends) / 2
-        self.priors = _LOG_LENGTH * np.log(np.maximum(ends - starts, _LEAST_ROOM))
-        self.priors += _LOG_POSITION * np.log1p(np.arange(len(starts)))
-        self.postings: dict[str, list[int]] = {}
-        # A heading says nothing by itself, so it comes only with the piece under it.
-        first = int(bool(self.heading) and len(starts) > 1 and "\n" not in text[starts[0] : ends[0]])
-        if first:
-            self.priors[0] = -np.inf
-            self.pieces[1] = self.pieces[1]._replace(shown_with=(0, *self.pieces[1].shown_with))
-        for place, piece in enumerate(self.pieces[first:], first):
-            for term in set(analysis.terms(text[piece.start : piece.end])):
-                self.postings.setdefault(term, []).append(place)
-
-
-_layout = lru_cache(maxsize=512)(_Layout)
 
 
 class _Choice:
     """A choice holds the pieces that were taken from one hit. Until `begin` is called, it stands for the whole text."""
 
-    layout: _Layout
-    scores: NDArray[np.float64]
+    layout: "Layout"
+    scores: "Scores"
 
-    def __init__(self, hit: Hit, item: Item, quote: str) -> None:
+    def __init__(self, hit: "Hit", item: Item, quote: str) -> None:
         self.hit, self.item, self.quote = hit, item, quote
         self.texts = {name: text for name in _FIELDS if (text := getattr(item, name)) or name == "content"}
         self.start = _own_heading(item)
@@ -126,23 +83,28 @@ class _Choice:
 
     def begin(self, rank: int, room: int) -> int:
         """Take the pieces that the excerpt must have, and return their cost. If they are too long, cut finer ones."""
+        from cambium.recall.excerpt_pieces import LONGEST
+        from cambium.recall.excerpt_scores import layout_of
+
         self.places = set()
-        for longest in (excerpt_pieces.LONGEST, max(room, _LEAST_ROOM)):
-            self.layout = _layout(tuple(self.texts.values()), self.start, longest)
-            best = self._score(rank)
-            if cost := self.add(best, room):
+        for longest in (LONGEST, max(room, _LEAST_ROOM)):
+            self.layout = layout_of(tuple(self.texts.values()), self.start, longest)
+            if not self.layout.pieces:
+                return 0
+            self.scores, best = self.layout.scores(self.hit.clues, rank)
+            needed = self._quoted() or [best]
+            if cost := self.add(needed, room):
                 break
-        else:
-            cost = self.add(best, room, alone=True)
-        if not cost and best:  # it is a very wide header, or a quote that runs over several pieces
-            start, end, _ = self.layout.pieces[best[0]]
+        if not (cost := cost or self.add(needed, room, alone=True)):
+            # It is a very wide header, or a quote that runs over several pieces.
+            start, end, _ = self.layout.pieces[needed[0]]
             text = self.quote or (self.layout.text[start:end][:room] if room >= _LEAST_ROOM else "")
-            self.bare[list(self.texts)[self.layout.fields[best[0]]]] = text
+            self.bare[list(self.texts)[self.layout.fields[needed[0]]]] = text
             return len(text)
         for field, name in enumerate(self.texts):
             # Without these, the reader would not know what the rest is about, or whether it still holds.
             is_missing = field not in map(self.layout.fields.__getitem__, self.places)
-            if name in ("content", "valid_while") and self.places and is_missing and field in self.layout.fields:
+            if name in ("content", "valid_while") and is_missing and field in self.layout.fields:
                 cost += self.add([self.layout.fields.index(field)], room - cost)
         return cost
 
@@ -183,25 +145,12 @@ class _Choice:
         heading = layout.heading if places[0] and "heading" not in self.item.source else ""
         return Excerpt(fields, self._line(layout.pieces[places[0]].start), len(places) < len(layout.pieces), heading)
 
-    def _score(self, rank: int) -> list[int]:
-        """Score each piece, and return those of the judge's quote, or else the best one with the rarest term."""
-        layout, clues = self.layout, self.hit.clues
-        matched = [(weight, layout.postings[term]) for term, weight in clues.terms.items() if term in layout.postings]
-        weights = [0.0] * len(layout.pieces)
-        for weight, places in matched:
-            for place in places:
-                weights[place] += weight
-        self.scores = np.multiply(weights, _TERMS / (max(weights, default=0) or 1))
-        self.scores += layout.priors + _LOG_RANK * math.log1p(rank)
-        if clues.passages:
-            middles = [(passage.start + passage.end) / 2 for passage in clues.passages]
-            cosines = [passage.guess_similarity for passage in clues.passages]
-            self.scores += _COSINE * np.interp(layout.middles, middles, cosines)
-        if self.quote and (start := layout.text.find(self.quote, self.start)) >= 0:
-            end = start + len(self.quote)
-            return [place for place, piece in enumerate(layout.pieces) if piece.start < end and start < piece.end]
-        candidates = max(matched)[1] if matched else range(len(weights))
-        return [candidates[self.scores[candidates].argmax()]] if candidates else []
+    def _quoted(self) -> list[int]:
+        """Return the places of the pieces that the judge's quote runs over."""
+        start = self.layout.text.find(self.quote, self.start) if self.quote else -1
+        end = start + len(self.quote)
+        pieces = self.layout.pieces if start >= 0 else ()
+        return [place for place, piece in enumerate(pieces) if piece.start < end and start < piece.end]
 
     def _line(self, offset: int) -> int | None:
         is_cited = "path" in self.item.source and offset < len(self.item.content) and is_followed(self.item)

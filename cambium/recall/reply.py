@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict, cast
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, versions
 from cambium.notes.items import Scope, ScopedItem
+from cambium.recall import excerpts
 from cambium.recall.found import Found
 from cambium.runtime.call import Call
 
 if TYPE_CHECKING:
-    from cambium.recall.excerpts import Excerpt
     from cambium_index.document import Hit
 
 DEFAULT_HITS = 8
@@ -89,8 +89,6 @@ class RecallReply(TypedDict):
 
 def build(call: Call, found: Found, max_chars: int, *, explain: bool, trim: bool = False) -> RecallReply:
     """Build the reply. With `trim`, for a caller who set no limit, leave out leads that are not worth their room."""
-    from cambium.recall import excerpts
-
     outcome: Outcome = "answer" if found.is_answered else "leads" if found.is_near else "nothing_near"
     if trim:
         found = replace(found, hits=found.hits[: _worth_showing(found, max_chars)])
@@ -125,7 +123,7 @@ def _worth_showing(found: Found, max_chars: int) -> int:
     return max(min(max(near, _FEWEST_HITS), max_chars // _FAR_CHARACTERS), results, 1)
 
 
-def _row(call: Call, found: Found, hit: "Hit", held: ScopedItem, excerpt: "Excerpt") -> dict[str, Any]:
+def _row(call: Call, found: Found, hit: "Hit", held: ScopedItem, excerpt: excerpts.Excerpt) -> dict[str, Any]:
     """Return the fields that results and weak matches share."""
     scope, item = held
     source = dict(item.source)
