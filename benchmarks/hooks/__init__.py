@@ -1,1 +1,1 @@
-"""Replays hook inputs. The ordinary prompts and failures beside this file are model-written."""
+"""This package replays hook inputs. The prompts, failures and commands beside this file are model-written."""

@@ -1,4 +1,4 @@
-"""What a hook's process costs beside a running server, as a ratio to `python -c pass`."""
+"""This measures what a hook's process costs beside a running server, as a ratio to `python -c pass`."""
 
 import json
 import os

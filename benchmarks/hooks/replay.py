@@ -1,112 +1,120 @@
-"""What hooks inject, for inputs that a store cannot help with and for real reports that it can."""
+"""This measures what hooks inject, for inputs that a store cannot help with and for real reports that it can."""
 
 import json
 import re
-import shutil
+import subprocess
+import tempfile
 import uuid
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
-from benchmarks import datasets, fit
-from benchmarks.datasets import TEST_PROJECTS, Dataset
-from benchmarks.quality import studies
-from benchmarks.scratch import WORK, Scratch
+from benchmarks import datasets, repo_docs
+from benchmarks.datasets import TEST_PROJECTS
+from benchmarks.scratch import Scratch, isolated_settings
 from cambium.agents.hooks import answering
 from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.reacting import react
 from cambium.agents.targets import Event, Kind
-from cambium.runtime.call import Call
+from cambium.runtime.call import Call, no_progress
+from cambium.runtime.session import Session
 
 Input = tuple[Event, dict[str, Any]]
 Counted = Iterator[tuple[str, bool]]  # a row of the report, and whether one more input counts in it
 
-_HERE = Path(__file__).parent
-_EVERY = 3  # each ordinary input meets every third store
+HERE = Path(__file__).parent
+_SUBJECTS = 200
+
+
+class Injected(NamedTuple):
+    """These are the ids that a hook showed."""
+
+    notes: list[str]
+    pointers: list[str]
+
+    @property
+    def ids(self) -> set[str]:
+        return {*self.notes, *self.pointers}
 
 
 def prompt(text: str) -> Input:
     return "prompt", {"hook_event_name": "UserPromptSubmit", "prompt": text}
 
 
+def failure(command: str, output: str) -> Input:
+    fields = {"hook_event_name": "PostToolUseFailure", "tool_name": "Bash", "tool_input": {"command": command}}
+    return "tool", fields | {"error": f"Exit code 1\n{output}"}
+
+
 def ordinary() -> dict[str, list[Input]]:
-    failures: list[Input] = [
-        (
-            "tool",
-            {
-                "hook_event_name": "PostToolUseFailure",
-                "tool_name": "Bash",
-                "tool_input": {"command": row["command"]},
-                "error": f"Exit code 1\n{row['output']}",
-            },
-        )
-        for row in datasets.rows(_HERE / "failures.jsonl")
-    ]
-    lines = (_HERE / "prompts.txt").read_text(encoding="utf-8").splitlines()
-    return {"prompts": list(map(prompt, lines)), "failures": failures}
+    """Return the odd lines of the two files. Calibrations are fitted on the even ones."""
+    prompts = (HERE / "prompts.txt").read_text(encoding="utf-8").splitlines()[::2]
+    failures = [failure(row["command"], row["output"]) for row in datasets.rows(HERE / "failures.jsonl")[::2]]
+    return {"prompts": list(map(prompt, prompts)), "failures": failures}
 
 
-def injected(scratch: Scratch, given: Input) -> list[str]:
-    """The ids that Claude Code's hook shows, in a new conversation."""
+def injected(scratch: Scratch, given: Input) -> Injected:
+    """Run Claude Code's hook in a new conversation."""
     call, (event, fields) = Call(scratch.session), given
+    call.space.home.create()
     payload = fields | {"session_id": uuid.uuid4().hex, "cwd": str(call.space.home.path.parent)}
     printed = react(event, HookEvent("claude-code", payload), get_args(Kind), partial(answering.answer, call))
     text = json.loads(printed)["hookSpecificOutput"]["additionalContext"] if printed else ""
-    return re.findall(r"^- \[([^,]+),", text, re.MULTILINE)
+    return Injected(*(re.findall(r"(?m)^- \[([^,\]]+)", part) for part in text.partition("<cambium-pointers>")[::2]))
 
 
-def measure(scratch: Scratch, data: Path | None, calibrations: Path | None) -> dict[str, list[bool]]:
-    rows: defaultdict[str, list[bool]] = defaultdict(list)
-    for row, counts in (
-        *_on_notes(scratch),
-        *(_on_docs(scratch, data, calibrations or _held_out(data)) if data else ()),
-    ):
-        rows[row].append(counts)
-    return rows
-
-
-def _on_notes(scratch: Scratch) -> Counted:
-    for number, name in enumerate(TEST_PROJECTS):
+def on_notes(scratch: Scratch) -> Counted:
+    for name in TEST_PROJECTS:
         scratch.hold(datasets.project(name).items)
-        yield from _ordinary(scratch, "notes with asks", number)
+        yield from _ordinary(scratch, "notes")
 
 
-def _held_out(data: Path) -> Path:
-    """The shipped calibration has seen the real docs, so each project gets one that was fitted without it."""
-    folder, bench = WORK / "held-out", fit.bench_for("default")
-    for project, fitted in studies.held_out("default", bench, fit.cases(bench, data)).calibrations.items():
-        fitted.save(folder / f"{project}.json")
-    return folder
+def on_docs(data: Path, stores: Path) -> Counted:
+    for project in (project for project in repo_docs.projects(data) if project.queries):
+        with project.opened(stores, "default") as scratch:
+            yield from _ordinary(scratch, "repo-docs")
+            yield from _reports(scratch, project)
 
 
-def _on_docs(scratch: Scratch, data: Path, calibrations: Path) -> Counted:
-    projects = [project for project in datasets.real_docs(data, detail=True) if project.queries]
-    for number, project in enumerate(projects):
-        scratch.hold(project.keeping_asks(0).items)
-        in_force = scratch.engine.calibrations.own_path(scratch.engine.loader.ready)
-        in_force.parent.mkdir(exist_ok=True)
-        shutil.copyfile(calibrations / f"{project.name}.json", in_force)
-        yield from _ordinary(scratch, "real docs", number)
-        assert not scratch.engine.calibrations.fault, scratch.engine.calibrations.fault
-        yield from _reports(scratch, "real docs", project)
-        scratch.hold(project.items)
-        yield from _reports(scratch, "real docs with asks", project)
+def on_commit_subjects(repository: Path) -> Counted:
+    """Go back some commits in a repository, and give the subject of each later one as a prompt."""
+    with tempfile.TemporaryDirectory() as folder:
+        git = partial(subprocess.check_output, cwd=folder, encoding="utf-8", errors="replace")
+        git(["git", "clone", "--quiet", str(repository.absolute()), "."])
+        git(["git", "remote", "remove", "origin"])
+        subjects = git(["git", "log", "--no-merges", "--format=%s", f"HEAD~{_SUBJECTS}.."]).splitlines()
+        git(["git", "reset", "--quiet", "--hard", f"HEAD~{_SUBJECTS}"])
+        for followed, history in (("docs", "false"), ("docs and history", "true")):
+            sources = f'[sources]\ndocs = ["*.md", "*.mdx", "*.rst"]\nhistory = {history}\n'
+            Path(folder, "cambium.toml").write_text(sources, encoding="utf-8")
+            scratch = Scratch(Session(overrides=isolated_settings(Path(folder), "default")))
+            try:
+                Call(scratch.session).read(searchable=True)
+                scratch.engine.embed_all(no_progress)
+                for shown in (injected(scratch, prompt(subject)) for subject in subjects):
+                    yield f"{followed}: commit subjects that get pointers", bool(shown.pointers)
+                    yield f"{followed}: commit subjects that get text", bool(shown.notes)
+            finally:
+                scratch.session.close()
 
 
-def _ordinary(scratch: Scratch, store: str, number: int) -> Counted:
+def _ordinary(scratch: Scratch, store: str) -> Counted:
     for kind, inputs in ordinary().items():
-        for given in inputs[number % _EVERY :: _EVERY]:
-            yield f"{store}: ordinary {kind} that get an injection", bool(injected(scratch, given))
+        for given in inputs:
+            yield f"{store}: ordinary {kind} that get anything", bool(injected(scratch, given).ids)
 
 
-def _reports(scratch: Scratch, store: str, project: Dataset) -> Counted:
+def _reports(scratch: Scratch, project: repo_docs.Project) -> Counted:
+    items = repo_docs.sections(scratch)
     for query in project.queries:
-        for form, text in (("details", query.text.partition("\n")[2]), ("titles with details", query.text)):
-            shown = set(injected(scratch, prompt(text)))
-            if query.relevant:
-                yield f"{store}: answerable {form} that get the right entry", bool(shown & query.relevant)
-                yield f"{store}: answerable {form} that get only wrong ones", bool(shown and not shown & query.relevant)
-            else:
-                yield f"{store}: unanswerable {form} that get an injection", bool(shown)
+        shown = injected(scratch, prompt(f"{query.text}\n{query.detail}"))
+        if query.relevant:
+            yield (
+                "repo-docs: answerable reports whose answer is pointed at",
+                bool(shown.ids & query.relevant_ids(items)),
+            )
+            yield "repo-docs: answerable reports that get anything", bool(shown.ids)
+        else:
+            yield "repo-docs: unanswerable reports that get pointers", bool(shown.pointers)
+            yield "repo-docs: unanswerable reports that get text", bool(shown.notes)

@@ -23,10 +23,12 @@ _MOST_KEPT = 20
 _FRESH_SECONDS = 1_800
 _MOST_FRESH = 3
 # Evidence that a note is about a failure is counted in shared words. A note that follows a failure closely needs less.
-_ENOUGH, _ENOUGH_IF_FRESH = 4, 2
-_COSINE_OF_A_WORD = 0.125  # a note on another subject reaches it one time in ten
+_ENOUGH, _ENOUGH_IF_FRESH = 4.0, 1.5
+# Likeness of meaning adds to it, beyond the cosine that a note on another subject often has.
+_USUAL_COSINE, _COSINE_OF_A_WORD = 0.1, 0.125
 _MOST_CHARACTERS = 1_000
 _ANY_ERROR = "error errno exception fatal fail failure not no cannot unable found such invalid file directory line"
+_ANY_ERROR += " type value name call use run return expect miss"
 
 
 class _Remembered(NamedTuple):
@@ -70,12 +72,11 @@ def claim(space: Workspace, item: Item) -> list[str]:
     if not (recent := list(_recent(space))):
         return []
     words = _checksums(_terms(_text(item)))
-    vectors = [_vector(space, text) for text in (item.content, *item.asks[:3])]
+    vector = _vector(space, "\n".join([*item.asks[:3], item.content]))
     fitting = []
     for failure, enough in recent:
-        cosine = max(0.0, *(_cosine(failure.signs, vector) for vector in vectors))
         shared = len(words.intersection(failure.words)) + (not words.isdisjoint(failure.command))
-        if (evidence := shared + cosine / _COSINE_OF_A_WORD) >= enough:
+        if (evidence := shared + _meaning(failure.signs, vector)) >= enough:
             fitting.append((evidence, failure))
     if not fitting:
         return []
@@ -91,10 +92,10 @@ def shared_words(item: Item, failure: Failure) -> int:
 
 def _telling_words(text: str) -> set[str]:
     """Return the terms of a text, less numbers and the words that any error has."""
-    return {term for term in _terms(text) - _terms(_ANY_ERROR) if term.isalpha() or len(term) > 2}
+    return {term for term in _terms(text) - _terms(_ANY_ERROR) if len(term) > 1 and not term[0].isdigit()}
 
 
-def _recent(space: Workspace) -> Iterator[tuple[_Remembered, int]]:
+def _recent(space: Workspace) -> Iterator[tuple[_Remembered, float]]:
     """Give each remembered failure, with the evidence that a note needs to take it."""
     for place, (age, path) in enumerate(_newest_first(space)):
         with suppress(OSError, ValueError, TypeError):  # a hook is writing it
@@ -140,9 +141,9 @@ def _vector(space: Workspace, text: str) -> list[float]:
     return list(map(float, ready.encoder.query(encodable(text[:_MOST_CHARACTERS])))) if ready else []
 
 
-def _cosine(signs: str, vector: list[float]) -> float:
-    """Estimate the cosine of two unit vectors from one of them and the signs of the other."""
+def _meaning(signs: str, vector: list[float]) -> float:
+    """Return the evidence in the cosine of two unit vectors, estimated from one and the signs of the other."""
     if not vector or len(signs) != len(vector):
         return 0.0
     agreement = sum(part if sign == "1" else -part for sign, part in zip(signs, vector, strict=True))
-    return agreement * math.sqrt(math.pi / 2 / len(vector))
+    return (agreement * math.sqrt(math.pi / 2 / len(vector)) - _USUAL_COSINE) / _COSINE_OF_A_WORD
