@@ -1,7 +1,9 @@
 """Reads a file or a folder through the named adapter. A new format is one more entry in ADAPTERS."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +30,18 @@ ADAPTERS = {
     "markdown": Adapter(markdown_file.read, pages.SUFFIXES, is_export=False),
     "csv": Adapter(csv_file.read),
 }
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """An import makes millions of objects that all stay alive, and each pass of the collector would walk them all."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence[str], notes: Notes) -> Batch:

@@ -11,7 +11,7 @@ from cambium.importers import tracking
 from cambium.importers.matching import Matcher
 from cambium.importers.record import GIVEN_TAGS, Batch, Notes, Record, digest
 from cambium.notes import lifecycle
-from cambium.notes.items import Item, ScopedItem, new_item
+from cambium.notes.items import SCOPES, Item, ScopedItem, new_item
 from cambium.notes.snapshot import Draft
 from cambium.runtime.call import Call
 
@@ -86,9 +86,10 @@ class Ingest:
         self._call.progress(self._read + done + 1, self._read + len(self._batch.records) + 1, step)
 
     def _held(self) -> Iterator[ScopedItem]:
-        yield from (ScopedItem("local", item) for item in self._draft.base.items.values())
-        for scope, items in self._shared.items():
-            yield from (ScopedItem(scope, item) for item in items.values())
+        """The items that came from the batch's kind of source. No others are parsed."""
+        for scope, items in {SCOPES[0]: self._draft.base.items, **self._shared}.items():
+            places = items.table.where(lambda facet: facet.system == self._batch.system)
+            yield from (ScopedItem(scope, item) for item in items.at(places))
 
     def _new_id(self, record: Record) -> str:
         seed = record.key if record.portable else record.twin
@@ -127,9 +128,17 @@ class Ingest:
 
     def _follow(self, before: Item, record: Record, successor: str) -> bool:
         """Whether the item changed in a way that its readers would notice."""
-        given = distinct([*map(str, tracking.tracking(before).get("tags", [])), *record.given_tags])
-        record = replace(record, given_tags=given[-GIVEN_TAGS:])
-        record = self._fitted(record, known=tracking.tracking(before).get("labels", ""))
+        last_seen = tracking.tracking(before)
+        if given := distinct([*map(str, last_seen.get("tags", [])), *record.given_tags]):
+            record = replace(record, given_tags=given[-GIVEN_TAGS:])
+        record = self._fitted(record, known=last_seen.get("labels", ""))
+        source = _uncited(before.source) | self._source(record)
+        is_in_force = before.active and not record.retired
+        if is_in_force and (last_seen, before.source) == (
+            tracking.tracking_of(record, self._identity, retired=False),
+            source,
+        ):
+            return False  # as most records are when a source is read again
         item = tracking.reworded(before, record, self._call.agent, self._now)
         retired = tracking.retired_by_source(before)
         if record.retired and item.active:
@@ -137,10 +146,10 @@ class Ingest:
         elif retired and not record.retired:
             item, retired = lifecycle.revived(item, self._now), False
         # Taking over an item from cambium-mcp adds detail, which is no news.
-        same_text = item is before if tracking.tracking(before) else tracking.says_the_same(before, record)
+        same_text = item is before if last_seen else tracking.says_the_same(before, record)
         changed = item.status != before.status or not same_text
         seen = tracking.tracking_of(record, self._identity, retired=retired)
-        item = self._draft.put(item.changed(source=_uncited(item.source) | self._source(record), tracking=seen))
+        item = self._draft.put(item.changed(source=source, tracking=seen))
         if changed:
             self._tally.followed.append(item)
         return changed

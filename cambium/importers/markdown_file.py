@@ -1,4 +1,4 @@
-"""The `markdown` adapter: one record for each section of a Markdown, MDX or reStructuredText page."""
+"""The `markdown` adapter: one record for each section of a page, in any format that can be followed."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +19,8 @@ def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
         notes.skip(f"{what} at line {line} of {name}", why)
     shared = record_of(page.fields, "", slot="", where="", ref="")
     for section in page.sections:
-        slot, content = " > ".join(section.headings), section.content
+        typed = section.typed or section  # so that keys and refs stay as earlier releases made them
+        slot, content = " > ".join(typed.headings), section.content
         yield replace(
             shared,
             slot=slot,
@@ -33,4 +34,5 @@ def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
             details=section.details,
             twin=digest(content),
             page=page.source,
+            typed=typed.content,
         )

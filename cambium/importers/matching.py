@@ -36,8 +36,7 @@ class Matcher:
         self._legacy_by_body: dict[tuple[str, str], list[ScopedItem]] = defaultdict(list)
         self._is_same_export = False
         for copy in held:
-            if copy.item.source.get("system") == batch.system:
-                self._index(copy, identities)
+            self._index(copy, identities)
 
     def copies(self) -> list[list[ScopedItem]]:
         """For each record of the batch, in order."""

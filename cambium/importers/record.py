@@ -54,6 +54,7 @@ class Record:
     details: str = ""
     given_tags: list[str] = field(default_factory=list)  # by whoever imports it
     page: str = ""  # all the text of the page that it is a section of
+    typed: str = ""  # a section's content with its comments and anchors, as earlier releases stored it
     misread_slot: str = ""  # see cambium.importers.rereading
     legacy: Legacy = Legacy()
 
@@ -73,6 +74,7 @@ class Record:
         return replace(
             self,
             content=tidy(self.content),
+            typed=tidy(self.typed),
             ref=tidy(self.ref),
             why=tidy(self.why),
             kind=tidy(self.kind),

@@ -87,7 +87,7 @@ def reworded(item: Item, record: Record, by: str, at: str) -> Item:
 
 def _is_only_reread(item: Item, record: Record) -> bool:
     seen = tracking(item)
-    return bool(seen) and "reader" not in seen and is_older_reading(item, record)
+    return item.content == record.typed or (bool(seen) and "reader" not in seen and is_older_reading(item, record))
 
 
 def retired_by_source(item: Item) -> bool:
@@ -100,7 +100,8 @@ def retired_by_source(item: Item) -> bool:
 
 def says_the_same(item: Item, record: Record) -> bool:
     """Reasons that were only added to, such as a release note, leave a copy true."""
-    return record.content in (tidy(item.content), tidy(item.example)) and record.why.startswith(tidy(item.why))
+    bodies = {tidy(item.content), tidy(item.example)} - {""}
+    return not bodies.isdisjoint((record.content, record.typed)) and record.why.startswith(tidy(item.why))
 
 
 def difference(item: Item, record: Record) -> Difference | None:

@@ -6,13 +6,13 @@ from pathlib import Path
 from cambium.base.git_command import Git
 
 SEEN = "seen"
-LAST = "last"  # the same commit, but earlier releases never move it, so it shows a rewrite that they followed
+LAST = "seen"
 UNPUBLISHED = "unpublished"
 _DROPPED = "dropped/"
 
 
 class BranchRefs:
-    """Whoever changes one holds a lock of ours."""
+    """The refs of one tracked branch. Whoever changes one holds a lock of ours."""
 
     def __init__(self, git: Git, git_dir: Path, key: str) -> None:
         self._git = git
@@ -24,7 +24,7 @@ class BranchRefs:
         return dict(row.split() for row in rows)
 
     def update(self, commits: Mapping[str, str]) -> None:
-        """An empty commit deletes its ref."""
+        """Point each ref at its commit, or delete it if that is empty."""
         if not commits:
             return
         for name in commits:  # git's lock on our ref can only be a killed process's
@@ -32,14 +32,14 @@ class BranchRefs:
         orders = (f"{'update' if new else 'delete'} {self.prefix}{name} {new}".strip() for name, new in commits.items())
         self._git("update-ref", "--stdin", stdin="".join(f"{order}\n" for order in orders).encode())
 
-    def hold(self, tip: str, dropped: Iterable[str], *, guarded: bool) -> None:
+    def hold(self, tip: str, dropped: Iterable[str], *, guarded: bool = False) -> None:
         self.update({_DROPPED + commit: commit for commit in dropped})  # first, since a kill may come between the two
         if tip:
-            self.update({SEEN: tip, LAST: tip} if guarded else {SEEN: tip})
+            self.update({SEEN: tip})
 
     def let_go(self, tip: str, dropped: Iterable[str]) -> None:
-        """Of all but these."""
-        wanted = {UNPUBLISHED, *((SEEN, LAST) if tip else ()), *(_DROPPED + commit for commit in dropped)}
+        """Delete every ref but those that hold these commits and any unpublished writes."""
+        wanted = {UNPUBLISHED, *([SEEN] if tip else ()), *(_DROPPED + commit for commit in dropped)}
         self.update({name: "" for name in self.read() if name not in wanted})
 
 

@@ -115,12 +115,13 @@ def import_memory(
 
     space, notes, source = call.space, Notes(), source.strip().lower()
     worktree = space.clone.worktree if space.clone else None
-    batch = importing.read(call, source, _located(path, worktree), split_tags(tags), exclude, notes)
     tally = Tally()
-    if batch.records or batch.whole_files:  # a page that was emptied withdraws its sections
-        call.read()  # a teammate may have promoted these records
-        identity = project_identity(space)
-        tally = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, notes).run())
+    with importing.collector_paused():
+        batch = importing.read(call, source, _located(path, worktree), split_tags(tags), exclude, notes)
+        if batch.records or batch.whole_files:  # a page that was emptied withdraws its sections
+            call.read()  # a teammate may have promoted these records
+            identity = project_identity(space)
+            tally = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, notes).run())
     if not (tally.added or tally.followed or tally.duplicates or tally.stale):
         raise _nothing_read(path, notes)
     call.warn(*notes.lines)
