@@ -7,7 +7,7 @@ from cambium.base.errors import CambiumError
 
 
 class CloneMoved(CambiumError, OSError):
-    """Also an OSError, so that whatever can do without a disk does without the clone."""
+    """The clone has left its folder. It is also an OSError, so what can do without a disk does without it."""
 
     def __str__(self) -> str:
         return str(self.strerror)
@@ -18,7 +18,7 @@ class Anchor:
         self._inodes = {folder: _inode(folder) for folder in folders}
 
     def check(self) -> None:
-        """A write makes the folders that it needs, and so would succeed where the clone used to be."""
+        """Raise if the clone has moved. A write makes its folders, and so would succeed where the clone used to be."""
         for folder, inode in self._inodes.items():
             if inode is None or _inode(folder) != inode:
                 raise CloneMoved(

@@ -106,7 +106,7 @@ class Home:
     read_only = False
 
     def __init__(self, path: Path, folder_name: str, clone: Clone | None = None) -> None:
-        """Without its `clone`, everything is kept in `path`."""
+        """Without a `clone`, everything is kept in `path`."""
         self.path = path
         self.folder_name = folder_name
         self.state = clone.git_dir / "cambium" if clone and not path.is_relative_to(clone.git_dir) else path

@@ -35,7 +35,7 @@ class KeptFile:
         self._join = join
 
     def identity(self) -> files.FileIdentity | None:
-        """Like `open`, it falls back on the copy, so that a reader never takes a swept file for an empty one."""
+        """The file's identity, or else its copy's, so that a reader never takes a swept file for an empty one."""
         return files.identity(self.path) or self._copy_identity()
 
     def open(self) -> BinaryIO:
@@ -72,7 +72,7 @@ class KeptFile:
 
     @contextmanager
     def locked(self, timeout: float = LOCK_SECONDS, *, settled: bool = True) -> Iterator[None]:
-        """Every change is made in here. Unless `settled` is off, a swept file is back by then."""
+        """Hold the lock under which every change is made. Unless `settled` is off, a swept file is back by then."""
         with ExitStack() as locks:
             self._despite_sweeps(self._prepare)
             try:
@@ -97,7 +97,7 @@ class KeptFile:
         self._despite_sweeps(write)
 
     def delete(self) -> None:
-        """With its copies, so that it does not come back."""
+        """Delete the file with its copies, so that it does not come back."""
         for path in (*((self._copy, _set_aside(self._copy)) if self._copy else ()), self.path, self._mark):
             if path.exists():
                 path.unlink(missing_ok=True)
@@ -149,7 +149,7 @@ class KeptFile:
         self._mark.touch()
 
     def _keep(self) -> None:
-        """Only a sweep makes it fail. A disk that takes no copy must not stop writes, and the doctor reports it."""
+        """Make the copy. A disk that takes none must not stop writes, so only a sweep makes this fail."""
         if self._copy is None:
             return
         try:

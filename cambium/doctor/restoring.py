@@ -66,7 +66,7 @@ def cause(damaged: Snapshot) -> str:
 
 
 def diagnose(store: GitStore, tip: str) -> Breakage | None:
-    """None if the store is sound at this commit."""
+    """What is wrong with the store at this commit, or None if it is sound."""
     exists = bool(git_plumbing.blob_id(store.git, tip, codec.FILE_NAME))
     if not tip or (exists and not store.read_at(tip).damage):
         return None
@@ -81,7 +81,7 @@ def diagnose(store: GitStore, tip: str) -> Breakage | None:
 
 
 def restore(store: GitStore, warn: Warn) -> list[Restored]:
-    """Empty if there is nothing to restore, or nothing to restore it from."""
+    """Restore a damaged file and any lost commits, and return what was done, which may be nothing."""
     mended = _restore_file(store, warn)
     waits_for_review = mended and mended["status"] != "restored"
     return [done for done in (mended, None if waits_for_review else _restore_loss(store, warn)) if done]
@@ -135,7 +135,7 @@ def _restore_file(store: GitStore, warn: Warn) -> Restored | None:
 
 
 def _restore_loss(store: GitStore, warn: Warn) -> Restored | None:
-    """The dropped commits become parents, by which every other clone sees that its own loss is over."""
+    """Merge the dropped commits back as parents, by which every other clone sees that its own loss is over."""
     if not (loss := store.loss(store.refresh())):
         return None
 
@@ -161,7 +161,7 @@ def _outcome(store: GitStore, proposal: Proposal | None, source: str, items: int
 
 
 def _changes_since(store: GitStore, good: str, tip: str) -> list[Commit]:
-    """With the commits that a bad merge brought in, newest first."""
+    """The commits that changed the file, newest first, including those that a bad merge brought in."""
     options = ("--full-history", "--topo-order", "--format=%H%x00%an%x00%as%x00%s")
     lines = store.git("rev-list", *options, f"{good}..{tip}", "--", f":(top){codec.FILE_NAME}").split("\n")
     rows = (line.split("\0") for line in lines if "\0" in line)

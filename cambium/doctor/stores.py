@@ -26,7 +26,7 @@ _VERSION_SECONDS = 25
 
 
 def check_git() -> Iterator[Finding]:
-    """It needs no clone, since a git that is too old finds none."""
+    """Check git's version. This needs no clone, since a git that is too old finds none."""
     oldest = ".".join(map(str, OLDEST_GIT))
     try:
         said = Git(Path("/"), _VERSION_SECONDS).attempt("version")
@@ -54,13 +54,13 @@ def check_local(space: Workspace) -> Iterator[Finding]:
 
 
 def _settles(space: Workspace) -> bool:
-    """A write that is under way makes its copy before it gives up the lock."""
+    """Whether the copy is up to date once any write that is under way has ended."""
     with space.local.file.locked():
         return space.local.file.is_settled
 
 
 def check_shared(store: GitStore) -> Iterator[Finding]:
-    """The remote's own tip is read, without making it the copy that the clone serves."""
+    """Check the remote and the file at its tip, without making that the copy that the clone serves."""
     check, seen, remote = f"{store.scope} remote", store.branch.sighting(), store.branch.remote
     if not git_plumbing.has_remote(store.git, remote):
         detail = f"{store.git.folder} has no remote named {remote}, so {store.scope} scope is in this clone alone."
@@ -113,7 +113,7 @@ def check_counts(space: Workspace) -> Iterator[Finding]:
 
 
 def retry_counts(space: Workspace) -> None:
-    """Or the report would still give the fault that was just mended as their reason for waiting."""
+    """Push the waiting counts, so that the report does not blame the fault that was just mended."""
     if space.upkeep.count_fault:
         with suppress(CambiumError):  # check_counts gives the new reason
             space.upkeep.fold("team")

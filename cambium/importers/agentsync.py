@@ -9,21 +9,21 @@ from cambium.base.errors import CambiumError
 from cambium.base.text import one_line, tidy
 from cambium.importers.board import FILE_NAME, Board, claims_in
 from cambium.importers.claims import Claim, Cursor
-from cambium.importers.record import Batch, Legacy, Notes, Record
-from cambium.importers.rereading import misread
+from cambium.importers.record import Batch, Legacy, Problems, Record
+from cambium.importers.tracking import misread
 
 SYSTEM = "agentsync"
 _MOST_FILES = 25
 _MOST_TASK_TAGS = 8
 
 
-def read(board: Board, kept: object, notes: Notes, *, with_ended: bool) -> tuple[list[Claim], Cursor]:
+def read(board: Board, kept: object, problems: Problems, *, with_ended: bool) -> tuple[list[Claim], Cursor]:
     """The claims to distill, oldest first, and the cursor to keep for the next run. `kept` is the last run's."""
-    tip = board.fetch(notes)
-    board.check(tip, notes)
+    tip = board.fetch(problems)
+    board.check(tip, problems)
     cursor = _resumed(board, kept, tip, with_ended)
     if with_ended and not cursor.commit and board.is_cut_short(tip):
-        notes.warn(
+        problems.warn(
             "This shallow clone lacks the start of the agentsync board's history, so claims that ended there are "
             "missing. Run `git fetch --unshallow`, then distill again."
         )
@@ -31,9 +31,11 @@ def read(board: Board, kept: object, notes: Notes, *, with_ended: bool) -> tuple
     claims: list[Claim] = []
     for version in board.versions(cursor.commit, tip):
         try:
-            slots = claims_in(version.data, Notes()) if version.data is not None else {}
+            slots = claims_in(version.data, Problems()) if version.data is not None else {}
         except CambiumError:
-            notes.warn(f"Passed over commit {version.commit[:10]} of the agentsync board: its {FILE_NAME} is damaged.")
+            problems.warn(
+                f"Passed over commit {version.commit[:10]} of the agentsync board: its {FILE_NAME} is damaged."
+            )
             continue
         ended = list(cursor.advance(slots, version.message))
         claims += [claim for claim in ended if with_ended and (claim.was_done or claim.note or claim.release_note)]
@@ -50,7 +52,7 @@ def batch(claims: list[Claim]) -> Batch:
 
 
 def slot_of(claim: Claim) -> str:
-    """No commit id is in it, since a shallow clone or a rewritten history would have another."""
+    """A claim's identity holds no commit id, since a shallow clone or a rewritten history would have another."""
     return "\0".join((claim.agent, claim.task, claim.branch, str(claim.earlier)))
 
 
@@ -100,7 +102,7 @@ def _lead(claim: Claim, verb: str) -> str:
 
 
 def _is_version_of(claim: Claim, body: str) -> bool:
-    """The same task may have been claimed again, so a body with a note must hold one of this claim's."""
+    """Whether a stored body is this claim's. A task may be claimed again, so any note must match too."""
     for verb in ("finished", "released"):
         if body.startswith(lead := _lead(claim, verb)):
             rest = body.removeprefix(lead)

@@ -9,7 +9,7 @@ from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git
 from cambium.config.home import find_clone_at
 from cambium.importers.reading import json_document
-from cambium.importers.record import Notes, Unavailable
+from cambium.importers.record import Problems, Unavailable
 from cambium.parsers.decoding import decoded
 from cambium.stores import git_plumbing
 from cambium.stores.scopes import Scopes
@@ -49,7 +49,7 @@ class Board:
         seen = self.branch.sighting()
         return bool(seen.tip or self.git.resolve(f"refs/remotes/{self.branch.remote}/{seen.branch}"))
 
-    def fetch(self, notes: Notes) -> str:
+    def fetch(self, problems: Problems) -> str:
         """The newest commit that can be had."""
         try:
             seen = self.branch.refresh()
@@ -59,7 +59,7 @@ class Board:
                 raise Unavailable(
                     f"The board could not be fetched ({error}).", "Check the network and the remote, then try again."
                 ) from error
-            notes.warn(f"The agentsync board could not be fetched ({error}); its last copy was read.")
+            problems.warn(f"The agentsync board could not be fetched ({error}); its last copy was read.")
         if not seen.tip:
             on_remote = f" on {self.branch.remote}" if seen.has_remote else ""
             raise Unavailable(
@@ -69,8 +69,8 @@ class Board:
             )
         return seen.tip
 
-    def check(self, tip: str, notes: Notes) -> None:
-        """A board that is broken now must not pass for one on which nothing is done."""
+    def check(self, tip: str, problems: Problems) -> None:
+        """Raise if the board is broken now, since it must not pass for one on which nothing is done."""
         data = git_plumbing.read_file(self.git, tip, FILE_NAME)
         if data is None:
             raise Unavailable(
@@ -78,12 +78,12 @@ class Board:
                 "Make a claim with agentsync, or check CAMBIUM_AGENTSYNC_BRANCH.",
             )
         try:
-            claims_in(data, notes)
+            claims_in(data, problems)
         except CambiumError as error:
             raise Unavailable(f"The board's {FILE_NAME} is damaged.", str(error)) from error
 
     def versions(self, since: str, tip: str) -> Iterator[Version]:
-        """Oldest first. Two git processes serve hundreds of commits."""
+        """The board's versions, oldest first. Two git processes serve hundreds of commits."""
         span = f"{since}..{tip}" if since else tip
         options = ("--first-parent", "--reverse", "--encoding=UTF-8", "--format=%x00%H%x00%B%x00")
         log = self.git.checked("rev-list", *options, span, "--", FILE_NAME).stdout.decode(errors="replace").split("\0")
@@ -105,9 +105,9 @@ class Board:
         return has_parent and bool(git_plumbing.blob_id(self.git, oldest, FILE_NAME))
 
 
-def claims_in(data: bytes, notes: Notes) -> dict[str, Any]:
-    """By agent."""
-    board = json_document(decoded(data, FILE_NAME, notes.warn), FILE_NAME)
+def claims_in(data: bytes, problems: Problems) -> dict[str, Any]:
+    """The board's claims, by agent."""
+    board = json_document(decoded(data, FILE_NAME, problems.warn), FILE_NAME)
     claims = board.get("claims", {}) if isinstance(board, dict) else None
     if not isinstance(claims, dict):
         raise CambiumError(f'{FILE_NAME} must be an object with a "claims" object. Restore it from its history.')

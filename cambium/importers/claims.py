@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from cambium.importers.record import digest
-from cambium.importers.rereading import misread
+from cambium.importers.tracking import misread
 from cambium.parsers.fields import Fields, as_text, folded
 
 _DONE = re.compile(r"done(?![\w-])")
@@ -49,7 +49,7 @@ class Cursor(BaseModel):
     numbers: dict[str, int] = Field(default_factory=dict)  # `earlier` for each outcome that was distilled
 
     def remember(self, claim: Claim, *, rewritten: bool) -> None:
-        """In a history that was rewritten, an outcome that was seen before gets its old number back."""
+        """Remember a claim. In a history that was rewritten, one seen before gets its old number back."""
         outcome = digest(claim.agent, claim.task, claim.branch, claim.note or claim.release_note, *claim.files)
         if rewritten:
             claim.earlier = self.numbers.get(outcome, claim.earlier)
@@ -76,7 +76,7 @@ class Cursor(BaseModel):
             self.open[agent].update(fields)
 
     def _correct_misread(self, slots: Mapping[str, Any]) -> None:
-        """A claim that an earlier release left open under garbled names is still the same claim."""
+        """Match a claim that an earlier release left open under garbled names, since it is still the same claim."""
         for agent, slot in slots.items():
             claim = self.open.get(misread(agent))
             if claim is None or not isinstance(slot, dict) or (claim.agent + claim.task + claim.branch).isascii():
@@ -103,7 +103,7 @@ def _opens_claim(message: str, agent: str) -> bool:
 
 
 def _path(change: object) -> str:
-    """Git quotes a path that is not plain ASCII, and writes its bytes in octal."""
+    """The path without git's quoting, which writes bytes that are not plain ASCII in octal."""
     path = as_text(change.get("path") if isinstance(change, dict) else change)
     if not (path.startswith('"') and path.endswith('"')):
         return path

@@ -10,7 +10,7 @@ from pathlib import Path
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.importers.reading import json_document, read_bytes, read_json_text, refuse_oversize
-from cambium.importers.record import Batch, Legacy, Notes, Record, Unavailable, digest
+from cambium.importers.record import Batch, Legacy, Problems, Record, Unavailable, digest
 from cambium.notes.items import ItemType
 from cambium.parsers.decoding import decoded
 from cambium.parsers.fields import Fields, as_text, folded
@@ -52,42 +52,42 @@ def _is_there(path: Path) -> bool:
         return True  # reading it will say what is wrong
 
 
-def read(place: Path | None, notes: Notes) -> Batch:
+def read(place: Path | None, problems: Problems) -> Batch:
     if place is None:
         raise Unavailable(
             f"The project has no entries in .context/ and no {_SNAPSHOT}.",
             "Record a decision with context-keeper in this clone, pull a commit that has its snapshot, or set "
             "CONTEXT_KEEPER_PROJECT to the folder that holds .context/.",
         )
-    stores = _from_folder(place, notes) if place.name == ".context" else _from_snapshot(place, notes)
+    stores = _from_folder(place, problems) if place.name == ".context" else _from_snapshot(place, problems)
     try:
-        return Batch(SYSTEM, [record.tidied() for store in stores for record in _records(*store, notes)])
+        return Batch(SYSTEM, [record.tidied() for store in stores for record in _records(*store, problems)])
     except CambiumError as error:
         raise Unavailable(str(error), f"Restore {place} from git or a backup.") from error
 
 
-def _from_folder(folder: Path, notes: Notes) -> list[tuple[str, str, list[object]]]:
+def _from_folder(folder: Path, problems: Problems) -> list[tuple[str, str, list[object]]]:
     stores, faults = [], []
     for store in _STORES:
         if _is_there(path := folder / f"{store}.json"):
             try:
-                document = json_document(read_json_text(path, path.name, notes), path.name)
+                document = json_document(read_json_text(path, path.name, problems), path.name)
                 stores.append((store, path.name, _entries(document, path.name)))
             except CambiumError as error:
                 faults.append(str(error))
     if not stores:
         raise Unavailable(f"No file in {folder} could be read.", " ".join(faults))
     for fault in faults:
-        notes.skip(f"a file in {folder}", fault)
+        problems.skip(f"a file in {folder}", fault)
     return stores
 
 
-def _from_snapshot(path: Path, notes: Notes) -> list[tuple[str, str, list[object]]]:
+def _from_snapshot(path: Path, problems: Problems) -> list[tuple[str, str, list[object]]]:
     try:
         with gzip.open(io.BytesIO(read_bytes(path))) as file:
             refuse_oversize(file.seek(limits.IMPORT_BYTES + 1), f"{path.name}, unpacked,")  # seeking keeps nothing
             file.seek(0)
-            snapshot = json_document(decoded(file.read(), path.name, notes.warn), path.name)
+            snapshot = json_document(decoded(file.read(), path.name, problems.warn), path.name)
         stores = snapshot.get("stores") if isinstance(snapshot, dict) else None
         if not isinstance(stores, dict):
             raise CambiumError('It has no "stores" object.')
@@ -105,14 +105,14 @@ def _entries(value: object, name: str) -> list[object]:
     return value
 
 
-def _records(store: str, name: str, entries: list[object], notes: Notes) -> Iterator[Record]:
+def _records(store: str, name: str, entries: list[object], problems: Problems) -> Iterator[Record]:
     kind, item_type, describe = _KINDS[store]
     for number, entry in enumerate(entries, 1):
         where = f"entry {number} of {name}"
         fields = Fields(entry if isinstance(entry, dict) else {})
         content, why = describe(fields)
         if not content:
-            notes.skip_entry(where, f"it is not a {kind} with any text.")
+            problems.skip_entry(where, f"it is not a {kind} with any text.")
             continue
         ref = fields.text("id")
         yield Record(

@@ -11,9 +11,8 @@ from typing import NamedTuple
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import tidy
-from cambium.importers.loose_record import BODY, TITLE, record_of
 from cambium.importers.reading import read_text
-from cambium.importers.record import Notes, Record, digest
+from cambium.importers.record import BODY, TITLE, Problems, Record, digest, record_of
 from cambium.parsers.fields import Fields, plain_name
 
 _SEPARATORS = ",;\t|"
@@ -33,9 +32,9 @@ class _Header(NamedTuple):
     names: list[str]
 
 
-def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
+def read(path: Path, name: str, problems: Problems) -> Iterator[Record]:
     csv.field_size_limit(limits.IMPORT_BYTES)  # one long cell is a record to skip, not a reason to refuse the sheet
-    text = read_text(path, name, notes)
+    text = read_text(path, name, problems)
     header = _find_header(text, name)
     # Beside an answer column, a "Note" column holds remarks, and must not stand in for a missing answer.
     body = _ANSWER if set(header.names) & set(_ANSWER) else BODY
@@ -46,11 +45,11 @@ def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
         fields = Fields(dict(reversed(list(zip(header.names, cells, strict=False)))))
         if any(cells[len(header.names) :]):
             remedy = f"Put quotes around text with {header.separator!r}."
-            notes.skip_entry(where, f"it has more cells than the header. {remedy}")
+            problems.skip_entry(where, f"it has more cells than the header. {remedy}")
         elif answer := fields.text(*body):
             yield _record(fields, answer, where)
         else:
-            notes.skip_entry(where, "it has no answer.")
+            problems.skip_entry(where, "it has no answer.")
 
 
 def _find_header(text: str, name: str) -> _Header:

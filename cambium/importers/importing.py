@@ -10,7 +10,7 @@ from pathlib import Path
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
 from cambium.importers import csv_file, json_file, markdown_file
-from cambium.importers.record import GIVEN_TAGS, Batch, Notes, Record, digest
+from cambium.importers.record import GIVEN_TAGS, Batch, Problems, Record, digest
 from cambium.importers.walking import Walk
 from cambium.parsers import pages
 from cambium.runtime.call import Call
@@ -20,7 +20,7 @@ _REPORT_EVERY = 5_000
 
 @dataclass(frozen=True)
 class Adapter:
-    read: Callable[[Path, str, Notes], Iterator[Record]]  # the text is the file's name for users
+    read: Callable[[Path, str, Problems], Iterator[Record]]  # the text is the file's name for users
     suffixes: tuple[str, ...] = ()  # of the files to take from a folder; with none it reads no folders
     is_export: bool = True  # an export may be partial, while a document holds all that its writer still means
 
@@ -34,7 +34,7 @@ ADAPTERS = {
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """An import makes millions of objects that all stay alive, and each pass of the collector would walk them all."""
+    """Pause garbage collection, since each pass would walk the millions of objects that an import keeps alive."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -44,7 +44,7 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence[str], notes: Notes) -> Batch:
+def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence[str], problems: Problems) -> Batch:
     if source not in ADAPTERS:
         raise CambiumError(f"There is no adapter named {one_line(source, 60)!r}. Use one of: {', '.join(ADAPTERS)}.")
     if len(tags) > GIVEN_TAGS:
@@ -56,14 +56,14 @@ def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence
     files = [path]
     if is_folder:
         walk = Walk(path, project, adapter.suffixes, exclude, space.settings.git_timeout)
-        files, batch.excluded = walk.files(notes), walk.excluded
-        if not (files or notes.skipped):
+        files, batch.excluded = walk.files(problems), walk.excluded
+        if not (files or problems.skipped):
             left = " and is not excluded" if walk.excluded else ""
             raise CambiumError(
                 f"{path} holds no readable file that ends in {', '.join(adapter.suffixes)}{left}. Check the path."
             )
     elif exclude:
-        notes.warn("`exclude` was not used: it leaves out files of a folder.")
+        problems.warn("`exclude` was not used: it leaves out files of a folder.")
     call.progress(0, 0, "Reading")
     for file in files:
         shared = file.relative_to(project) if project and file.is_relative_to(project) else None
@@ -71,7 +71,7 @@ def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence
         place = digest(shared.as_posix()) if shared else digest(call.agent, str(file))
         name = (shared or file.relative_to(path.parent)).as_posix()
         try:
-            for record in _with_distinct_slots(adapter.read(file, name, notes)):
+            for record in _with_distinct_slots(adapter.read(file, name, problems)):
                 record.file, record.portable = place, shared is not None
                 record.tags, record.given_tags = [*record.tags, "imported", source], tags
                 batch.records.append(record.tidied())
@@ -80,7 +80,7 @@ def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence
         except CambiumError as error:
             if not is_folder:
                 raise
-            notes.skip(name, str(error))
+            problems.skip(name, str(error))
         else:
             if not adapter.is_export:
                 batch.whole_files.add(place)
@@ -88,7 +88,7 @@ def read(call: Call, source: str, path: Path, tags: list[str], exclude: Sequence
 
 
 def _with_distinct_slots(records: Iterator[Record]) -> Iterator[Record]:
-    """A heading, question or id may come twice in a file, over different text."""
+    """Number each repeated slot, since a heading, question or id may come twice in a file, over different text."""
     seen: Counter[str] = Counter()
     for record in records:
         seen[record.slot] += 1

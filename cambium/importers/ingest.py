@@ -1,19 +1,23 @@
 """The one path from records to items: add what is new, follow what changed, and report what must not be changed."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError
+from cambium.base.git_command import Git
 from cambium.base.text import distinct
 from cambium.importers import tracking
 from cambium.importers.matching import Matcher
-from cambium.importers.record import GIVEN_TAGS, Batch, Notes, Record, digest
+from cambium.importers.record import GIVEN_TAGS, Batch, Problems, Record, digest
 from cambium.notes import lifecycle
 from cambium.notes.items import SCOPES, Item, ScopedItem, new_item
 from cambium.notes.snapshot import Draft
 from cambium.runtime.call import Call
+from cambium.stores.scopes import Scopes
 
 _ID_DIGITS = 12  # with the 8 of a captured item, one import of 50,000 records in four would hold a collision
 _REPORT_EVERY = 1_000
@@ -22,7 +26,7 @@ _WITHDRAWN = "Its section is no longer in the file, or is too slight to be an it
 
 
 @dataclass
-class Tally:
+class Ingested:
     added: list[tuple[Record, Item]] = field(default_factory=list)
     followed: list[Item] = field(default_factory=list)
     duplicates: int = 0
@@ -38,19 +42,19 @@ def memo(other_keys: Any) -> dict[str, Any]:
 class Ingest:
     """Edits a draft of the local store, so that all of a batch lands or none of it."""
 
-    def __init__(self, call: Call, draft: Draft, batch: Batch, identity: str, notes: Notes) -> None:
+    def __init__(self, call: Call, draft: Draft, batch: Batch, identity: str, problems: Problems) -> None:
         self._call = call
         self._draft = draft
         self._identity = identity
-        self._notes = notes
+        self._problems = problems
         self._now = clock.now()
         self._batch = replace(batch, records=list(_without_repeats(batch.records)))
         self._read = len(batch.records)
-        self._tally = Tally(duplicates=self._read - len(self._batch.records))
+        self._result = Ingested(duplicates=self._read - len(self._batch.records))
         # Read under the local lock: a promotion adds before it removes, so it cannot hide an item from both.
         self._shared = {scope: store.snapshot().items for scope, store in call.space.shared.items()}
 
-    def run(self) -> Tally:
+    def run(self) -> Ingested:
         kept = memo(self._draft.final_other_keys)
         former = kept["projects"] if isinstance(kept.get("projects"), list) else []
         identities = list(dict.fromkeys([*map(str, former), self._identity]))  # the remote may have been renamed
@@ -68,21 +72,21 @@ class Ingest:
                 if copies:
                     self._reconcile(record, copies, ids_by_ref.get(record.successor, ""))
                 elif matcher.was_taken(record):
-                    self._tally.duplicates += 1
+                    self._result.duplicates += 1
                 elif self._batch.imported or not record.retired:
                     self._add(record, item_id)
             except CambiumError as error:
-                self._notes.skip(record.where, str(error))
+                self._problems.skip(record.where, str(error))
         for copy in matcher.withdrawn():
             self._withdraw(copy)
         if self._draft.edits:
             self._draft.other_keys["sources"] = kept | {"projects": identities}
         if self._batch.imported:
             self._report(len(matched), "Saving")
-        return self._tally
+        return self._result
 
     def _report(self, done: int, step: str) -> None:
-        """MCP wants progress to rise throughout a call, and reading was the first half."""
+        """Report progress, which MCP wants to rise throughout a call. Reading was the first half."""
         self._call.progress(self._read + done + 1, self._read + len(self._batch.records) + 1, step)
 
     def _held(self) -> Iterator[ScopedItem]:
@@ -117,14 +121,14 @@ class Ingest:
         )
         if record.retired:
             item = lifecycle.deprecated(item, self._call.agent, self._now, record.retired)
-        self._tally.added.append((record, self._draft.put(item)))
+        self._result.added.append((record, self._draft.put(item)))
 
     def _reconcile(self, record: Record, copies: list[ScopedItem], successor: str) -> None:
         followed = [self._follow(item, record, successor) for scope, item in copies if scope == "local"]
-        self._tally.duplicates += not any(followed)
+        self._result.duplicates += not any(followed)
         for copy in copies:
             if copy.scope != "local" and (change := tracking.difference(copy.item, record)):
-                self._tally.stale.append(tracking.stale_copy(copy, change, record.retired or record.content))
+                self._result.stale.append(tracking.stale_copy(copy, change, record.retired or record.content))
 
     def _follow(self, before: Item, record: Record, successor: str) -> bool:
         """Whether the item changed in a way that its readers would notice."""
@@ -151,16 +155,16 @@ class Ingest:
         seen = tracking.tracking_of(record, self._identity, retired=retired)
         item = self._draft.put(item.changed(source=source, tracking=seen))
         if changed:
-            self._tally.followed.append(item)
+            self._result.followed.append(item)
         return changed
 
     def _withdraw(self, copy: ScopedItem) -> None:
         scope, item = copy
         if item.active and scope != "local":
-            self._tally.stale.append(tracking.stale_copy(copy, "retired", _WITHDRAWN))
+            self._result.stale.append(tracking.stale_copy(copy, "retired", _WITHDRAWN))
         elif item.active:
             item = lifecycle.deprecated(item, self._call.agent, self._now, _WITHDRAWN)
-            self._tally.followed.append(
+            self._result.followed.append(
                 self._draft.put(item.changed(tracking={**tracking.tracking(item), "retired": True}))
             )
 
@@ -171,7 +175,7 @@ class Ingest:
         return source | {name: value for name in _CITATION if (value := getattr(record, name))}
 
     def _fitted(self, record: Record, known: str = "") -> Record:
-        """Labels past their limits are not worth losing the text for. The adapter's own tags come last, and stay."""
+        """The record with its tags and asks cut to their limits. The adapter's own tags come last, and stay."""
         own = distinct([*record.given_tags, *record.tags[-2:]])
         if record.given_tags:
             record = replace(record, tags=distinct([*(tag for tag in record.tags if tag not in own), *own]))
@@ -181,7 +185,7 @@ class Ingest:
             return record
         fitted = replace(record, asks=asks, tags=tags)
         if fitted.labels_digest != known:  # said once, not at every run
-            self._notes.warn(
+            self._problems.warn(
                 f"Kept {len(tags)} of {len(record.tags):,} tags and {len(asks)} of {len(record.asks):,} asks from "
                 f"{record.where}: an item holds {limits.TAGS} tags, and {limits.ASKS} asks of up to "
                 f"{limits.ASK_CHARACTERS} characters."
@@ -199,3 +203,21 @@ def _without_repeats(records: list[Record]) -> Iterator[Record]:
         if (mark := record.twin or record.key) not in seen:
             seen.add(mark)
             yield record
+
+
+def project_identity(space: Scopes) -> str:
+    """A digest that names the project in every teammate's clone, from its remote or else its folder's first name."""
+    url = ""
+    if space.clone:
+        git = Git(space.clone.root, space.settings.git_timeout)
+        url = git.attempt("remote", "get-url", "--", space.settings.remote).text
+        if url and ":" not in url:
+            url = Path(space.clone.root, url).resolve().as_posix()
+    return digest(repository_name(url) or space.project)
+
+
+def repository_name(url: str) -> str:
+    """The `owner/name` of an address. The rest differs between ssh, https and people's ssh aliases."""
+    path = re.sub(r"^(\w[\w+.-]*://[^/]*|[^/]*:)", "", url).casefold()
+    parts = [part.removesuffix(".git") for part in path.split("/") if part not in ("", ".git", "_git")]
+    return "/".join(parts[-2:])

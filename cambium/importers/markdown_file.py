@@ -5,18 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from cambium.base.text import one_line
-from cambium.importers.loose_record import record_of
 from cambium.importers.reading import read_bytes
-from cambium.importers.record import Notes, Record, digest
+from cambium.importers.record import Problems, Record, digest, record_of
 from cambium.parsers.pages import read_page
 
 
-def read(path: Path, name: str, notes: Notes) -> Iterator[Record]:
+def read(path: Path, name: str, problems: Problems) -> Iterator[Record]:
     page = read_page(name, read_bytes(path))
     for warning in page.warnings:
-        notes.warn(warning)
+        problems.warn(warning)
     for line, what, why in page.skipped:
-        notes.skip(f"{what} at line {line} of {name}", why)
+        problems.skip(f"{what} at line {line} of {name}", why)
     shared = record_of(page.fields, "", slot="", where="", ref="")
     for section in page.sections:
         typed = section.typed or section  # so that keys and refs stay as earlier releases made them

@@ -8,8 +8,7 @@ from rapidfuzz import fuzz
 
 from cambium.base.text import tidy
 from cambium.importers.record import Batch, Record, digest
-from cambium.importers.rereading import as_meant
-from cambium.importers.tracking import tracking
+from cambium.importers.tracking import as_meant, tracking
 from cambium.notes.items import ScopedItem
 
 _ALIKE = 60  # percent
@@ -39,7 +38,7 @@ class Matcher:
             self._index(copy, identities)
 
     def copies(self) -> list[list[ScopedItem]]:
-        """For each record of the batch, in order."""
+        """The stored copies of each record of the batch, in order."""
         found: list[list[ScopedItem]] = [[] for _ in self._batch.records]
         self._claim(found, self._unchanged)
         self._is_same_export = bool(self._claimed)
@@ -50,7 +49,7 @@ class Matcher:
         return found
 
     def withdrawn(self) -> list[ScopedItem]:
-        """After `copies`: the items whose section has left a file that was read whole."""
+        """The items whose section has left a file that was read whole. Call `copies` first."""
         return [copy for copies in self._by_section_text.values() for copy in copies if self._is_free(copy)]
 
     def was_taken(self, record: Record) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 from cambium.base import limits
 from cambium.base.errors import CambiumError
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from cambium.parsers.decoding import decoded
 
 _HEAD_BYTES = 64 * 1024
@@ -43,18 +43,18 @@ def read_bytes(path: Path, most: int = -1) -> bytes:
         raise _unreadable(path, error) from error
 
 
-def read_text(path: Path, name: str, notes: Notes) -> str:
-    return decoded(read_bytes(path), name, notes.warn)
+def read_text(path: Path, name: str, problems: Problems) -> str:
+    return decoded(read_bytes(path), name, problems.warn)
 
 
-def read_json_text(path: Path, name: str, notes: Notes) -> str:
-    """Runaway nesting nearly always shows at the start, which spares reading the rest."""
+def read_json_text(path: Path, name: str, problems: Problems) -> str:
+    """The file's text. Its start is checked first, since runaway nesting nearly always shows there."""
     _refuse_unwieldy(read_bytes(path, _HEAD_BYTES).partition(b"\0")[0].decode(errors="ignore"), name)
-    return read_text(path, name, notes)
+    return read_text(path, name, problems)
 
 
 def parse_json(text: str, name: str) -> Any:
-    """Numbers stay the text that was typed. Raises JSONDecodeError, which `not_json` words for the user."""
+    """Parse JSON, keeping numbers as typed. It raises JSONDecodeError, which `not_json` words for the user."""
     _refuse_unwieldy(text, name)
     return json.loads(text, parse_int=str, parse_float=str, strict=False)
 

@@ -1,4 +1,4 @@
-"""What every adapter hands over: records, and notes on whatever did not become one."""
+"""What every adapter hands over: records, and warnings about whatever did not become one."""
 
 import hashlib
 from collections.abc import Callable
@@ -9,7 +9,12 @@ from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import distinct, encodable, tidy
 from cambium.notes.items import ItemType
+from cambium.parsers.fields import Fields
 
+BODY = ("content", "text", "body", "memory", "note")
+TITLE = ("title", "name", "summary")
+_TYPES: dict[str, ItemType] = {"need": "need", "skill": "skill"}
+_URL_CHARACTERS = 2_000
 GIVEN_TAGS = limits.TAGS - 2  # an import adds two of its own
 _MOST_WARNINGS = 20
 _MOST_FAULTS = 100_000
@@ -55,7 +60,7 @@ class Record:
     given_tags: list[str] = field(default_factory=list)  # by whoever imports it
     page: str = ""  # all the text of the page that it is a section of
     typed: str = ""  # a section's content with its comments and anchors, as earlier releases stored it
-    misread_slot: str = ""  # see cambium.importers.rereading
+    misread_slot: str = ""  # see cambium.importers.tracking
     legacy: Legacy = Legacy()
 
     @property
@@ -101,7 +106,7 @@ class Batch:
     excluded: int = 0  # files and folders
 
 
-class Notes:
+class Problems:
     """Warnings, bounded so that a file with 50,000 faults still gets a short reply."""
 
     def __init__(self) -> None:
@@ -120,7 +125,7 @@ class Notes:
         self.warn(f"Skipped {where}: {cause}")
 
     def skip_entry(self, where: str, cause: str) -> None:
-        """As `skip`, but gives up on a file that is little else, since there may be millions more."""
+        """Skip one entry, and give up on a file that holds little else, since there may be millions more."""
         self.skip(where, cause)
         if self.skipped > _MOST_FAULTS:
             raise CambiumError(f"Gave up at {where}, past the limit of {_MOST_FAULTS:,} skipped entries: {cause}")
@@ -138,3 +143,28 @@ class Unavailable(CambiumError):
         super().__init__(f"{reason} {fix}")
         self.reason = reason
         self.fix = fix
+
+
+def record_of(fields: Fields, content: str, *, slot: str, where: str, ref: str) -> Record:
+    """A record with every optional field that these fields hold."""
+    link = fields.text("url", "link", "source_url", "href")[:_URL_CHARACTERS]
+    is_web = link.lower().startswith(("https://", "http://"))  # clients make a link of `url`
+    return Record(
+        slot=slot,
+        where=where,
+        content=content,
+        ref=ref,
+        why=fields.text("why", "reason", "rationale", "context"),
+        type=_TYPES.get(fields.text("type").casefold(), "memory"),
+        kind=fields.text("kind", "type", "category") or "note",
+        tags=fields.tags,
+        asks=fields.texts("asks", "retrieval_hints"),
+        valid_while=fields.text("valid_while"),
+        time=fields.text("timestamp", "created_at", "ts", "time", "date"),
+        retired=fields.retired,
+        url=link if is_web else "",
+        details="" if is_web else link,
+    )
+
+
+Notes = Problems

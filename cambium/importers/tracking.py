@@ -1,14 +1,21 @@
-"""What an item remembers of its record, and how it follows that record when it changes."""
+"""What an item remembers of its record, and how it follows that record when it changes.
 
+An earlier release may have made another item of the same source, and that must cost no trust: 196f173 took some
+valid UTF-8 for Windows-1252, and kept images, imports and settings in a section's text.
+"""
+
+import re
+from contextlib import suppress
 from typing import Any, Literal, TypedDict, cast
 
 from cambium.base import clock, limits
 from cambium.base.text import distinct, one_line, tidy
 from cambium.importers.record import Record
-from cambium.importers.rereading import READER, is_older_reading
 from cambium.notes import lifecycle
 from cambium.notes.items import Item, Scope, ScopedItem, within_limits
 
+READER = 2  # in `tracking`; an item without it was last read by an earlier release
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 Difference = Literal["edited", "retired", "revived"]
 
 
@@ -45,7 +52,7 @@ class Tracking(TypedDict, total=False):
 
 
 def tracking(item: Item) -> Tracking:
-    """Empty for an item that cambium-mcp made, or if a hand edit has spoilt it."""
+    """The item's `tracking` field. It is empty if cambium-mcp made the item, or a hand edit has spoilt it."""
     value = (item.model_extra or {}).get("tracking")
     if not isinstance(value, dict) or not all(isinstance(value.get(name, []), list) for name in ("asks", "tags")):
         return Tracking()
@@ -91,7 +98,7 @@ def _is_only_reread(item: Item, record: Record) -> bool:
 
 
 def retired_by_source(item: Item) -> bool:
-    """An item that a person deprecated is never revived by its source."""
+    """Whether its source deprecated the item. One that a person deprecated is never revived by its source."""
     if item.active:
         return False
     seen = tracking(item)
@@ -99,7 +106,7 @@ def retired_by_source(item: Item) -> bool:
 
 
 def says_the_same(item: Item, record: Record) -> bool:
-    """Reasons that were only added to, such as a release note, leave a copy true."""
+    """Whether the item still says what the record does. Its reasons may have been added to."""
     bodies = {tidy(item.content), tidy(item.example)} - {""}
     return not bodies.isdisjoint((record.content, record.typed)) and record.why.startswith(tidy(item.why))
 
@@ -132,3 +139,33 @@ def stale_copy(copy: ScopedItem, change: Difference, source_says: str) -> StaleC
         source_says=one_line(source_says, 2_000),
         fix=_FIXES[change],
     )
+
+
+def misread(text: str) -> str:
+    return text.encode(errors="replace").decode("cp1252", errors="replace")
+
+
+def as_meant(text: str) -> str:
+    """Undoes `misread`, wherever the repair of mojibake had been in doubt."""
+
+    def meant(run: re.Match[str]) -> str:
+        with suppress(UnicodeError):
+            return run[0].encode("cp1252").decode()
+        return run[0]
+
+    return text if text.isascii() else _NOT_ASCII.sub(meant, text)
+
+
+def is_older_reading(item: Item, record: Record) -> bool:
+    """Whether the body that an earlier release stored differs from the record's only in how it was read."""
+    old = as_meant(item.content)
+    if old == record.content:
+        return True
+    if not record.page:
+        return False
+    trail, _, body = old.partition("\n\n")
+    lines = [line.strip() for line in body.split("\n")]
+    is_still_there = all(text in record.page for text in (*trail.replace(" > ", " ").split(), *lines))
+    new_body = record.content.partition("\n\n")[2]
+    was_added_to = bool(new_body) and body != new_body and all(line in new_body for line in lines)
+    return is_still_there and not (was_added_to and record.content.startswith(trail))

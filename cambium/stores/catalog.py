@@ -31,7 +31,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Catalog:
-    """An id in two scopes is one item, served from the wider. Items come with the recalls not yet folded in."""
+    """Every item with its latest recall counts. An id in two scopes is one item, served from the wider."""
 
     snapshots: Mapping[Scope, Snapshot]
     journal: Journal
@@ -44,7 +44,7 @@ class Catalog:
         return next(self.copies(item_id), None)
 
     def copies(self, item_id: str) -> Iterator[ScopedItem]:
-        """Those in the stores, widest first."""
+        """The item's copies in the stores, widest first."""
         for scope in reversed(SCOPES):
             if scope in self.snapshots and (item := self.snapshots[scope].items.get(item_id)):
                 yield self._held(scope, item)
@@ -61,11 +61,11 @@ class Catalog:
             seen.update(self.snapshots[scope].items if scope in self.snapshots else ())
 
     def facets_in(self, scope: Scope) -> list[Facet]:
-        """Of every item of one store. It parses none."""
+        """The facet of every item of one store. No item is parsed."""
         return [facet for _, facet in self.snapshots[scope].items.facets()] if scope in self.snapshots else []
 
     def facets(self) -> Iterator[tuple[Scope, Facet]]:
-        """Of every item, in the scope that serves it. It parses none."""
+        """The facet of every item, with the scope that serves it. No item is parsed."""
         seen: set[str] = set()
         for scope in reversed(SCOPES):
             if scope in self.snapshots:

@@ -236,7 +236,7 @@ class Journal:
             self._take_in(position, entry)
 
     def _catch_up(self, database: Database) -> None:
-        """The caller holds the database's lock."""
+        """Take in the rows that are new. The caller holds the database's lock."""
         rows = database.rows(_ROWS_FROM, self._position)
         with self._tallying:  # so that no thread counts from half of the rows
             if self._position and (self._generation != database.generation or not rows or rows[0][0] != self._position):

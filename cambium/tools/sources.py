@@ -7,7 +7,7 @@ from pydantic import Field
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import split_tags
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from cambium.importers.tracking import StaleCopy
 from cambium.notes.items import Item
 from cambium.runtime.call import Call
@@ -73,14 +73,14 @@ def distill(call: Call) -> DistillReply:
     from cambium.importers import distilling, verification
 
     call.read()
-    notes = Notes()
-    result = distilling.distill(call, notes)
-    call.warn(*(f"{name} was skipped. {error}" for name, error in result.unavailable.items()), *notes.lines)
-    tallies = result.tallies.values()
-    added = [item for tally in tallies for _, item in tally.added]
+    problems = Problems()
+    result = distilling.distill(call, problems)
+    call.warn(*(f"{name} was skipped. {error}" for name, error in result.unavailable.items()), *problems.lines)
+    ingested = result.ingested.values()
+    added = [item for one in ingested for _, item in one.added]
     finished = [claim for claim in result.new_claims if claim.done]
     to_check = verification.due_for_a_check(call, finished, {item.id for item in added})
-    resynced = [item for tally in tallies for item in tally.followed]
+    resynced = [item for one in ingested for item in one.followed]
     if added or resynced:
         _embed_in_background(call)
     return {
@@ -92,7 +92,7 @@ def distill(call: Call) -> DistillReply:
             Resynced(id=item.id, ref=item.source_ref, source_status=_source_status(item))
             for item in resynced[:_MOST_SHOWN]
         ],
-        "stale_promoted": [copy for tally in tallies for copy in tally.stale],
+        "stale_promoted": [copy for one in ingested for copy in one.stale],
         "verification_prompt": [stale_entry(held) for held in to_check],
         "sources": {name: _source_report(result, name) for name in ("agentsync", "context_keeper")},
         "items": _first(added),
@@ -110,47 +110,46 @@ def import_memory(
     """Import an export, notes or an FAQ sheet as local items. The file is only read. Importing it again adds no
     duplicates and follows its edits. Returns counts and the first items."""
     from cambium.importers import importing
-    from cambium.importers.identity import project_identity
-    from cambium.importers.ingest import Ingest, Tally
+    from cambium.importers.ingest import Ingest, Ingested, project_identity
 
-    space, notes, source = call.space, Notes(), source.strip().lower()
+    space, problems, source = call.space, Problems(), source.strip().lower()
     worktree = space.clone.worktree if space.clone else None
-    tally = Tally()
+    result = Ingested()
     with importing.collector_paused():
-        batch = importing.read(call, source, _located(path, worktree), split_tags(tags), exclude, notes)
+        batch = importing.read(call, source, _located(path, worktree), split_tags(tags), exclude, problems)
         if batch.records or batch.whole_files:  # a page that was emptied withdraws its sections
             call.read()  # a teammate may have promoted these records
             identity = project_identity(space)
-            tally = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, notes).run())
-    if not (tally.added or tally.followed or tally.duplicates or tally.stale):
-        raise _nothing_read(path, notes)
-    call.warn(*notes.lines)
+            result = space.local.apply(lambda draft: Ingest(call, draft, batch, identity, problems).run())
+    if not (result.added or result.followed or result.duplicates or result.stale):
+        raise _nothing_read(path, problems)
+    call.warn(*problems.lines)
     reply = ImportReply(
         status="imported",
         source=source,
         scope="local",
-        imported=len(tally.added),
-        updated=len(tally.followed),
-        skipped=notes.skipped,
-        duplicates=tally.duplicates,
-        stale_promoted=tally.stale[:_MOST_SHOWN],
-        items=_first([item for _, item in tally.added]),
+        imported=len(result.added),
+        updated=len(result.followed),
+        skipped=problems.skipped,
+        duplicates=result.duplicates,
+        stale_promoted=result.stale[:_MOST_SHOWN],
+        items=_first([item for _, item in result.added]),
     )
     if exclude:
         reply["excluded"] = batch.excluded
-    if len(tally.stale) > _MOST_SHOWN:
-        call.warn(f"{len(tally.stale):,} promoted copies are out of date; the first {_MOST_SHOWN} are shown.")
-    changed = len(tally.added) + len(tally.followed)
+    if len(result.stale) > _MOST_SHOWN:
+        call.warn(f"{len(result.stale):,} promoted copies are out of date; the first {_MOST_SHOWN} are shown.")
+    changed = len(result.added) + len(result.followed)
     if changed and not _embed_in_background(call) and changed >= _LARGE_IMPORT:
         reply["next_step"] = "Run `cambium reindex` to embed the new items; until then recall may use keywords only."
     return reply
 
 
-def _nothing_read(path: str, notes: Notes) -> CambiumError:
-    if not notes.skipped:
+def _nothing_read(path: str, problems: Problems) -> CambiumError:
+    if not problems.skipped:
         return CambiumError(f"{path} holds nothing to import. Check the path and the adapter.")
-    causes = " ".join(notes.lines[:_MOST_CAUSES])
-    return CambiumError(f"{path} holds nothing to import ({notes.skipped:,} skipped). {causes}")
+    causes = " ".join(problems.lines[:_MOST_CAUSES])
+    return CambiumError(f"{path} holds nothing to import ({problems.skipped:,} skipped). {causes}")
 
 
 def _located(path: str, worktree: Path | None) -> Path:
@@ -169,7 +168,7 @@ def _located(path: str, worktree: Path | None) -> Path:
 def _source_report(result: "Distilled", name: str) -> SourceReport:
     if error := result.unavailable.get(name):
         return SourceReport(status="skipped", reason=error.reason, fix=error.fix, imported=0)
-    records, new_items = len(result.batches[name].records), len(result.tallies[name].added)
+    records, new_items = len(result.batches[name].records), len(result.ingested[name].added)
     report = SourceReport(
         status="read", place=result.places[name], records=records, new_items=new_items, imported=new_items
     )

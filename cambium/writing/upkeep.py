@@ -36,7 +36,7 @@ class Upkeep:
         self._reconciling = threading.Lock()
 
     def start(self) -> None:
-        """Each scope has a thread, so that a push which hangs holds up nothing local."""
+        """Start a thread for each scope, so that a push which hangs holds up nothing local."""
         self._background.start_once("fold-local", lambda: self._repeat(self._tend_local), grace=math.inf)
         self._background.start_once("fold-team", lambda: self._repeat(self._fold_team_when_due), grace=_CLOSING_SECONDS)
 
@@ -100,7 +100,7 @@ class Upkeep:
             return ""
 
     def _repeat(self, work: Callable[[], None]) -> None:
-        """Once after each pause, and a last time on closing."""
+        """Do the work after each pause, and a last time on closing."""
         cost, closing = 0.0, False
         while not closing:
             closing = self._background.closing.wait(max(_PAUSE_SECONDS, min(_REST_FACTOR * cost, _TEAM_SECONDS)))
@@ -128,7 +128,7 @@ class Upkeep:
 
     def _fold_team_when_due(self) -> None:
         if self._is_due() and self.owed("team"):
-            # ScopedItem throughout, so that no other process queues a second commit behind a slow push.
+            # Held throughout, so that no other process queues a second commit behind a slow push.
             with files.locked(self._stamp.with_name(f"{PUSH_STAMP}.lock"), timeout=0):
                 if self._is_due():
                     self._stamp.touch()  # with no stamp there would be no limit, so this failure is not passed over
@@ -166,7 +166,7 @@ class Upkeep:
 
 
 def _quietly(work: Callable[[], object]) -> bool:
-    """Whether it worked. Nothing here was promised to a caller, and a later round tries again."""
+    """Do the work, and tell whether it succeeded. No caller was promised it, and a later round tries again."""
     try:
         work()
     except (CambiumError, Refusal, OSError) as error:

@@ -39,7 +39,7 @@ class Task(threading.Thread):
 
 
 def checkpoint() -> None:
-    """Whatever waits or loops for long calls this. It ends a task whose time is up, and does nothing elsewhere."""
+    """End the calling task if its time is up. Whatever waits or loops for long calls this."""
     task = threading.current_thread()
     if isinstance(task, Task) and time.monotonic() >= task.stop_at:
         raise Stopped
@@ -55,7 +55,7 @@ class Background:
         self._starting = threading.RLock()
 
     def start(self, name: str, work: Callable[[], object], *, grace: float = 0) -> Task | None:
-        """None if it is closing. `grace` is how many seconds the task may go on after that begins."""
+        """Start a task, unless the owner is closing. It may go on for `grace` seconds after closing begins."""
         with self._starting:
             if self.closing.is_set():
                 return None
@@ -85,7 +85,7 @@ class Background:
         return done
 
     def close(self, timeout: float = 0) -> None:
-        """Each task is stopped at a checkpoint, after its own grace or `timeout` seconds, whichever is longer."""
+        """Stop each task at a checkpoint, after its own grace or `timeout` seconds, whichever is longer."""
         with self._starting:
             for task in self._tasks:
                 task.stop_at = min(task.stop_at, time.monotonic() + max(task.grace, timeout))

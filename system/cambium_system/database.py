@@ -72,7 +72,7 @@ class Database:
                 raise self._failure(error) from error
 
     def close(self) -> None:
-        """A later use opens the file again."""
+        """Close the connection. A later use opens the file again."""
         with self.lock:
             self._disconnect()
             self._connection = self._inode = None
@@ -126,7 +126,7 @@ class Database:
         self.generation += 1
 
     def _created(self) -> sqlite3.Connection:
-        """The file appears with its tables, so one that lacks them is known to be damaged."""
+        """Make the file. It appears with its tables, so one that lacks them is known to be damaged."""
         self._before_creating()
         with files.locked(self.path.with_name(_FOLDER_LOCK)):
             if not self.path.exists():

@@ -5,7 +5,7 @@ import pytest
 
 from cambium.base.errors import CambiumError
 from cambium.importers import csv_file
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from tests.importers.support import contents
 
 HEADER = ["question", "answer", "tags"]
@@ -34,12 +34,13 @@ def sheet(rows=(HEADER, *ROWS), **dialect):
 )
 def test_a_sheet_as_spreadsheets_save_it_reads_like_the_clean_one(tmp_path, data):
     (tmp_path / "faq.csv").write_bytes(data)
-    notes = Notes()
+    problems = Problems()
     records = [
-        (record.content, record.asks, record.tags) for record in csv_file.read(tmp_path / "faq.csv", "faq.csv", notes)
+        (record.content, record.asks, record.tags)
+        for record in csv_file.read(tmp_path / "faq.csv", "faq.csv", problems)
     ]
     assert records == [(f"{question} — {answer}", [question], tags.split()) for question, answer, tags in ROWS]
-    assert notes.skipped == 0
+    assert problems.skipped == 0
 
 
 def test_an_edited_answer_updates_its_item_wherever_the_row_has_moved(load, project):
