@@ -14,6 +14,10 @@ from cambium.notes.items import SCOPES
 
 _EMBEDDING_SECONDS = 120
 _PROBE_LIMIT = 10
+_DRIFT = 0.1  # of a relevance, since the keyword index counts deleted items in its statistics until it merges them
+
+Scores = dict[tuple[str, str], float]  # by id and scope
+Ranking = tuple[str, Scores]  # with how it was retrieved
 
 
 def check_writes(ledger: Ledger, copies: Copies) -> None:
@@ -27,7 +31,9 @@ def check_writes(ledger: Ledger, copies: Copies) -> None:
         if account.id in ledger.deprecated and served["status"] != "deprecated":
             ledger.violate("lost_writes", f"{account.id} was deprecated, and is {served['status']} in {scope}")
         # An interrupted promotion leaves two copies until it is repeated, and either may hold an edit.
-        for missing in _missing_edits(account, [item for _, item in copies[account.id]]):
+        # Earlier versions stay behind in the clone that promoted the item, in a record of their own.
+        held = [item for _, item in (*copies[account.id], *copies.get(f"a-{account.id}", ()))]
+        for missing in _missing_edits(account, held):
             ledger.violate("lost_writes", f"{account.id} lacks {missing}")
 
 
@@ -63,7 +69,7 @@ def check_index(ledger: Ledger, site: Site, seats: list[Seat], queries: list[str
         while teammate.model != "none" and seat.call("status", {})["index"]["pending"] and time.monotonic() < deadline:
             time.sleep(0.5)
         for query, wanted in zip(queries, expected, strict=True):
-            if (found := _ranking(seat.call("recall", {"query": query, "limit": _PROBE_LIMIT}))) != wanted:
+            if not _agree(found := _ranking(seat.call("recall", {"query": query, "limit": _PROBE_LIMIT})), wanted):
                 ledger.violate("index_differs", f"{teammate.agent}, {query!r}: {found}, and rebuilt {wanted}")
 
 
@@ -71,7 +77,7 @@ def _missing_edits(account: Account, items: list[dict[str, Any]]) -> list[str]:
     versions = [version for item in items for version in (item, *item.get("history", []))]
     kept = {(field, version.get(field)) for version in versions for field in ("content", *RACED_FIELDS)}
     kept |= {("content", version.get("example")) for version in versions}
-    notes = {given["note"] for item in items for given in item["trust"]["endorsements"]}
+    notes = {given["note"] for item in items for given in item.get("trust", {}).get("endorsements", ())}
     stamps = [datetime.fromisoformat(item["last_verified"]) for item in items if item.get("last_verified")]
     missing = [f"the {field} {text[-40:]!r}" for field, text in account.texts if (field, text) not in kept]
     missing += [repr(note) for note in account.endorsements if note not in notes]
@@ -80,7 +86,7 @@ def _missing_edits(account: Account, items: list[dict[str, Any]]) -> list[str]:
     return missing
 
 
-def _rebuilt_rankings(site: Site, teammate: Teammate, queries: list[str]) -> list[list[object]]:
+def _rebuilt_rankings(site: Site, teammate: Teammate, queries: list[str]) -> list[Ranking]:
     copy = site.reader_like(teammate)
     site.command(copy, "reindex")
     server = Server(copy.project, site.environment(copy), lambda log: None)
@@ -91,6 +97,20 @@ def _rebuilt_rankings(site: Site, teammate: Teammate, queries: list[str]) -> lis
         shutil.rmtree(copy.project)
 
 
-def _ranking(reply: Reply) -> list[object]:
+def _ranking(reply: Reply) -> Ranking:
     hits = reply["results"] + reply["weak_matches"]
-    return [reply["retrieval"], *((hit["id"], hit["scope"], hit["relevance"]) for hit in hits)]
+    return reply["retrieval"], {(hit["id"], hit["scope"]): hit["relevance"] for hit in hits}
+
+
+def _agree(first: Ranking, second: Ranking) -> bool:
+    """Whether each hit scores alike in both. One that a ranking lacks must have been last by a narrow margin."""
+    (mode, ours), (other_mode, theirs) = first, second
+
+    def is_within(found: Scores, other: Scores) -> bool:
+        floor = min(other.values(), default=0) if len(other) >= len(found) else 0
+        return all(
+            abs(score - other[hit]) <= _DRIFT if hit in other else score <= floor + _DRIFT
+            for hit, score in found.items()
+        )
+
+    return mode == other_mode and bool(ours) == bool(theirs) and is_within(ours, theirs) and is_within(theirs, ours)

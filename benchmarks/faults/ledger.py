@@ -11,7 +11,15 @@ from typing import Any, Literal, NamedTuple, get_args
 from benchmarks.faults.server import Reply
 from cambium.notes.items import SCOPES, Scope
 
-Check = Literal["lost_writes", "edits_overwritten", "counted_twice", "deprecated_served", "index_differs", "crashes"]
+Check = Literal[
+    "lost_writes",
+    "edits_overwritten",
+    "counted_twice",
+    "deprecated_served",
+    "index_differs",
+    "damage_hidden",
+    "crashes",
+]
 RACED_FIELDS = ("why", "valid_while")
 
 

@@ -1,7 +1,9 @@
 """A place for one server, which is started again whenever it is killed."""
 
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from random import Random
 from typing import Any
@@ -21,11 +23,23 @@ class Seat:
         self._ledger = ledger
         self._server: Server | None = None
         self._file_limit: int | None = None
+        self._calling = threading.Lock()
         self._synced_at = _NEVER
         self._durations: dict[str, float] = {}
 
     def call(self, tool: str, arguments: Mapping[str, Any], killer: Random | None = None) -> Reply:
         """Make a call and enter it in the ledger. With `killer`, the server dies at a random point of it."""
+        with self._calling:
+            return self._call(tool, arguments, killer)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """End the server after its present call, and hold up the next one."""
+        with self._calling:
+            self.close()
+            yield
+
+    def _call(self, tool: str, arguments: Mapping[str, Any], killer: Random | None) -> Reply:
         agent = self.teammate.agent
         try:
             server = self._server or self._start()

@@ -45,6 +45,10 @@ class Teammate:
     def home(self) -> Path:
         return self.project / ".cambium"
 
+    @property
+    def logs(self) -> Path:
+        return self.project / ".git" / "cambium" / "logs.sqlite"
+
 
 class Site:
     def __init__(self, folder: Path, clones: int, model: str) -> None:
@@ -74,14 +78,17 @@ class Site:
         done = run_command([*words, "--json"], teammate.project, self.environment(teammate) | settings)
         return dict(json.loads(done.stdout)) if done.stdout else {"error": done.stderr}
 
+    def broken(self, teammate: Teammate, *options: str) -> dict[str, str]:
+        """What the doctor calls broken, by check."""
+        report = self.command(teammate, "doctor", *options, CAMBIUM_MODEL="none")
+        if "error" in report:
+            return dict.fromkeys((*SCOPES, "logs"), report["error"])
+        return {found["check"]: found["detail"] for found in report["checks"] if found["state"] == "broken"}
+
     def restore(self) -> list[str]:
-        """What a team does about a deleted or rewound branch. Returns what the doctor still calls broken in a store."""
-        reports = [self.command(teammate, "doctor", "--restore", CAMBIUM_MODEL="none") for teammate in self.teammates]
-        findings = (
-            finding for report in reports for finding in report.get("checks", ()) if finding["check"].startswith(SCOPES)
-        )
-        failures = [report["error"] for report in reports if "error" in report]
-        return failures + [finding["detail"] for finding in findings if finding["state"] == "broken"]
+        """Do what a team does about a deleted or rewound branch, and return what is still broken in a store."""
+        reports = [self.broken(teammate, "--restore") for teammate in self.teammates]
+        return [detail for report in reports for check, detail in report.items() if check.startswith(SCOPES)]
 
     def reader_like(self, teammate: Teammate) -> Teammate:
         """A new clone with the teammate's local items. It cannot push, so its recalls are counted nowhere."""

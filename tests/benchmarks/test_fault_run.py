@@ -4,7 +4,6 @@ import sys
 from contextlib import closing
 from random import Random
 
-import numpy as np
 import pytest
 
 from benchmarks.faults import audit
@@ -12,12 +11,8 @@ from benchmarks.faults.figures import Figures
 from benchmarks.faults.hazards import HAZARDS, Scene
 from benchmarks.faults.run import Run
 from benchmarks.faults.workload import SYNC
-from cambium_index.vectors.vector_cache import VectorCache
-from cambium_models import profiles
-from cambium_models.running.encoder import ProfileEncoder
-from tests.conftest import MODEL_CACHE
 from tests.stores.rig import branches
-from tests.support.world import git
+from tests.support.world import git, write_local
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fills the disk with prlimit")
 
@@ -25,7 +20,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="fills the disk 
 def test_a_short_run_keeps_every_promise(prepared_model, world):
     with closing(Run(world.folder / "run", seed="1", clones=2, servers=2, model="fast")) as run:
         run.prepare()
-        run.play(operations=200, kills=5)
+        run.play(operations=240, kills=5)
         run.audit()
     (totals := Figures()).add(run)
     figures = totals.summary()
@@ -34,8 +29,8 @@ def test_a_short_run_keeps_every_promise(prepared_model, world):
     assert min(figures["acknowledged_writes"], figures["acknowledged_recall_counts"]) > 10
 
 
-def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
-    with closing(Run(world.folder / "run", seed="1", clones=1, servers=1, model="fast")) as run:
+def test_each_check_fails_when_its_promise_is_broken(world, monkeypatch):
+    with closing(Run(world.folder / "run", seed="1", clones=1, servers=1, model="none")) as run:
         [seat] = run.seats
         names = ["removed", "edits", "promoted", "undercounted", "overcounted", "revived", "untouched"]
         ids = {
@@ -62,13 +57,13 @@ def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
         items["revived"]["status"] = "active"
         (seat.teammate.home / "knowledge.json").write_text(json.dumps({"items": [*items.values()]}), encoding="utf-8")
         world.commit_to(run.site.remotes["team"].repository, "cambium", {"knowledge.json": '{"items": []}'})
-        # Wrong vectors with right checksums, which the product cannot notice.
-        [path] = (seat.teammate.home / "index").glob("*.bin")
-        vectors = VectorCache(path, ProfileEncoder(profiles.resolve("fast"), MODEL_CACHE).width)
-        vectors.refresh()
-        path.unlink()
-        keys = list(vectors.slots)
-        VectorCache(path, vectors.width).add(keys, np.roll(vectors.vectors(list(vectors.slots.values())), 1, axis=0))
+        reader_like = run.site.reader_like
+
+        def reader_with_other_items(teammate):
+            write_local((reader := reader_like(teammate)).project, [items["edits"]])
+            return reader
+
+        monkeypatch.setattr(run.site, "reader_like", reader_with_other_items)
         run.audit()
         seat.call("recall", {"query": ""})
 
@@ -90,7 +85,7 @@ def test_each_check_fails_when_its_promise_is_broken(prepared_model, world):
     assert len(found["crashes"]) == 1
 
 
-def test_the_checks_of_rewrites_cleans_and_racing_edits_can_fail(world):
+def test_the_checks_of_rewrites_cleans_and_racing_edits_can_fail(world, monkeypatch):
     with closing(Run(world.folder / "run", seed="1", clones=1, servers=1, model="none")) as run:
         [seat], scene = run.seats, Scene(run.site, run.seats, run.ledger, Random(1))
         project, team = seat.teammate.project, run.site.remotes["team"].repository
@@ -110,7 +105,11 @@ def test_the_checks_of_rewrites_cleans_and_racing_edits_can_fail(world):
             product.call("revise", item_id=shared, content="Reworded")
             ignoring_the_version("endorse", note="Unread")
         seat.call("promote", {"item_id": shared, "force": True})
-        seat.close()
+        seat.call("recall", {"query": "quokka"})
+        with monkeypatch.context() as blinded:
+            blinded.setattr(run.site, "broken", lambda *arguments: {})
+            with HAZARDS["logs_damaged"](scene):
+                assert run.ledger.violations["damage_hidden"]
 
         with HAZARDS["branch_deleted"](scene):  # with the clone's refs and copies taken away
             shutil.rmtree(project / ".git" / "cambium")

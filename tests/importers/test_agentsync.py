@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from cambium.importers.identity import repository_name
 
 from cambium.importers.board import Board as RealBoard
 from cambium.importers.claims import Cursor
+from cambium.importers.ingest import repository_name
 from tests.importers.support import Board, contents, users_refs
 from tests.support.world import git, ids, local_items, remote_items
 

@@ -1,3 +1,0 @@
-from cambium.stores.item_cache import DerivedStore
-
-__all__ = ["DerivedStore"]
