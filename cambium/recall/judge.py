@@ -29,7 +29,7 @@ from cambium.runtime.call import Call
 from cambium.stores.logs import Cache
 from cambium_system.files import LockBusy, locked
 
-HITS = 8  # it reads this many, whatever the caller's limit, so that a limit changes no verdict
+HITS = judge_prompt.PASSAGES  # it reads this many whatever the caller's limit is, so that a limit changes no verdict
 CHARACTERS = 6_000  # of excerpts: more was no better, and the prompt then fits a context of 4,096 tokens
 _NOT_JUDGED = "This recall was not judged."
 _MOST_WITHOUT_A_QUOTE = 0.4  # under any threshold

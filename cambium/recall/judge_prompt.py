@@ -11,6 +11,7 @@ from cambium.base.text import encodable, one_line
 from cambium.llm.model import ENVELOPES, Hints, json_values, plain_answer
 from cambium.notes.secret_check import masked
 
+PASSAGES = 8
 _QUESTION_CHARACTERS = 1_200
 _SOURCE_CHARACTERS = 160
 _GUESS_CHARACTERS = 500
@@ -154,12 +155,13 @@ def _object(**fields: object) -> dict[str, object]:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-_ROW = _object(passage={"type": "integer"}, quote={"type": "string"}, probability={"type": "number"})
+# Without these bounds, a small model repeats itself until it is cut off.
+_ROW = _object(passage={"type": "integer"}, quote={"type": "string", "maxLength": 400}, probability={"type": "number"})
 GUESS_HINTS = Hints(0, 100, guess_in)
 VERDICT_HINTS = Hints(
     0,
     900,
     lambda cut: cut if any(_verdict_lists(cut, "")) else "",
-    _object(need={"type": "string"}, verdicts={"type": "array", "items": _ROW}),
+    _object(need={"type": "string", "maxLength": 150}, verdicts={"type": "array", "items": _ROW, "maxItems": PASSAGES}),
 )
 WORDING = _GUESS + _VERDICTS  # what was cached holds only for these words
