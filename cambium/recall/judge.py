@@ -251,14 +251,16 @@ def _passages(found: Found) -> list[Passage]:
     """Items are masked before they are cut, since a part of a secret may not look like one."""
     hits = [(hit, held._replace(item=_without_secrets(held.item))) for hit, held in found.hits]
     selected = excerpts.select(replace(found, hits=hits), CHARACTERS)
-    return [Passage(_source(held.item), excerpt.text) for (_, held), excerpt in zip(hits, selected, strict=True)]
+    return [
+        Passage(_source(held.item, excerpt.heading), excerpt.text)
+        for (_, held), excerpt in zip(hits, selected, strict=True)
+    ]
 
 
 def _without_secrets(item: Item) -> Item:
     return item.changed(**{name: masked(text) for name in TEXT if (text := getattr(item, name))})
 
 
-def _source(item: Item) -> str:
-    if heading := item.source.get("heading"):
-        return f"{item.source.get('path', '')}: {heading}"
-    return str(item.source.get("path") or item.kind or "note")
+def _source(item: Item, omitted_heading: str) -> str:
+    place = item.source.get("path") or item.kind or "note"
+    return f"{place}: {heading}" if (heading := item.source.get("heading") or omitted_heading) else str(place)

@@ -12,14 +12,26 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"  # Thai, Lao, kana and Han
 _WORD = re.compile(rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f])+")
 # These are the words that a reader does not see: a link's target, a tag, an entity, and a role's name.
 _UNSEEN = re.compile(r"(?<=\])(?:\([^()\s]*\)|\[[^\[\]\n]*\])|<[^<>\n]*>|&#?\w+;|:[\w:]{1,20}:(?=`)|\{\w+\}(?=`)")
-_OMISSION = re.compile(rf"\.\.\.|…|{re.escape(MASK)}")
+_OMISSION = re.compile(rf"\[…[^\]\n]*\]|\.\.\.|…|{re.escape(MASK)}")
+_SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\n\s*\n")
 _FEWEST_WORDS = 3
+_FEWEST_WORDS_OF_A_PART = 6
+_MOST_PARTS = 4
 _FEWEST_LETTERS = 8
 _LONGEST = 600  # characters
 
 
 def locate(quote: str, text: str) -> Span | None:
-    """Return where the quote stands in the text, or None. A quote may leave parts out, if it marks them with dots."""
+    """Return where the quote stands in the text, or None.
+
+    A quote may leave words out if it marks them with dots. If it joins sentences that stand apart, the longest counts.
+    """
+    sentences = sorted(_SENTENCE_END.split(quote), key=len, reverse=True)[:_MOST_PARTS]
+    parts = (part for part in sentences if part != quote and len(_WORD.findall(part)) >= _FEWEST_WORDS_OF_A_PART)
+    return next(filter(None, (_whole(part, text) for part in (quote, *parts))), None)
+
+
+def _whole(quote: str, text: str) -> Span | None:
     for wanted, searched in ((quote, text), (_as_seen(quote), _as_seen(text))):
         pieces = [words for piece in _OMISSION.split(wanted) if (words := list(map(_plain, _WORD.findall(piece))))]
         if not any(map(_is_telling, pieces)):

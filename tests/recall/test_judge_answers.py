@@ -34,6 +34,8 @@ ANSWER = json.dumps({"need": "x", "verdicts": [ROW]})
         ("Café owners don't pay", "Cafe\u0301 owners don’t pay."),
         ("不能超过五十兆", "不能超过五十兆，"),
         ("It is ... to retry them", "It is unsafe to retry them."),
+        ("| Name | Default |\n\n[… line 7]\n\n| spool_ceiling |", "Name | Default |\n|---|---|\n| spool_ceiling"),
+        ("It is unsafe to retry them. Ask an admin.", "It is unsafe to retry them."),
         ("Files over 5 MB are refused", None),
         ("safe to retry them", None),
         ("to retry them ... Files over 50 MB", None),
