@@ -69,11 +69,10 @@ def unchecked(model: Server, project: Dataset) -> Dataset:
 
 
 def held_out(data: Path, saved: Path | None) -> Subject:
-    bench = fit.bench_for(_PROFILE)
     if saved is None:
-        return studies.held_out(_PROFILE, bench, fit.cases(bench, data))
+        return studies.held_out(_PROFILE, data)
     found = {path.stem: calibration.read(path, PROFILES[_PROFILE].keys) for path in saved.glob("*.json")}
-    return Subject(_PROFILE, bench, {name: one for name, one in found.items() if one})
+    return Subject(_PROFILE, {name: one for name, one in found.items() if one})
 
 
 def report(subject: Subject, rows: dict[str, list[Dataset]]) -> None:

@@ -1,4 +1,4 @@
-"""A throwaway project whose local store can be swapped, asked through the product's own recall."""
+"""A scratch project is a throwaway clone whose local store can be swapped. The product's own recall asks it."""
 
 import json
 import os
@@ -16,6 +16,7 @@ from cambium.notes.items import Item
 from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
 from cambium_index.serving.engine import Engine
+from cambium_models.calibration import Calibration
 from cambium_models.profiles import NO_MODEL
 
 WORK = Path(__file__).parent.parent / "build" / "benchmarks"  # keeps vectors between runs
@@ -42,6 +43,16 @@ class Scratch:
     session: Session
 
     @property
+    def clone(self) -> Path:
+        return Path(self.session.environment["CAMBIUM_REPO"])
+
+    def calibrate(self, calibration: Calibration) -> None:
+        """Put a calibration in force, as `cambium calibrate` does."""
+        engine = self.engine
+        calibration.save(engine.calibrations.own_path(engine.loader.ready))
+        assert not engine.calibrations.in_force(engine.loader.ready)[1]
+
+    @property
     def engine(self) -> Engine:
         return Call(self.session).space.search.engine
 
@@ -50,7 +61,7 @@ class Scratch:
         if Call(self.session).space.settings.model == NO_MODEL:
             self.write(items)
             return
-        self.engine.wait_for_model(no_progress).cache.spare = sys.maxsize  # other stores' vectors are needed again
+        self.engine.wait_for_model(no_progress).spare = sys.maxsize  # other stores' vectors are needed again
         self.write(items)
         self.engine.embed_all(no_progress)
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from benchmarks import fit
 from benchmarks.datasets import rows
 from benchmarks.following.repository import Commit, Repository, scratch_repository
 from benchmarks.quality import studies
@@ -43,7 +42,7 @@ def measure(data: Path, model: str, others: int, calibrations: Path) -> Iterator
                 for guess in ("", row["guess"]):
                     query = LabelledQuery(row["text"], frozenset(row["relevant"]), "query", project.name, guess)
                     outcomes[layout, bool(guess)].append(_outcome(repository, query, lines))
-            assert not engine.calibrations.fault, engine.calibrations.fault
+            assert not engine.calibrations.in_force(engine.loader.ready)[1]
 
         for project in projects:
             entries = rows(project / "notes.jsonl")
@@ -72,8 +71,7 @@ def measure(data: Path, model: str, others: int, calibrations: Path) -> Iterator
 def _fit_missing(folder: Path, name: str, data: Path, projects: list[Path]) -> None:
     """The shipped calibration has seen these projects, so each gets one that was fitted without it."""
     if not all((folder / f"{project.name}.json").exists() for project in projects):
-        bench = fit.bench_for(name)
-        for project, calibration in studies.held_out(name, bench, fit.cases(bench, data)).calibrations.items():
+        for project, calibration in studies.held_out(name, data).calibrations.items():
             calibration.save(folder / f"{project}.json")
 
 

@@ -33,7 +33,7 @@ def measure(model: str, pages: int) -> dict[str, object]:
     with tempfile.TemporaryDirectory() as vectors, scratch_repository(model, Path(vectors)) as repository:
         texts = _fill(repository, pages)
         engine = repository.scratch.engine
-        embedder = engine.wait_for_model(no_progress)
+        embedder = engine.wait_for_model(no_progress).embedder
         first = _recall(repository, "retry the upload")
         figures["retrieval while embedding"] = f"{first['retrieval']}: {first['warnings']}"
         engine.embed_all(no_progress)

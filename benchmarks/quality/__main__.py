@@ -14,13 +14,13 @@ from cambium_models.profiles import PROFILES
 
 def measure(names: list[str], data: Path | None) -> Iterator[Measured]:
     for name in names:
-        shipped = studies.shipped(name)
+        shipped = studies.Subject(name, {})
         if data:
-            held_out = studies.held_out(name, shipped.bench, fit.cases(shipped.bench, data))
-            yield from studies.real_docs(held_out, data)
-            if name in ("default", KEYWORD):
+            held_out = studies.held_out(name, data)
+            yield from studies.whole_docs(held_out, data)
+            yield from studies.faq_pages(held_out, data)
+            if name == "default":
                 yield from studies.by_store_size(held_out, data)
-            if name in ("default", "pair"):
                 yield from studies.public(shipped, data)
         yield from studies.notes(shipped)
         if name == "default":

@@ -1,4 +1,4 @@
-"""Fails when quality drops below the committed baseline, on the notes and, where they are present, on real docs.
+"""The gate fails when quality drops below the committed baseline, on the notes and on any real docs that are here.
 
     python -m benchmarks.quality.gate [--data FOLDER] [--accept]
 
@@ -8,20 +8,25 @@ The shipped calibration was fitted on these docs, so their figures here only sho
 import argparse
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import datasets
+from benchmarks import datasets, repo_docs
 from benchmarks.datasets import TEST_PROJECTS, Dataset
 from benchmarks.fit import NO_DATA
 from benchmarks.quality import systems
 from benchmarks.scratch import scratch_project
+from cambium.recall import evaluation
+from cambium.runtime.call import Call
 from cambium_index.tuning import metrics
 
 BASELINE = Path(__file__).parent / "baseline.json"
 # How much worse each figure may be, signed. Another CPU rounds int8 differently, which moves a few queries.
 _ALLOWED = {"ndcg@10": -0.01, "right": -0.03, "false": 0.025, "calibration_error": 0.025}
 _MOST_ENTRIES = 30  # larger projects take longer to embed than CI has
+
+_WHOLE_DOCS = ("awx-operator", "django-import-export", "k3d", "maturin", "react-tooltip", "sacred")  # likewise
 
 Figures = dict[str, dict[str, float]]
 
@@ -33,18 +38,22 @@ def stores(data: Path | None) -> Iterator[tuple[str, list[Dataset]]]:
     if data:
         docs = [found.keeping_asks(0) for found in datasets.real_docs(data) if found.queries]
         docs = [project for project in docs if len(project.items) <= _MOST_ENTRIES]
-        yield "real docs, bare", [project.bare() for project in docs]
-        yield "real docs, with a guess", docs
-        yield "real docs, with a wrong guess", [project.swapping_guesses(1) for project in docs]
+        yield "FAQ pages, bare", [project.bare() for project in docs]
+        yield "FAQ pages, with a guess", docs
+        yield "FAQ pages, with a wrong guess", [project.swapping_guesses(1) for project in docs]
 
 
 def measure(data: Path | None) -> Figures:
-    figures = {}
+    outcomes: defaultdict[str, list[metrics.Outcome]] = defaultdict(list)
     with scratch_project("default") as scratch:
         for row, projects in stores(data):
-            summary = metrics.summarise([outcome for project in projects for outcome in systems.ours(scratch, project)])
-            figures[row] = {name: summary[name]["value"] for name in _ALLOWED}
-    return figures
+            outcomes[row] += [outcome for project in projects for outcome in systems.ours(scratch, project)]
+    for project in (project for project in repo_docs.projects(data) if project.name in _WHOLE_DOCS) if data else ():
+        with systems.following(project, "default") as (scratch, docs):
+            for row, asked in (("whole docs, bare", docs.bare()), ("whole docs, with a guess", docs)):
+                outcomes[row] += [evaluation.outcome(Call(scratch.session), query) for query in asked.queries]
+    summaries = {row: metrics.summarise(found) for row, found in outcomes.items()}
+    return {row: {name: summary[name]["value"] for name in _ALLOWED} for row, summary in summaries.items()}
 
 
 def drops(found: Figures, baseline: Figures) -> list[str]:

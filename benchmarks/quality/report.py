@@ -8,15 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.quality.studies import BARE, GUESS, REAL_DOCS, Measured
+from benchmarks.quality.studies import BARE, GUESS, UNSEEN, WHOLE_DOCS, Measured
 from benchmarks.quality.systems import BM25, FALSE_RATE, MINILM_CUT_OFF, OURS
 from cambium_index.tuning import metrics
 from cambium_index.tuning.metrics import Outcome
 
 PLOT = "quality.png"
-_COLUMNS = ("ndcg@10", "mrr", "hit@5", "right", "wrong", "false", "calibration_error")
+_COLUMNS = ("ndcg@10", "hit@1", "hit@5", "right", "wrong", "false", "precision", "calibration_error")
 _BASELINES = {BM25: "#8c8c8c", MINILM_CUT_OFF: "#e69f00"}
-_OUR_ROWS = {BARE: "#56b4e9", GUESS: "#009e73", f"asks, {GUESS}": "#00452f"}
+_OUR_ROWS = {BARE: "#56b4e9", GUESS: "#009e73"}
 
 
 def write(measured: list[Measured], folder: Path) -> None:
@@ -34,12 +34,12 @@ def write(measured: list[Measured], folder: Path) -> None:
         f"best cut-off for {FALSE_RATE:.0%} false answers, chosen in hindsight.",
     ]
     for table, members in groupby(zip(ordered, figures, strict=True), key=lambda pair: pair[0].table):
-        lines += ["", f"## {table.capitalize()}", "", f"| | | queries | {' | '.join(_COLUMNS)} |", "|---" * 10 + "|"]
+        lines += ["", f"## {table.capitalize()}", "", f"| | | queries | {' | '.join(_COLUMNS)} |", "|---" * 11 + "|"]
         for found, summary in members:
             cells = (_cell(summary[name]) if name in summary else "" for name in _COLUMNS)
             lines.append(f"| {found.row} | {found.system} | {len(found.outcomes)} | {' | '.join(cells)} |")
     folder.mkdir(parents=True, exist_ok=True)
-    plotted = [found for found in measured if found.table == REAL_DOCS and found.row in _OUR_ROWS]
+    plotted = [found for found in measured if found.table == f"{WHOLE_DOCS}, {UNSEEN}" and found.row in _OUR_ROWS]
     if plotted := [found for found in plotted if found.system in (OURS, *_BASELINES)]:
         _plot(plotted, folder / PLOT)
         lines += ["", f"![Right against false answers, and reliability]({PLOT})"]
@@ -59,7 +59,7 @@ def _plot(measured: list[Measured], path: Path) -> None:
         _curve(trade, found, colour)
         if found.system == OURS:
             _reliability(reliability, found.outcomes, colour)
-    trade.set(title="Real docs; a dot marks the threshold", xlim=(0, 0.5), ylim=(0, 1))
+    trade.set(title="Whole docs; a dot marks the threshold", xlim=(0, 0.5), ylim=(0, 1))
     trade.set(xlabel="unanswerable queries answered", ylabel="answerable queries answered rightly")
     trade.axvline(FALSE_RATE, color="black", linewidth=0.6, linestyle=":")
     figure.legend(loc="outside lower center", ncols=5, frameon=False)

@@ -1,25 +1,24 @@
-"""The measurements. Each gives outcomes by table, row and system, on data that nothing was fitted to."""
+"""These are the measurements. Each gives outcomes by table, row and system, on data that nothing was fitted to."""
 
 import random
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import datasets, fit
+from benchmarks import datasets, fit, repo_docs
 from benchmarks.datasets import FIT_PROJECTS, TEST_PROJECTS, Dataset
 from benchmarks.quality import systems
-from benchmarks.quality.systems import FALSE_RATE, OURS, RATES, Store
+from benchmarks.quality.systems import FALSE_RATE, OURS, RATES
+from benchmarks.scratch import Scratch, scratch_project
 from cambium.notes.items import Item
-from cambium_index.tuning.fitting import Case
+from cambium.recall import evaluation
+from cambium.runtime.call import Call
 from cambium_index.tuning.metrics import Outcome
-from cambium_index.tuning.training import Bench
-from cambium_models import calibration
 from cambium_models.calibration import KEYWORD, Calibration
-from cambium_models.profiles import PROFILES
+from cambium_models.profiles import NO_MODEL
 
-REAL_DOCS = "real docs"
+WHOLE_DOCS, FAQ_PAGES, UNSEEN = "whole docs", "FAQ pages", "the projects that no feature was chosen on"
 BARE, GUESS, QUARTER_WRONG, ALL_WRONG = "bare", "with a guess", "a quarter of the guesses swapped", "all swapped"
 _WAYS: dict[str, Callable[[Dataset], Dataset]] = {
     BARE: Dataset.bare,
@@ -40,52 +39,93 @@ class Measured(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """A profile, with the calibration to use for each project."""
+    """A subject is a profile, with the calibration to use for each project. One that has none gets the shipped one."""
 
     name: str
-    bench: Bench | None
     calibrations: Mapping[str, Calibration]
+
+    @property
+    def model(self) -> str:
+        return NO_MODEL if self.name == KEYWORD else self.name
 
     def measure(
         self, table: str, row: str, stores: Sequence[Dataset], ways: Iterable[str], rates: Iterable[float] = RATES[:1]
     ) -> Iterator[Measured]:
-        found: dict[str, list[dict[float, Outcome]]] = {way: [] for way in ways}
-        for dataset in stores:
-            store = Store(self.bench, dataset)
-            for way, outcomes in found.items():
-                outcomes += (store.outcomes(q, self.calibrations[q.group]) for q in _WAYS[way](dataset).queries)
-        for rate in rates:
+        def held() -> Iterator[tuple[Scratch, Dataset]]:
+            with scratch_project(self.model) as scratch:
+                for dataset in stores:
+                    scratch.hold(dataset.items)
+                    yield scratch, dataset
+
+        return self.ask(table, row, held(), ways, rates)
+
+    def ask(
+        self,
+        table: str,
+        row: str,
+        stores: Iterable[tuple[Scratch, Dataset]],
+        ways: Iterable[str],
+        rates: Iterable[float],
+    ) -> Iterator[Measured]:
+        found: dict[tuple[float, str], list[Outcome]] = {(rate, way): [] for rate in rates for way in ways}
+        for scratch, dataset in stores:
+            asked = {way: _WAYS[way](dataset).queries for _, way in found}
+            for group in sorted({query.group for query in dataset.queries}):
+                if group in self.calibrations:
+                    scratch.calibrate(self.calibrations[group])
+                for (rate, way), outcomes in found.items():
+                    queries = (query for query in asked[way] if query.group == group)
+                    outcomes += (evaluation.outcome(Call(scratch.session), query, rate=rate) for query in queries)
+        for (rate, way), outcomes in found.items():
             system = OURS + (f", {self.name}" if self.name != "default" else "")
             system += f" at {rate:.0%}" if rate != FALSE_RATE else ""
-            for way, outcomes in found.items():
-                yield Measured(table, f"{row}, {way}" if row else way, system, [each[rate] for each in outcomes])
+            yield Measured(table, f"{row}, {way}" if row else way, system, outcomes)
 
 
-def shipped(name: str) -> Subject:
-    found = calibration.read(calibration.shipped_path(name), [] if name == KEYWORD else PROFILES[name].keys)
-    assert found is not None
-    return Subject(name, fit.bench_for(name), defaultdict(lambda: found))
-
-
-def held_out(name: str, bench: Bench | None, cases: list[Case]) -> Subject:
-    """Each project of real docs gets a calibration that was fitted without it, as the shipped one is fitted."""
-    projects = sorted({case.group for case in cases} - set(FIT_PROJECTS))
+def held_out(name: str, data: Path) -> Subject:
+    """Give each real project a calibration that was fitted without it, as the shipped one is fitted."""
+    sample = fit.sample(name, data)
+    kinds = [
+        [found.name for found in kind if found.queries] for kind in (fit.whole_docs(data), datasets.real_docs(data))
+    ]
     calibrations: dict[str, Calibration] = {}
     for fold in range(_FOLDS):
-        left_out = projects[fold::_FOLDS]
-        calibrations |= dict.fromkeys(left_out, fit.fitted(name, [c for c in cases if c.group not in left_out]))
-    return Subject(name, bench, calibrations)
+        left_out = frozenset(project for projects in kinds for project in projects[fold::_FOLDS])
+        calibrations |= dict.fromkeys(left_out, fit.fitted(name, sample, left_out))
+    return Subject(name, calibrations)
 
 
-def real_docs(subject: Subject, data: Path) -> Iterator[Measured]:
+def whole_docs(subject: Subject, data: Path) -> Iterator[Measured]:
+    """Features were chosen on every other project, starting with the first. The rest are reported by themselves too."""
+    projects = [project for project in repo_docs.projects(data) if project.queries]
+
+    def opened() -> Iterator[tuple[Scratch, Dataset]]:
+        for project in projects:
+            with systems.following(project, subject.model) as store:
+                yield store
+
+    measured = list(subject.ask(WHOLE_DOCS, "", opened(), _WAYS, RATES))
+    if subject.name == "default":
+        measured += _baselines(WHOLE_DOCS, BARE, fit.whole_docs(data))
+    yield from measured
+    yield from _never_tuned_on(measured, [project.name for project in projects])
+
+
+def faq_pages(subject: Subject, data: Path) -> Iterator[Measured]:
     projects = [project for project in datasets.real_docs(data) if project.queries]
     plain = [project.keeping_asks(0) for project in projects]
-    yield from subject.measure(REAL_DOCS, "", plain, _WAYS, RATES)
-    yield from subject.measure(REAL_DOCS, "asks", projects, (BARE, GUESS, ALL_WRONG), RATES)
-    reports = [project.keeping_asks(0) for project in datasets.real_docs(data, detail=True) if project.queries]
-    yield from subject.measure(REAL_DOCS, "the whole report", reports, (BARE, GUESS))
+    measured = list(subject.measure(FAQ_PAGES, "", plain, _WAYS, RATES))
+    measured += subject.measure(FAQ_PAGES, "asks", projects, (BARE, GUESS, ALL_WRONG), RATES)
     if subject.name == "default":
-        yield from _baselines(REAL_DOCS, BARE, plain)
+        measured += _baselines(FAQ_PAGES, BARE, plain)
+    yield from measured
+    yield from _never_tuned_on(measured, [project.name for project in projects])
+
+
+def _never_tuned_on(measured: Iterable[Measured], projects: list[str]) -> Iterator[Measured]:
+    for found in measured:
+        outcomes = [outcome for outcome in found.outcomes if outcome.group in projects[1::2]]
+        yield found._replace(table=f"{found.table}, {UNSEEN}", outcomes=outcomes)
 
 
 def by_store_size(subject: Subject, data: Path) -> Iterator[Measured]:
@@ -102,13 +142,13 @@ def by_store_size(subject: Subject, data: Path) -> Iterator[Measured]:
     stores[100] = [_padded(project, random.Random(0).sample(everything.items, 200), 100) for project in asked]
     stores |= {size: [_padded(everything, filler, size)] for size in (1_000, 10_000) if size <= len(filler)}
     for size, found in stores.items():
-        yield from subject.measure("by store size", f"{size:,}", found, (BARE, GUESS, ALL_WRONG), RATES)
+        yield from subject.measure("by store size", f"{size:,}", found, (BARE, GUESS))
 
 
 def notes(subject: Subject) -> Iterator[Measured]:
     """Each test project is a store of its own."""
     for row, every in (("no asks", 0), ("asks", 1)):
-        projects = [datasets.project(name).keeping_asks(every) for name in TEST_PROJECTS]
+        projects = [fit.half_near_misses(datasets.project(name)).keeping_asks(every) for name in TEST_PROJECTS]
         ways = (BARE, GUESS, ALL_WRONG) if subject.name == "default" else (BARE, GUESS)
         for found in subject.measure("notes", row, projects, ways):
             yield found

@@ -12,13 +12,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.report import Figures
-from benchmarks.speed.sites import Site, pieces_of
+from benchmarks.speed.sites import Site, keys_of, pieces_of
 from benchmarks.speed.yardsticks import times
 from cambium import Cambium
 from cambium_index.keywords.analysis import STOP_WORDS
-from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.tuning import metrics
-from cambium_index.vectors.vector_cache import VectorCache
+from cambium_index.vectors.embeddings import Embedder
 from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import Floats
 
@@ -72,11 +71,10 @@ def compared(place: Site, encoder: ProfileEncoder, count: int) -> Figures:
 
 
 def _passages(place: Site, encoder: ProfileEncoder) -> Passages:
-    cache = VectorCache(vectors_path(place.clone / ".cambium" / "index", encoder), encoder.width)
-    cache.refresh()
+    cache = Embedder(encoder, place.clone / ".cambium" / "index").cache
     parts = [(item.id, piece) for item in place.texts.items(place.size) for piece in pieces_of(item)]
-    vectors = cache.vectors(cache.slots_of(np.array([piece.key for _, piece in parts], dtype=np.uint64)))
-    return Passages([owner for owner, _ in parts], [piece.text for _, piece in parts], vectors[:, : encoder.width])
+    vectors = cache.vectors(keys_of([piece for _, piece in parts]))
+    return Passages([owner for owner, _ in parts], [piece.text for _, piece in parts], vectors)
 
 
 def _lancedb(folder: Path, passages: Passages, encoder: ProfileEncoder) -> Search:

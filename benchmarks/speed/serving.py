@@ -38,7 +38,7 @@ async def first_start(place: Site) -> Figures:
     async with Client(_server(place), mode="legacy") as client:
         await _until_hybrid(client)
         elapsed = (time.perf_counter() - began) * 1000
-        while place.size >= 1_000 and not any((place.clone / ".cambium" / "index").glob("view-*.json")):
+        while place.size >= 1_000 and not any((place.clone / ".cambium" / "index").glob("segment-*/vectors-*")):
             await anyio.sleep(0.05)
         return {"first_recall_ever": elapsed}
 

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.scratch import isolated_settings, knowledge_file
-from benchmarks.speed.texts import MIXED_FROM, Texts
+from benchmarks.speed.texts import Texts
 from cambium.notes.items import SCOPES, Item, ScopedItem
 from cambium.runtime.documents import document
-from cambium_index.serving.vector_keeper import vectors_path
-from cambium_index.vectors.dense import Piece, pieces
-from cambium_index.vectors.vector_cache import VectorCache
+from cambium_index.vectors.embeddings import Embedder, EmbeddingCache, Keys
+from cambium_index.vectors.passages import Piece, pieces
 from cambium_models.running.encoder import ProfileEncoder
 from cambium_models.vectors import unit
 
@@ -57,8 +56,8 @@ def build(folder: Path, texts: Texts, size: int, encoder: ProfileEncoder, kept: 
     index = site.clone / ".cambium" / "index"
     index.mkdir(parents=True)
     (index.parent / "knowledge.json").write_text(knowledge_file(share["local"]), encoding="utf-8")
-    source, cache = (VectorCache(vectors_path(place, encoder), encoder.width) for place in (kept, index))
-    _make_vectors(texts, items, encoder, source, cache)
+    kept.mkdir(parents=True, exist_ok=True)
+    _make_vectors(texts, items, Embedder(encoder, kept), Embedder(encoder, index).cache)
     return site
 
 
@@ -66,23 +65,21 @@ def pieces_of(item: Item) -> list[Piece]:
     return pieces(document(ScopedItem("local", item)))
 
 
-def _make_vectors(
-    texts: Texts, items: list[Item], encoder: ProfileEncoder, kept: VectorCache, cache: VectorCache
-) -> None:
-    kept.refresh()
+def keys_of(parts: list[Piece]) -> Keys:
+    return np.array([piece.key for piece in parts], dtype=np.uint64)
+
+
+def _make_vectors(texts: Texts, items: list[Item], kept: Embedder, cache: EmbeddingCache) -> None:
     by_item = list(map(pieces_of, items))
-    real = list({piece.key: piece for parts in by_item[: len(texts.real)] for piece in parts}.values())
-    for start in range(0, len(real), _BATCH):
-        if missing := [piece for piece in real[start : start + _BATCH] if piece.key not in kept.slots]:
-            kept.add([piece.key for piece in missing], encoder.texts([(piece.text, piece.is_ask) for piece in missing]))
-        keys = [piece.key for piece in real[start : start + _BATCH]]
-        cache.add(keys, kept.vectors([kept.slots[key] for key in keys]))
-    openings = np.array([kept.slots[parts[0].key] for parts in by_item[: len(texts.real)]])
+    real = [piece for parts in by_item[: len(texts.real)] for piece in parts]
+    kept.embed(real)
+    cache.add(keys_of(real).tolist(), kept.cache.vectors(keys_of(real)))
+    openings = kept.cache.vectors(keys_of([parts[0] for parts in by_item[: len(texts.real)]]))
     mixed = [(piece.key, number) for number in range(len(texts.real), len(items)) for piece in by_item[number]]
     for start in range(0, len(mixed), _BATCH):
         batch = mixed[start : start + _BATCH]
-        parents = kept.vectors(openings[[texts.parents(number) for _, number in batch]].ravel())
-        cache.add([key for key, _ in batch], unit(parents.reshape(len(batch), MIXED_FROM, -1).sum(axis=1)))
+        parents = openings[[texts.parents(number) for _, number in batch]]
+        cache.add([key for key, _ in batch], unit(parents.sum(axis=1)))
 
 
 def _git(folder: Path, *arguments: str) -> None:

@@ -1,10 +1,12 @@
 """The measures that need no stdio server. Times are in milliseconds."""
 
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 import numpy as np
 
@@ -12,8 +14,10 @@ from benchmarks.scratch import scratch_project
 from benchmarks.speed.report import Figures
 from benchmarks.speed.sites import Site, pieces_of
 from cambium.notes.items import Item
+from cambium.recall.pipeline import search
 from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
+from cambium_index.vectors import vector_index
 from cambium_models.profiles import PROFILES
 from cambium_models.running import reference
 
@@ -40,15 +44,12 @@ def agreement_with_exact_scan(place: Site, count: int) -> Figures:
     try:
         call = Call(session)
         call.read(searchable=True)
-        engine = call.space.search.engine
-        engine.embed_all(no_progress)
+        call.space.search.engine.embed_all(no_progress)
         found = []
-        for exact in (False, True):
-            dense = engine.corpus.dense
-            assert dense
-            dense.exact = exact
-            found.append([{hit.key for hit in engine.search(query, 10).hits} for query in place.texts.queries[:count]])
-            assert engine.corpus.dense is dense, "the index changed during the measurement"
+        for exact_up_to in (vector_index.EXACT_UP_TO, sys.maxsize):
+            with patch.object(vector_index, "EXACT_UP_TO", exact_up_to):
+                searches = (search(call, query, 10) for query in place.texts.queries[:count])
+                found.append([{hit.key for hit, _ in one.hits} for one in searches])
     finally:
         session.close()
     return {

@@ -1,7 +1,9 @@
-"""Checks of the model and the vectors. They read files, and never download, compile or embed."""
+"""These are the checks of the model and the vectors. They read files, and never download, compile or embed."""
 
 from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from cambium.base.text import counted
 from cambium.doctor.finding import Finding, broken, ok, warning
@@ -10,10 +12,9 @@ from cambium.runtime.documents import document
 from cambium.runtime.workspace import Workspace
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.model_loader import Ready
-from cambium_index.serving.vector_keeper import vectors_path
 from cambium_index.tuning import preparation
-from cambium_index.vectors.dense import pieces
-from cambium_index.vectors.vector_cache import VectorCache
+from cambium_index.vectors.embeddings import Embedder
+from cambium_index.vectors.passages import pieces
 from cambium_models import profiles
 from cambium_models.profiles import NO_MODEL, ModelError, Profile
 from cambium_models.running.encoder import ProfileEncoder, is_damaged, is_prepared
@@ -30,10 +31,9 @@ def check(space: Workspace) -> Iterator[Finding]:
         yield finding
     if ready:
         yield _check_vectors(space, ready.encoder)
-    calibrations = Calibrations(space.home.path / "calibrations")
-    in_force = calibrations.in_force(ready)
-    if calibrations.fault:
-        yield warning("calibration", calibrations.fault, "Until then the shipped calibration is in force.")
+    in_force, fault = Calibrations(space.home.calibrations).in_force(ready)
+    if fault:
+        yield warning("calibration", fault, "Until then the shipped calibration is in force.")
     else:
         yield ok("calibration", f"In force: {in_force.description}.")
 
@@ -67,10 +67,10 @@ def _unprepared(profile: Profile, cache: Path) -> Finding:
 
 
 def _check_vectors(space: Workspace, encoder: ProfileEncoder) -> Finding:
-    vectors = VectorCache(vectors_path(space.home.path / "index", encoder), encoder.width, checked=True)
-    vectors.refresh()
     active = searched(space.catalog())
-    lacking = sum(any(piece.key not in vectors.slots for piece in pieces(document(held))) for held in active)
+    needed = [(held.item.id, piece.key) for held in active for piece in pieces(document(held))]
+    codes = Embedder(encoder, space.home.path / "index").cache.codes(np.array([key for _, key in needed], np.uint64))
+    lacking = len({needed[place][0] for place in np.flatnonzero(~codes.any(axis=1))})
     if not lacking:
         return ok("index", f"It has the vectors of every active item ({len(active):,}).")
     detail = f"The vectors of {lacking:,} of {counted(len(active), 'item')} are missing or damaged."

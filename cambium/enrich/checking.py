@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from itertools import compress
 from typing import NamedTuple
 
 from cambium.base import limits
@@ -12,9 +11,8 @@ from cambium.notes.items import Item
 from cambium.notes.secret_check import secret_kinds
 from cambium.runtime import documents
 from cambium_index.document import Filter
-from cambium_index.scoring import evidence
-from cambium_index.scoring.corpus import Corpus
-from cambium_index.scoring.evidence import QueryEncoder
+from cambium_index.scoring.candidates import QueryEncoder, retrieve
+from cambium_index.storage.corpus import Corpus
 
 MOST_ASKS = 5
 _FEWEST_LETTERS = 4
@@ -66,10 +64,9 @@ def fitting(
 def fit(corpus: Corpus, encoder: QueryEncoder | None, item_id: str, ask: str) -> Fit:
     """By likeness and not by relevance, which sinks for every item when the words differ."""
     own_row = documents.without_history(Filter(keys=frozenset([item_id])))
-    found = evidence.gather(corpus, evidence.ask(corpus, ask, encoder, correct=False), None, own_row)
-    scores = dict(zip(found.keys, evidence.likeness(found.signals).tolist(), strict=True))
-    rivals = (scores[key] for key in compress(found.keys, found.is_rival) if key != item_id)
-    return Fit(scores.get(item_id, 0.0), max(rivals, default=0.0), found.vector is not None)
+    found = retrieve(corpus, ask, encoder, wanted=own_row)[0]
+    own, rivals = found.likeness[found.passes_filter], found.likeness[found.is_rival & ~found.passes_filter]
+    return Fit(float(own.max(initial=0)), float(rivals.max(initial=0)), found.vector is not None)
 
 
 def _fault(ask: str, item: Item, prompt: str) -> str:

@@ -1,6 +1,7 @@
 """Finished work is the moment to check what it may have made untrue."""
 
 from collections.abc import Collection
+from itertools import islice
 
 from cambium.base import limits
 from cambium.importers.claims import Claim
@@ -22,6 +23,7 @@ def due_for_a_check(call: Call, finished: list[Claim], own_ids: Collection[str])
     if not scopes:
         return []
     from cambium.runtime.documents import wanted
+    from cambium_index.scoring.ranking import Request
 
     catalog = call.read(searchable=True)
     newest = sorted(finished, key=lambda claim: claim.updated_at)[-_MOST_CLAIMS:]
@@ -30,10 +32,8 @@ def due_for_a_check(call: Call, finished: list[Claim], own_ids: Collection[str])
         hit.key
         for scope in scopes
         for query in queries
-        for hit in space.search.engine.search(
-            query, _HITS, wanted((), None, scope=scope), space.settings.false_answer_rate
-        ).hits
-        if hit.confident or hit.relevance >= _BEARS_ON
+        for hit in islice(space.search.engine.rank(Request(query, wanted((), None, scope=scope))), _HITS)
+        if hit.relevance >= _BEARS_ON
     }
     related = [held for key in keys if key not in own_ids and (held := catalog.get(key)) and held.item.active]
     return sorted(related, key=lambda held: lifecycle.staleness(held.item))[:_MOST_PROMPTED]

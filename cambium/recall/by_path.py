@@ -1,19 +1,16 @@
-"""Recall by file or folder: as a filter, and as the query."""
+"""A file or a folder can be the filter of a recall, or its query."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from cambium.base.errors import CambiumError
 from cambium.following import anchors
 from cambium.runtime.workspace import Workspace
 from cambium.stores.catalog import Catalog
-
-if TYPE_CHECKING:
-    from cambium_index.document import Filter, Hit
+from cambium_index.document import Filter
 
 
-def narrowed(space: Workspace, only: "Filter", given: str) -> "Filter":
-    """To what is about this file or folder: its sections, its commits, and the notes anchored to it."""
+def narrowed(space: Workspace, only: Filter, given: str) -> Filter:
+    """Narrow a filter to what is about this file or folder: its sections, its commits, and the notes anchored to it."""
     from cambium.runtime.documents import path_labels
 
     if not (path := space.anchored.path(given) if given.strip() else ""):
@@ -21,14 +18,12 @@ def narrowed(space: Workspace, only: "Filter", given: str) -> "Filter":
     return replace(only, any_of=(*only.any_of, path_labels(path, space.anchored.former_names(space.catalog(), path))))
 
 
-def named_first(space: Workspace, catalog: Catalog, query: str, only: "Filter", hits: list["Hit"]) -> list["Hit"]:
-    """A query that is a path means the notes anchored there, as an id means its item."""
+def notes_named(space: Workspace, catalog: Catalog, query: str, only: Filter) -> list[str]:
+    """Give the notes that are anchored where the query says. A path means those, as an id means its item."""
     from cambium.runtime.documents import passes
-    from cambium_index.document import Hit
 
     notes = (held for path in _paths_meant(space, catalog, query) for held in space.anchored.notes_at(catalog, path))
-    named = dict.fromkeys(held.item.id for held in notes if passes(held, only))
-    return [*(Hit(key, 1.0, True) for key in named), *(hit for hit in hits if hit.key not in named)] if named else hits
+    return list(dict.fromkeys(held.item.id for held in notes if passes(held, only)))
 
 
 def _paths_meant(space: Workspace, catalog: Catalog, query: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Measures recall on a team's own labelled queries, and refits its confidence to them."""
+"""This measures recall on a team's own labelled queries, and refits its confidence to them."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,11 +8,10 @@ from cambium.base.errors import CambiumError
 from cambium.recall import labels
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.recall.measuring.targets import Targets, warn_of_unknown
-from cambium.recall.pipeline import find
+from cambium.recall.pipeline import search
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
-from cambium_index.document import EVERYTHING
-from cambium_index.scoring.confidence import probability
+from cambium_index.scoring.ranking import probability
 from cambium_index.serving import calibrations
 from cambium_index.serving.engine import View
 from cambium_index.serving.model_loader import Ready
@@ -20,7 +19,7 @@ from cambium_index.tuning import fitting, training
 from cambium_index.tuning.fitting import Case
 from cambium_index.tuning.metrics import Outcome
 from cambium_index.tuning.training import Trial
-from cambium_models.calibration import Calibration
+from cambium_models.calibration import OWN, Calibration
 from cambium_models.examples import Query
 from cambium_models.profiles import NO_MODEL, ModelError
 
@@ -34,12 +33,11 @@ class _Judged:
     only: frozenset[str] | None = None  # feedback may say that one item did not help, and nothing of the others
 
 
-def outcome(call: Call, query: LabelledQuery) -> Outcome:
+def outcome(call: Call, query: LabelledQuery, *, judge: bool = False, rate: float | None = None) -> Outcome:
     """Ask as a client would, but count nothing."""
-    reply = find(call, query.text, _DEPTH, EVERYTHING, explain=False, count=False, guess=query.guess)
-    ranked = [hit["id"] for hit in reply["results"]] + [hit["id"] for hit in reply["weak_matches"]]
-    answered = not reply["no_confident_match"]
-    return Outcome(ranked, reply["top_relevance"], answered, query.relevant, query.kind, query.group)
+    found = search(call, query.text, _DEPTH, guess=query.guess, judge=judge, rate=rate)
+    ranked, top = [hit.key for hit, _ in found.hits], found.hits[0][0].relevance if found.hits else 0.0
+    return Outcome(ranked, round(top, 3), found.is_answered, query.relevant, query.kind, query.group)
 
 
 def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
@@ -61,16 +59,14 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
 
     def fit(view: View) -> tuple[Calibration, float, Ready | None]:
         corpus, encoder, _ = view
-        level = engine.levels.of(corpus, encoder)
         cases: list[Case] = []
-        for done, (entry, trial) in enumerate(_trials(judged, guessed)):
+        for done, trial in enumerate(_trials(judged, guessed)):
             call.progress(done, len(judged), "Asking")
-            found = training.cases_of(corpus, level, trial, encoder, "" if entry.only else "own")
-            cases += (replace(case, judged=entry.only) for case in found)
+            cases += training.cases_of(corpus, trial, encoder, "" if trial.judged else OWN)
         ready = engine.loader.ready if encoder else None
         names = (f"{len(labelled)} labelled queries of this store" for labelled in (judged, guessed))
         fitted = fitting.refit(calibrations.base_of(ready), cases, *names)
-        return fitted, probability(fitted.bare.threshold(rate, level)), ready
+        return fitted, probability(fitted.bare.threshold(rate)), ready
 
     fitted, threshold, ready = engine.read(fit)
     path = engine.calibrations.own_path(ready)
@@ -86,7 +82,7 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
     }
 
 
-def _trials(judged: Sequence[_Judged], guessed: Sequence[_Judged]) -> Iterator[tuple[_Judged, Trial]]:
+def _trials(judged: Sequence[_Judged], guessed: Sequence[_Judged]) -> Iterator[Trial]:
     """Those in `guessed` are also asked with their guess, and with another query's."""
     bare = [entry for entry in judged if not (guessed and entry.query.guess)]
     for entries in (bare, guessed):
@@ -95,11 +91,11 @@ def _trials(judged: Sequence[_Judged], guessed: Sequence[_Judged]) -> Iterator[t
             for query in (entry.query for entry in entries)
         ]
         for entry, (query, wrong_guess) in zip(entries, training.with_wrong_guesses(queries, ""), strict=True):
-            yield entry, Trial(query, wrong_guess, entry.query.group)
+            yield Trial(query, wrong_guess, entry.query.group, judged=entry.only)
 
 
 def embedded(call: Call) -> Catalog:
-    """The catalog, with every item embedded: figures from a half-made index would mislead."""
+    """Give the catalog, with every item embedded: figures from a half-made index would mislead."""
     catalog = call.read(searchable=True)
     if call.space.settings.model != NO_MODEL:
         try:
@@ -110,7 +106,7 @@ def embedded(call: Call) -> Catalog:
 
 
 def _answerable_here(call: Call, catalog: Catalog, queries: Iterable[LabelledQuery]) -> list[LabelledQuery]:
-    """With ids for labels. A query whose labels all name nothing is left out, not taken for unanswerable."""
+    """Turn labels into ids. A query whose labels all name nothing is left out, not taken for unanswerable."""
     targets = Targets(catalog)
     named = [(query, targets.of(query.relevant)) for query in queries]
     warn_of_unknown((found for _, found in named), call.warn)

@@ -1,61 +1,80 @@
-"""What the stores know about hits that the index does not: exact copies, refuted answers and disputed items."""
+"""The stores know things about hits that the index does not: which are copies, refuted, replaced or disputed."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Iterable
+from itertools import chain, islice
+from typing import TYPE_CHECKING, NamedTuple
 
+from cambium.following.followed import is_followed
 from cambium.notes import copies, succession
-from cambium.notes.items import SCOPES, ScopedItem
+from cambium.notes.items import SCOPES, Item, ScopedItem
 from cambium.recall import feedback
+from cambium.recall.found import Found
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
 
 if TYPE_CHECKING:
-    from cambium_index.document import Hit
+    from cambium_index.scoring.ranking import Ranked, Ranking
 
-SPARE_HITS = 25  # to ask the index for, beyond the limit
-
-Found = tuple["Hit", ScopedItem]
-
-
-@dataclass
-class Sifted:
-    found: list[Found] = field(default_factory=list)
-    refuted: tuple[str, ...] = ()
-    disputed: set[str] = field(default_factory=set)
+_MOST_COMMITS = 2  # beside docs or notes
+_MOST_LOOKED_AT = 100
 
 
-def sift(call: Call, catalog: Catalog, query: str, hits: Iterable["Hit"], limit: int) -> Sifted:
-    """The best `limit` hits that are to be served. A refuted one goes last, and is no longer confident."""
-    sifted = Sifted()
-    groups: dict[copies.Key, list[Found]] = {}
-    refuted: dict[copies.Key, bool] = {}
-    for hit in hits:
+class Candidate(NamedTuple):
+    """A candidate is a ranked document, with the item that is shown for it and for all its copies."""
+
+    ranked: "Ranked"
+    held: ScopedItem
+    refuted: tuple[str, ...] = ()  # the ids of it and its copies, if feedback said that it does not answer the query
+
+
+def distinct(
+    call: Call, catalog: Catalog, ranking: "Ranking", named: Iterable[str], limit: int, *, judged: bool
+) -> list[Candidate]:
+    """Give the best active items, copies once. Commits and refuted items come on top of the limit, as they may sink."""
+    from cambium_index.scoring.ranking import Ranked
+
+    query, groups, places, counted = ranking.request.query, list[list[Candidate]](), dict[Hashable, int](), 0
+    commits = 0
+    for ranked in islice(chain((Ranked(1.0, key) for key in named), ranking), _MOST_LOOKED_AT):
+        if ranked.is_commit and commits >= (_MOST_COMMITS if _has_more_than_commits(ranking) else limit):
+            continue
         # Another thread may have moved the index on since the catalog was read.
-        held = catalog.get(hit.key)
+        held = catalog.get(ranked.key)
         if not held or not held.item.active or succession.arrived(held, catalog.get):
             continue
-        key = copies.key(held.item)
-        if key not in groups and len(groups) - sum(refuted.values()) >= limit:
-            break
-        groups.setdefault(key, []).append((hit, held))
-        if hit.confident and hit.key != query.strip() and not refuted.get(key):
-            refuted[key] = feedback.is_refuted(call, held.item, query)
+        item = held.item
+        marks = copies.key(item), _current_copy(item) or item.id
+        place = places.get(marks[0], places.get(marks[1], len(groups)))
+        if is_new := place == len(groups):
+            if counted >= limit:
+                break
+            groups.append([])
+        places |= dict.fromkeys(marks, place)
+        may_pass = judged or ranked.relevance > ranking.threshold
+        is_refuted = may_pass and item.id != query.strip() and feedback.is_refuted(call, item, query)
+        groups[place].append(Candidate(ranked, held, (item.id,) if is_refuted else ()))
+        commits += is_new and ranked.is_commit
+        counted += is_new and not (is_refuted or ranked.is_commit)
+    return [_as_one(call, catalog, ranking, group) for group in groups]
 
-    for key in sorted(groups, key=lambda key: refuted.get(key, False)):
-        best, held = groups[key][0][0], _served(query, [held for _, held in groups[key]])
-        hit = replace(best, key=held.item.id)
-        if refuted.get(key):
-            hit = replace(hit, relevance=0.0, confident=False)
-            sifted.refuted += tuple(copy.key for copy, _ in groups[key])
-        sifted.found.append((hit, held))
-    del sifted.found[limit:]
-    _mark_disputed(call, catalog, sifted)
-    return sifted
+
+def _has_more_than_commits(ranking: "Ranking") -> bool:
+    return any((part.candidates.passes_filter & ~part.candidates.is_commit).any() for part in ranking.parts)
+
+
+def _as_one(call: Call, catalog: Catalog, ranking: "Ranking", group: list[Candidate]) -> Candidate:
+    """Let copies take the place of the best of them. The current version stands in, if the filter allows."""
+    best, members = group[0], [candidate.held for candidate in group]
+    if (current := _current_copy(best.held.item)) and best.ranked.part and ranking.passes(current):
+        members += [held for held in [catalog.get(current)] if held and held.item.active]
+    if len(members) == 1:
+        return best
+    refuted = tuple(one.held.item.id for one in group) if any(one.refuted for one in group) else ()
+    return Candidate(best.ranked, _served(ranking.request.query, members, call.space.project), refuted)
 
 
 def once(listed: Iterable[ScopedItem]) -> list[ScopedItem]:
-    """In the same order, with exact copies given once."""
+    """Give these in the same order, with exact copies once."""
     groups: dict[copies.Key, list[ScopedItem]] = {}
     for held in listed:
         groups.setdefault(copies.key(held.item), []).append(held)
@@ -69,29 +88,45 @@ def warn_of_disputes(call: Call, item_ids: list[str]) -> None:
             call.warn(_dispute_warning(held, dispute.by, dispute.id))
 
 
-def _served(query: str, group: list[ScopedItem]) -> ScopedItem:
+def mark_disputed(call: Call, found: Found) -> None:
+    # The mark itself may have been refused by the remote, or wait in a pull request.
+    heirs = {old: held.item for _, held in found.hits for old in held.item.replaced_ids if held.item.id != old}
+    for hit, held in found.hits:
+        item = held.item
+        disputes = [(dispute.by, dispute.id) for dispute in succession.open_disputes(item, found.catalog.get)]
+        if (heir := heirs.get(item.id)) and not succession.was_upheld(item, heir):
+            disputes.append((heir.created_by, heir.id))
+        if disputes:
+            found.disputed.add(item.id)
+        if disputes and hit.confident:
+            call.warn(_dispute_warning(held, *disputes[-1]))
+
+
+def _served(query: str, group: list[ScopedItem], project: str = "") -> ScopedItem:
+    """Choose the copy to show."""
     if len(group) == 1:
         return group[0]
 
     def order(held: ScopedItem) -> tuple[object, ...]:
-        is_replaced = any(held.item.id in other.item.replaced_ids for other in group)
-        return held.item.id not in query, is_replaced, -SCOPES.index(held.scope), *copies.best_first(held.item)
+        item = held.item
+        is_replaced = any(item.id in other.item.replaced_ids for other in group)
+        is_outdated = bool(_current_copy(item)) or is_replaced
+        is_elsewhere = bool(project) and is_followed(item) and item.project != project
+        return (
+            item.id not in query,
+            is_outdated,
+            is_elsewhere,
+            -SCOPES.index(held.scope),
+            *copies.best_first(item),
+            item.id,
+        )
 
     return min(group, key=order)
 
 
-def _mark_disputed(call: Call, catalog: Catalog, sifted: Sifted) -> None:
-    # The mark itself may have been refused by the remote, or wait in a pull request.
-    heirs = {old: held.item for _, held in sifted.found for old in held.item.replaced_ids if held.item.id != old}
-    for hit, held in sifted.found:
-        item = held.item
-        disputes = [(dispute.by, dispute.id) for dispute in succession.open_disputes(item, catalog.get)]
-        if (heir := heirs.get(item.id)) and not succession.was_upheld(item, heir):
-            disputes.append((heir.created_by, heir.id))
-        if disputes:
-            sifted.disputed.add(item.id)
-        if disputes and hit.confident:
-            call.warn(_dispute_warning(held, *disputes[-1]))
+def _current_copy(item: Item) -> str:
+    """Give the id of the current version or main language of a section, if this is another."""
+    return str((item.model_extra or {}).get("copy_of", "")) if is_followed(item) else ""
 
 
 def _dispute_warning(held: ScopedItem, by: str, heir_id: str) -> str:

@@ -1,4 +1,4 @@
-"""Items that say nearly the same, or the same with another value."""
+"""This finds items that say nearly the same, or the same with another value."""
 
 import logging
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ _log = logging.getLogger(__name__)
 
 
 def stored_like(call: Call, item: Item) -> list[ScopedItem]:
-    """The active items like one that is about to be stored, most alike first. It is advice, so it never fails."""
+    """Give the active items like one that is about to be stored, most alike first. It is advice, so it never fails."""
     try:
         return [held for held, likeness in compared_with(call.space, item) if likeness.alike]
     except Exception as error:
@@ -27,7 +27,7 @@ def stored_like(call: Call, item: Item) -> list[ScopedItem]:
 
 
 def compared_with(space: Workspace, item: Item) -> list[tuple[ScopedItem, "Likeness"]]:
-    """The nearest items, alike or not, among those on this machine: a capture waits for no fetch."""
+    """Give the nearest items, alike or not, among those on this machine: a capture waits for no fetch."""
     from cambium.runtime.documents import document
     from cambium_index.compare.similarity import neighbours
 
@@ -41,16 +41,16 @@ def compared_with(space: Workspace, item: Item) -> list[tuple[ScopedItem, "Liken
     return [(held, likeness) for likeness in found if (held := catalog.get(likeness.key)) and held.item.active]
 
 
-def likely_duplicates(call: Call, limit: int) -> list[tuple[ScopedItem, ScopedItem]]:
-    """Pairs of active stored items, each with the newer first; the most alike pair leads."""
+def likely_duplicates(call: Call, limit: int, *, dismissed: bool = False) -> list[tuple[ScopedItem, ScopedItem]]:
+    """Give pairs of active stored items, the newer first and the most alike pair leading: dismissed ones, or others."""
     from cambium.runtime.documents import STORED
     from cambium_index.compare.duplicates import likeliest
 
     catalog = call.read(searchable=True)
-    dismissed = dismissals.read(call.space.home)
-    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit + len(dismissed), STORED)
+    known = dismissals.read(call.space.home)
+    pairs = likeliest(call.space.search.engine, lambda key: _content(catalog, key), limit + len(known), STORED)
     held = [(newer, older) for one, other in pairs if (newer := catalog.get(one)) and (older := catalog.get(other))]
-    return [pair for pair in held if dismissals.of_items(pair[0].item, pair[1].item) not in dismissed][:limit]
+    return [pair for pair in held if (dismissals.of_items(pair[0].item, pair[1].item) in known) == dismissed][:limit]
 
 
 def _content(catalog: Catalog, item_id: str) -> str:

@@ -35,6 +35,7 @@ def document(held: ScopedItem) -> Document:
         topics=tuple(encodable([*_folders(item), *item.tags])),
         names=_names(item),
         labels=tuple(encodable(sorted(labels))),
+        page=encodable(f"{item.project}:{page}") if (page := _page(item)) else "",
         time=clock.seconds(item.revised_at or item.created_at),
     )
 

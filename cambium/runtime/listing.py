@@ -12,9 +12,7 @@ from cambium.notes.items import SCOPES
 from cambium.runtime import documents
 from cambium.stores import item_cache, kept_back
 from cambium.stores.catalog import Catalog, Layer, Origin
-from cambium_index.disk.spans import Damaged
-from cambium_index.document import Document
-from cambium_index.serving.follower import Listing
+from cambium_index.document import Damaged, Document, Listing
 
 
 def recipe() -> int:

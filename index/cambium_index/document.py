@@ -1,10 +1,22 @@
-"""What goes into the index, and what comes out."""
+"""These types are what goes into the index and what comes out of it. The module imports nothing heavy."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 Mode = Literal["hybrid", "keyword"]
+
 OPEN_QUESTION = "type:need"  # a document with this label is only a lead, unless a filter asks for the label
+HISTORY = "history"  # a document with this label is no rival to those without it
+PROJECT = "project:"  # a filter on a label that begins so makes that project the whole store
+
+
+class Damaged(Exception):
+    """What was read is not what was written or listed. The index lists and checks everything again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +29,16 @@ class Document:
     names: tuple[str, ...] = ()  # a query that gives one of these means this document
     labels: tuple[str, ...] = ()  # for filters
     time: float = 0.0
+    page: str = ""  # what the sections of one page share
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A listing names the documents that should be served now by their content hashes, without reading them."""
+
+    version: Hashable
+    hashes: "NDArray[np.uint64]"  # equal hashes mean equal documents
+    documents: Callable[[list[int]], Iterable[Document]]  # reads those at some places; it may raise `Damaged`
 
 
 @dataclass(frozen=True)
@@ -27,12 +49,9 @@ class Filter:
     without: frozenset[str] = frozenset()  # and none of these
     keys: frozenset[str] | None = None  # only these documents
 
-    def __bool__(self) -> bool:
-        return bool(self.labels or self.any_of or self.without) or self.since is not None or self.keys is not None
-
     @property
     def choices(self) -> list[frozenset[str]]:
-        """A document must have a label of each."""
+        """A document must have a label from each of these sets."""
         return [*(frozenset([label]) for label in self.labels), *self.any_of]
 
 
@@ -53,7 +72,6 @@ class Clues:
     """These tell which parts of a hit matched."""
 
     terms: dict[str, float] = field(default_factory=dict)  # with their weights
-    nearest_passage: int = -1
     passages: tuple[Passage, ...] = ()  # in the order of the text; none in keyword mode
 
 
@@ -67,11 +85,3 @@ class Hit:
     similarity: float = 0.0  # how alike it is to the query alone, before any calibration
     near: bool = True  # it is alike enough to be worth reading
     on_topic: bool = False  # it is so alike that the query is surely on its topic
-
-
-@dataclass(frozen=True)
-class Ranking:
-    hits: list[Hit]
-    mode: Mode
-    threshold: float
-    warnings: tuple[str, ...] = ()

@@ -1,52 +1,56 @@
-"""Fitted numbers that turn a query's evidence into a ranking, probabilities and a threshold."""
+"""A calibration holds the fitted numbers that turn a query's signals into a ranking, probabilities and a threshold."""
 
+import json
 import math
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from cambium_system import files
 
 KEYWORD = "keyword"  # the name of the calibration that uses no model
-DOCS = "docs"  # begins the name of each kind of query that was put to real docs
-RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
+# Each kind of store has its own near misses, and so its own threshold. A store's own calibration has one kind.
+NOTES, FAQ, MANUAL, OWN = "notes", "faq", "manual", "own"
+FORMAT_VERSION = 3
+_RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
+_USUAL_LEVEL = 0.6  # of the stores that format 2 was fitted on
 
 
 class Weights(BaseModel):
-    """For one way of asking."""
+    """These are the numbers for one way of asking: bare, or with a guess."""
 
     ranking: dict[str, float]  # the weight of each signal in the score
     answer_score: float  # the score of a clear answer
     confidence: dict[str, float]  # the weight of each feature in the log-odds
-    level_slope: float = 0.0  # how the threshold's log-odds rise with a store's self-probed level
-    highest_level: float = 0.0  # that was fitted on; past it they rise no further
-    risk: float = RISK  # that a sample like this one sets the threshold too low
-    manual_level: float = 0.0  # from this level on, a store is taken for a manual whatever its text looks like
-    # For each kind of held-out unanswerable query: the top hits' log-odds less their `shift`, ascending.
-    unanswerable: dict[str, list[float]]
+    unanswerable: dict[str, list[float]]  # by kind, the log-odds of held-out unanswerable queries' top hits, ascending
 
-    def shift(self, level: float) -> float:
-        return self.level_slope * min(level, self.highest_level)
+    def threshold(self, false_answer_rate: float, kind: str = OWN) -> float:
+        """Give the log-odds that unanswerable queries exceed at most that often in this kind of store.
 
-    def threshold(self, false_answer_rate: float, level: float, *, in_manual: bool = True) -> float:
-        """Log-odds that unanswerable queries of each kind exceed at most that often, in a store of this level.
-
-        Scattered notes need not pay for the near misses of a manual.
+        It is never under even odds, since a result must be more likely right than wrong.
         """
-        in_manual = in_manual or level >= self.manual_level
-        kinds = (scores for kind, scores in self.unanswerable.items() if in_manual or not kind.startswith(DOCS))
-        bounds = (conformal_bound(scores, false_answer_rate, self.risk) for scores in kinds)
-        return self.shift(level) + max(bounds, default=math.inf)
+        samples = [self.unanswerable[kind]] if kind in self.unanswerable else self.unanswerable.values()
+        return max(0.0, max((conformal_bound(scores, false_answer_rate) for scores in samples), default=math.inf))
 
 
 class Calibration(BaseModel):
+    format_version: int = FORMAT_VERSION
     fitted_for: list[str]  # the keys of the models; a calibration is never used with others
     fitted_on: str
     guesses_fitted_on: str
     expectation: list[float]  # the weight of each part of a query's vector in the score expected of its answer
     bare: Weights
     guessed: Weights
+    near: float = 0.0  # the likeness under which a hit is hardly ever the answer
+    on_topic: float = 0.51  # the similarity that a prompt about something else hardly ever reaches
+
+    @cached_property
+    def expectation_vector(self) -> NDArray[np.float64]:
+        return np.array(self.expectation)
 
     @property
     def description(self) -> str:
@@ -57,23 +61,23 @@ class Calibration(BaseModel):
         files.replace(path, self.model_dump_json().encode() + b"\n")
 
 
-def conformal_bound(scores: list[float], rate: float, risk: float = RISK) -> float:
-    """The split-conformal quantile of ascending scores, moved up for their being only a sample."""
+def conformal_bound(scores: list[float], rate: float) -> float:
+    """Give the split-conformal quantile of ascending scores, moved up for their being only a sample."""
     if (len(scores) + 1) * rate < 1:
         return math.inf  # too few scores to promise so low a rate
-    return scores[-1 - _passing(len(scores), rate, risk)]
+    return scores[-1 - _passing(len(scores), rate)]
 
 
 @cache
-def _passing(count: int, rate: float, risk: float) -> int:
-    """How many of the scores may pass: if the true rate were higher, seldom would so few."""
+def _passing(count: int, rate: float) -> int:
+    """Say how many of the scores may pass: if the true rate were higher, seldom would so few."""
     if rate >= 1:
         return count - 1
     chance = 0.0
     for passing in range(count):
         ways = math.lgamma(count + 1) - math.lgamma(passing + 1) - math.lgamma(count - passing + 1)
         chance += math.exp(ways + passing * math.log(rate) + (count - passing) * math.log1p(-rate))
-        if chance > risk:
+        if chance > _RISK:
             return max(0, passing - 1)
     return count - 1
 
@@ -82,10 +86,38 @@ def shipped_path(name: str) -> Path:
     return Path(__file__).parent / "data" / "calibrations" / f"{name}.json"
 
 
-def read(path: Path, model_keys: list[str]) -> Calibration | None:
-    """None if the file is absent, damaged or made for other models."""
+def read(path: Path, model_keys: list[str], base: Calibration | None = None) -> Calibration | None:
+    """Give None if the file is absent, damaged or made for other models.
+
+    With the model's own calibration as `base`, a store's file from an earlier release is read too.
+    """
     try:
-        calibration = Calibration.model_validate_json(path.read_bytes())
-    except (OSError, ValidationError):
+        stored = json.loads(path.read_bytes())
+        if base and "format_version" not in stored:
+            stored = _migrated(stored, base)
+        calibration = Calibration.model_validate(stored)
+    except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return None
-    return calibration if calibration.fitted_for == model_keys and calibration.bare.unanswerable else None
+    is_current = stored.get("format_version") == FORMAT_VERSION
+    return (
+        calibration if is_current and calibration.fitted_for == model_keys and calibration.bare.unanswerable else None
+    )
+
+
+def _migrated(stored: dict[str, Any], base: Calibration) -> dict[str, Any]:
+    """Keep what was fitted to the store's labels, in today's terms, and take the rest from the model's own."""
+    if "bare" not in stored:  # format 1 knew no guess, and kept probabilities by share of asks and size of store
+        found = [value for sizes in stored["unanswerable"].values() for values in sizes.values() for value in values]
+        odds = [math.log((value + 1e-4) / (1 - value + 1e-4)) for value in sorted(found)]
+        stored = stored | {"bare": stored | {"unanswerable": {OWN: odds}}}
+    migrated = base.model_dump() | {name: stored[name] for name in ("fitted_for", "fitted_on")}
+    for way in ("bare", "guessed"):
+        # A way of asking that had no labels kept that release's shipped numbers, which today's replace.
+        if (old := stored.get(way)) and any(kind.startswith(OWN) for kind in old["unanswerable"]):
+            shift = old.get("level_slope", 0) * _USUAL_LEVEL  # format 2 took this off, by the store's level
+            migrated[way] = old | {
+                "ranking": {name: value for name, value in old["ranking"].items() if not name.endswith("pairs")},
+                "unanswerable": {kind: [one + shift for one in odds] for kind, odds in old["unanswerable"].items()},
+            }
+            migrated |= {"guesses_fitted_on": stored["guesses_fitted_on"]} if way == "guessed" else {}
+    return migrated | {"expectation": stored["expectation"]}

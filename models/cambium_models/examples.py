@@ -3,7 +3,7 @@
 import json
 from functools import cache
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 PATH = Path(__file__).parent / "data" / "examples.json"
 
@@ -14,6 +14,7 @@ class Note(TypedDict):
     topics: list[str]
     keywords: str
     asks: list[str]
+    page: NotRequired[str]
 
 
 class Query(TypedDict):

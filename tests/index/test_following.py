@@ -22,7 +22,7 @@ def embedded(client):
 
 
 def vector_file(clone):
-    [path] = (clone / ".cambium" / "index").glob("embeddings-*.bin")
+    [path] = (clone / ".cambium" / "index").glob("embeddings-*.sqlite")
     return path
 
 
@@ -142,7 +142,7 @@ def test_the_server_exits_when_its_input_closes_while_it_indexes(hybrid):
     clone = hybrid.project()
     write_local(clone, [{"id": str(n), "content": f"Port {n}."} for n in range(6_000)])
     with subprocess.Popen([BIN / "cambium-mcp"], cwd=clone, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        while not any((clone / ".cambium" / "index").glob("embeddings-*.bin")):
+        while not any((clone / ".cambium" / "index").glob("embeddings-*.sqlite")):
             with pytest.raises(subprocess.TimeoutExpired):
                 server.wait(0.05)
         assert server.communicate(timeout=30)[0] == b""

@@ -1,12 +1,11 @@
-"""No search waits for another, for a merge or for a backlog, and none for an earlier release."""
+"""No search waits for another, for a new base or for a backlog."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from cambium.runtime.call import Call
-from cambium_index.storage.folder import SegmentFolder
+from cambium_index.storage.folder import IndexFolder
 from cambium_models.running.encoder import ProfileEncoder
-from tests.index.test_following import NOTE, PARAPHRASE, embedded, vector_file
+from tests.index.test_following import NOTE, PARAPHRASE, embedded
 from tests.support.world import ids, write_local
 
 PATIENCE = 60
@@ -42,8 +41,11 @@ def test_a_recall_that_is_being_encoded_holds_up_no_capture_or_recall(hybrid, mo
 
 def test_saving_and_a_backlog_of_vectors_hold_up_no_recall_and_show_their_progress(hybrid, monkeypatch):
     clone = hybrid.project()
+    write_local(clone, PORTS[:1_000])
+    with hybrid.open(clone, CAMBIUM_MODEL="none") as first:
+        first.call("recall", query="port")
     write_local(clone, PORTS)
-    saving = held_up(monkeypatch, SegmentFolder, "save")
+    saving = held_up(monkeypatch, IndexFolder, "save")
     embedding = held_up(monkeypatch, ProfileEncoder, "texts", lambda texts, pause=None: pause and embedded(cambium))
     cambium = hybrid.open(clone)
     try:
@@ -60,19 +62,15 @@ def test_saving_and_a_backlog_of_vectors_hold_up_no_recall_and_show_their_progre
             may_end.set()
 
 
-def test_an_earlier_releases_vectors_are_reused_and_left_to_it(hybrid):
-    clone = hybrid.project()
-    write_local(clone, PORTS[:3])
-    with hybrid.open(clone) as first:
-        first.call("recall", query="port")
-    ours = vector_file(clone)
-    theirs = ours.rename(ours.with_name(ours.name.replace("embeddings", "vectors")))
-    before = theirs.read_bytes()
-    cambium = hybrid.open(clone)
-    cambium.call("capture", content=NOTE)
-    assert embedded(cambium) == 1
-    Call(cambium._session).space.search.engine.reindex(lambda *step: None)
-    assert theirs.read_bytes() == before
+def test_an_earlier_releases_index_is_rebuilt_and_removed(world):
+    clone = world.project()
+    write_local(clone, PORTS[:150])
+    (index := clone / ".cambium" / "index").mkdir()
+    old = [index / name for name in ("segment-1-2.parcel", "view-1-2.json", "embeddings-1.bin", "level-keyword.json")]
+    for path in old:
+        path.write_bytes(b"old")
+    assert ids(world.open(clone).call("recall", query="port 8007")["results"])[0] == "7"
+    assert not any(path.exists() for path in old)
 
 
 def test_a_new_process_lists_the_gaps_without_encoding_them_again(hybrid, monkeypatch):

@@ -3,17 +3,17 @@ import json
 import ir_measures
 import numpy as np
 import pytest
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from benchmarks import datasets
 from benchmarks.quality import gate
 from cambium import CambiumError
 from cambium.importers.record import Notes
 from cambium.recall import labelled_queries
-from cambium_index.scoring import expectation
 from cambium_index.tuning import metrics, regression
 from cambium_index.tuning.metrics import Outcome
 from cambium_models.calibration import conformal_bound
+from tests.support.learning import home_of
 from tests.support.world import local_file, write_local
 
 PROJECT = datasets.project("thermo")
@@ -40,18 +40,18 @@ def test_eval_measures_and_calibrate_moves_the_false_answer_rate_to_the_one_aske
     stored = local_file(clone).read_bytes()
 
     def reply(*arguments):
-        return json.loads(world.cli(clone, *arguments, "--json", CAMBIUM_FALSE_ANSWER_RATE=0.3).stdout)
+        return json.loads(world.cli(clone, *arguments, "--json", CAMBIUM_FALSE_ANSWER_RATE=0.05).stdout)
 
     before = reply("eval", queries)
-    assert (before["answerable"], before["unanswerable"]) == (96, 64)
+    assert (before["answerable"], before["unanswerable"]) == (96, 89)
     assert before["figures"]["ndcg@10"]["low"] < before["figures"]["ndcg@10"]["value"]
     assert before["by_class"]["keywords"]["right"]["value"] > before["by_class"]["near_miss"]["false"]["value"]
-    assert reply("calibrate", labelled(tmp_path / "guessed.jsonl", PROJECT.queries))["with_a_guess"] == 160
+    assert reply("calibrate", labelled(tmp_path / "guessed.jsonl", PROJECT.queries))["with_a_guess"] == 185
     after = reply("eval", queries)
-    assert after["figures"]["false"]["value"] == pytest.approx(0.25, abs=0.07)
+    assert 0 < after["figures"]["false"]["value"] <= 0.05
     assert after["figures"]["ndcg@10"] == before["figures"]["ndcg@10"]
     index = world.open(clone).call("status")["index"]
-    assert index["calibration"] == index["calibration_with_a_guess"] == "160 labelled queries of this store"
+    assert index["calibration"] == index["calibration_with_a_guess"] == "185 labelled queries of this store"
     assert local_file(clone).read_bytes() == stored
     assert "95% interval" in world.cli(clone, "eval", labelled(queries, PROJECT.queries[:3])).stdout
 
@@ -62,7 +62,7 @@ def test_calibrate_refuses_too_few_labels_and_counts_feedback(world, clone, tmp_
     refused = world.cli(clone, "calibrate", queries)
     assert refused.returncode == 1
     assert "needs 30 answerable and 30 unanswerable queries; there are 96 and 29" in refused.stderr
-    assert not (clone / ".cambium" / "calibrations").exists()
+    assert not home_of(clone).calibrations.exists()
 
     cambium = world.open(clone)
     cambium.call("feedback", query=unanswerable[29].text, helpful=False)
@@ -123,29 +123,21 @@ def test_a_logistic_fit_ends_where_scikit_learns_does(noise):
     assert found == pytest.approx(expected, abs=0.01)
 
 
-def test_a_quantile_fit_follows_the_upper_edge_and_not_the_mean():
-    chance = np.random.default_rng(0)
-    level = chance.random(2000)
-    values = level * chance.random(2000)
-    found = regression.quantile(np.column_stack([level, np.ones(2000)]), 10 * values, np.ones(2000), 0.9, 1e-6)
-    assert found == pytest.approx([9, 0], abs=0.3)
-
-
 def test_too_few_scores_for_the_rate_give_a_threshold_that_nothing_passes():
     assert conformal_bound([0.1] * 8, 0.1) == np.inf
 
 
-def test_the_expected_score_follows_the_kind_of_query_and_counts_a_repeated_query_once():
+def test_a_ridge_fit_ends_where_scikit_learns_does():
     chance = np.random.default_rng(0)
-    vague, precise = np.eye(8, dtype=np.float32)[:2]
-    answered = [
-        expectation.Answered(kind + chance.normal(0, 0.05, 8), score, 1.0)
-        for kind, score in [(vague, 2.0), (precise, 5.0)] * 200
-    ]
-    weights = expectation.fit(answered)
-    gap = expectation.expected_score(precise, weights) - expectation.expected_score(vague, weights)
-    assert gap == pytest.approx(3, abs=0.1)
-    assert expectation.fit(answered + answered[:1] * 50) == weights
+    features, importance = chance.normal(2, 1, size=(200, 5)), chance.random(200)
+    values = features @ chance.normal(size=5) + chance.normal(size=200)
+    expected = Ridge(alpha=3).fit(features, values, importance).coef_
+    assert regression.ridge(features, values, importance, 3) == pytest.approx(expected)
+
+
+def test_no_rate_makes_a_result_of_a_hit_that_is_more_likely_wrong_than_right(world, clone):
+    reply = world.open(clone, CAMBIUM_FALSE_ANSWER_RATE=0.9).call("recall", query="relay", explain=True)
+    assert reply["threshold"] == 0.5
 
 
 def test_ranking_figures_agree_with_trec_eval():

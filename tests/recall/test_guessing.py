@@ -50,3 +50,12 @@ def test_explain_shows_the_part_of_the_guess(either):
 
 def test_a_guess_over_the_limit_is_refused_by_name(keyword_shelf):
     assert "guess has 2,001 characters" in keyword_shelf.recall("relay", guess="x" * 2001)["error"]
+
+
+def test_a_guess_does_not_bury_the_only_match_for_a_rare_word(either):
+    notes = {
+        f"listen-{n}": f"Workers LISTEN on a channel, and NOTIFY wakes them in transaction mode {n}." for n in range(6)
+    }
+    either.hold(notes | {"it": "Behind PgBouncer, switch prepared statements off."})
+    guess = "LISTEN/NOTIFY on a channel does not wake workers in transaction pooling mode."
+    assert either.ranking("does it work with PgBouncer?", guess=guess)[0] == "it"

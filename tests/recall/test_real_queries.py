@@ -2,7 +2,7 @@
 
 import pytest
 
-from cambium_index.scoring import manner, queries
+from cambium_index.scoring import queries
 
 REFUNDS = "Refund calls need an idempotency key, or a retry pays the customer twice."
 DKIM = "Outbound mail lands in spam unless the DKIM record is published."
@@ -101,20 +101,26 @@ def test_each_of_two_questions_gets_its_note(either, joint):
     assert sorted(either.confident(query)) == ["mail", "refunds"]
 
 
-@pytest.mark.parametrize(
-    "talk",
-    ["Run the tests again please", "thanks, that worked!", "ok, commit it", "Can you run the tests?", "continue"],
-)
-def test_small_talk_is_never_answered(either, talk):
-    either.hold({"tests": "Run the tests with make test.", "commit": "Commit messages say why it worked. Continue."})
-    assert either.confident(talk) == []
+def test_a_recall_is_never_taken_for_small_talk(either):
+    either.hold({"lint": "You may skip the lint step on a draft branch"})
+    assert either.confident("can I skip the lint step on this branch?") == ["lint"]
 
 
 @pytest.mark.parametrize(
-    "query", ["run tests", "how do I run the tests again?", "please rotate the signing key", "why did it fail?"]
+    "query", ["Los Angeles Las Vegas POP latency", "kubectl pgbouncer uwsgi gunicorn", "die on der"]
 )
-def test_a_search_or_a_subject_is_no_small_talk(query):
-    assert not manner.is_small_talk(query)
+def test_names_and_jargon_are_searched_by_meaning(shelf, query):
+    shelf.hold({"pop": "Latency between the Los Angeles and Las Vegas POPs is 9 ms, and pgbouncer adds one more."})
+    reply = shelf.recall(query)
+    assert (reply["retrieval"], reply["warnings"]) == ("hybrid", [])
+
+
+@pytest.mark.parametrize("query", ["what is the address of the office", "what is the wifi password for the office"])
+def test_an_ask_does_not_answer_another_matter_in_the_same_words(shelf, query):
+    vpn = {"content": "Connect to vpn.example.com with WireGuard.", "asks": ["what is the vpn address for the office"]}
+    shelf.hold({"vpn": vpn})
+    assert shelf.confident(query) == []
+    assert shelf.confident("office vpn address?") == ["vpn"]
 
 
 @pytest.mark.parametrize(

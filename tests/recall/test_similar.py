@@ -5,7 +5,7 @@ from cambium.recall.similar import likely_duplicates
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.tools import run
-from cambium_index.keywords.sparse import SparseLeg
+from cambium_index.storage.corpus import Corpus
 from tests.support.learning import NEW_PORT, PORT, capture
 from tests.support.world import ids, local_items, write_local
 
@@ -59,7 +59,7 @@ def test_a_team_item_is_flagged_in_a_fresh_clone(team):
 
 
 def test_a_capture_outlives_a_failure_of_the_index(cambium, clone, monkeypatch):
-    monkeypatch.setattr(SparseLeg, "candidates", None)
+    monkeypatch.setattr(Corpus, "matches", None)
     reply = cambium.call("capture", content=PORT)
     assert (reply["similar"], list(local_items(clone))) == ([], [reply["item"]["id"]])
     assert "Similar items were not looked for" in reply["warnings"][0]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cambium.config.home import Home
+from cambium.config.home import Home, find_clone
 
 PORT = "The staging database listens on port 5432 and accepts connections from the VPN only."
 NEW_PORT = "The staging database listens on port 6543 and accepts connections from the VPN only."
@@ -14,7 +14,7 @@ def store_of(*items):
 
 
 def home_of(clone):
-    return Home(clone / ".cambium", clone.name)
+    return Home.of(find_clone(clone, 60))
 
 
 def capture(cambium, content, **fields):

@@ -67,10 +67,12 @@ class Refresher:
 
     def _wait_for_vectors(self, space: Workspace) -> str:
         """Return how it will recall, or nothing if the server closes first."""
+        from cambium_index.scoring.ranking import Request
+
         space.search.warm_up()
         remind_at = 0.0
         while not self._closing.is_set():
-            trial = space.search.engine.search("is the index warm", 1)
+            trial = space.search.engine.rank(Request("is the index warm"))
             if trial.mode == "hybrid" or space.settings.model == NO_MODEL:
                 return trial.mode
             if time.monotonic() >= remind_at:

@@ -1,4 +1,4 @@
-"""Queries that ask the same thing, put together."""
+"""Queries that ask the same thing are put together."""
 
 import numpy as np
 
@@ -10,14 +10,16 @@ _SAME_WORDS = 0.45  # cosine of the weighted terms
 
 
 def by_meaning(engine: Engine, queries: list[str]) -> tuple[list[list[int]], str]:
-    """The queries' places, in groups, and the reason if keywords alone decided."""
+    """Give the queries' places, in groups, and the reason if keywords alone decided."""
 
     def group(view: View) -> tuple[list[list[int]], str]:
         corpus, encoder, why_not = view
-        if encoder and engine.queries:
-            vectors, least = engine.queries.vectors(queries), _SAME_MEANING
+        if encoder:
+            vectors, least = encoder.queries(queries), _SAME_MEANING
+            for query, vector in zip(queries, vectors, strict=True):  # the caller goes on to search for them
+                encoder.reuse(query, vector)
         else:
-            vectors, least = _term_vectors(list(map(corpus.sparse.weights, queries))), _SAME_WORDS
+            vectors, least = _term_vectors(list(map(corpus.idf, queries))), _SAME_WORDS
         return _groups(vectors @ vectors.T, least), why_not
 
     return engine.read(group)

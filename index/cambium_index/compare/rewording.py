@@ -1,12 +1,9 @@
-"""Whether a query asks again what another asked, of a document that did not answer it."""
+"""This tells whether a query asks again what another asked, of a document that did not answer it."""
 
 import math
-from functools import lru_cache
 
 from cambium_index.keywords.analysis import terms
 from cambium_index.serving.engine import Engine
-from cambium_models.running.encoder import ProfileEncoder
-from cambium_models.vectors import Floats
 
 # Chosen by eye with the default model, where questions that differ in one telling word reach a cosine of 0.8.
 _SAME_MEANING = 0.85
@@ -21,10 +18,12 @@ _PRESENT = dict(zip(_PAST, _INFINITIVES, strict=True))
 
 
 def rewordings(engine: Engine, query: str, others: list[str], document: str) -> list[bool]:
-    """For each of the others. Without a model, the terms alone decide."""
+    """Tell, for each of the others, whether it asks the same. Without a model, the terms alone decide."""
     encoder = engine.settled().encoder
     asked, said = _terms(query), _terms(document)
-    cosines = [float(_vector(encoder, query) @ _vector(encoder, other)) if encoder else 0.0 for other in others]
+    cosines = [
+        float(encoder.start_query(query)() @ encoder.start_query(other)()) if encoder else 0.0 for other in others
+    ]
     return [_is_same(asked, _terms(other), said, cosine) for other, cosine in zip(others, cosines, strict=True)]
 
 
@@ -49,8 +48,3 @@ def _differ_in_numbers(one: frozenset[str], other: frozenset[str]) -> bool:
 
 def _terms(text: str) -> frozenset[str]:
     return frozenset(_PRESENT.get(term, term) for term in terms(text) if term) - _FILLER
-
-
-@lru_cache(maxsize=256)
-def _vector(encoder: ProfileEncoder, query: str) -> Floats:
-    return encoder.query(query)

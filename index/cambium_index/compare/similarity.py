@@ -1,4 +1,4 @@
-"""Whether two documents say nearly the same, or the same with another value."""
+"""This tells whether two documents say nearly the same, or the same with another value."""
 
 import math
 from collections.abc import Callable
@@ -8,10 +8,9 @@ import numpy as np
 
 from cambium_index.document import EVERYTHING, Document, Mode
 from cambium_index.keywords import analysis
-from cambium_index.scoring.corpus import Corpus
 from cambium_index.serving.engine import Engine, View
-from cambium_index.vectors.dense import pieces
-from cambium_index.vectors.embedder import Embedder
+from cambium_index.storage.corpus import Corpus
+from cambium_index.vectors.passages import pieces
 from cambium_models.vectors import Floats, unit
 
 Claim = Callable[[str], str]  # by key: the part of a document's text that states its point
@@ -47,7 +46,7 @@ class Likeness:
 
 @dataclass(frozen=True)
 class Outline:
-    """What is compared of a document."""
+    """An outline is what is compared of a document."""
 
     weights: dict[str, float]  # of its claim's terms
     terms: set[str]  # of its whole text
@@ -55,42 +54,39 @@ class Outline:
 
 
 def neighbours(engine: Engine, document: Document, claim: Claim) -> list[Likeness]:
-    """The indexed documents nearest to one that is about to be stored, most alike first. It is embedded here."""
+    """Give the indexed documents nearest to one that is about to be stored, most alike first."""
 
     def nearest(view: View) -> list[Likeness]:
         corpus, encoder, _ = view
-        dense = corpus.dense if encoder else None
-        engine.preload(document)
-        new = outline(corpus, document, claim, _opening(engine.embedder, document) if dense else None)
+        parts, vector = pieces(document), None
+        if engine.embedder:  # so that every process finds its vectors ready
+            engine.embedder.embed(parts)
+        if encoder:
+            keys = np.array([piece.key for piece in parts[:_PASSAGES] if not piece.is_ask], dtype=np.uint64)
+            vector = unit(encoder.cache.vectors(keys).sum(axis=0))
+        new = outline(corpus, document, claim, vector)
         # A term that weighs 1 is in no document.
-        rarest = sorted((term for term in new.weights if new.weights[term] < 1), key=lambda term: -new.weights[term])
-        rows = set(corpus.sparse.candidates(rarest[:_SEARCHED_TERMS], EVERYTHING, _CANDIDATES))
-        if dense and new.vector is not None and len(corpus):
-            rows.update(dense.candidates(new.vector, None, _CANDIDATES))
-        return [Likeness(corpus.key_of(row), signals(new, outline_of(view, row, claim))) for row in rows]
+        rarest = sorted((entry for entry in new.weights.items() if entry[1] < 1), key=lambda entry: -entry[1])
+        matched = corpus.matches(dict(rarest[:_SEARCHED_TERMS]), EVERYTHING, 2 * _CANDIDATES)[0]
+        rows = set(matched[corpus.live[matched]][:_CANDIDATES].tolist())
+        if vector is not None:
+            rows.update(corpus.nearest(vector, [(corpus.pool(), _CANDIDATES)])[0])
+        return [Likeness(corpus.key(row), signals(new, other)) for row, other in outlines(view, rows, claim).items()]
 
     return sorted(engine.read(nearest), key=lambda likeness: (-likeness.probability, likeness.key))
 
 
-def outline_of(view: View, row: int, claim: Claim) -> Outline:
-    corpus, encoder, _ = view
-    vector = corpus.dense.row_vectors([row], _PASSAGES)[0] if encoder and corpus.dense else None
-    return outline(corpus, corpus.documents[row], claim, vector)
+def outlines(view: View, wanted: set[int], claim: Claim) -> dict[int, Outline]:
+    corpus, rows = view.corpus, np.array(sorted(wanted), dtype=np.intp)
+    vectors = list(corpus.directions(rows, _PASSAGES)) if view.encoder else [None] * len(rows)
+    found = zip(rows.tolist(), corpus.documents(rows), vectors, strict=True)
+    return {row: outline(corpus, document, claim, vector) for row, document, vector in found}
 
 
 def outline(corpus: Corpus, document: Document, claim: Claim, vector: Floats | None) -> Outline:
-    weights = corpus.sparse.weights(claim(document.key)[:_CLAIM_CHARACTERS])
+    weights = corpus.idf(claim(document.key)[:_CLAIM_CHARACTERS])
     words = {term: weight for term, weight in weights.items() if not term[:1].isdigit()}  # numbers are what changes
     return Outline(words or weights, set(analysis.terms(document.text[: 2 * _CLAIM_CHARACTERS])), vector)
-
-
-def _opening(embedder: Embedder | None, document: Document) -> Floats | None:
-    """None if another thread has just compacted the vectors, and so dropped these."""
-    if embedder is None:
-        return None
-    cache = embedder.cache
-    slots = [cache.slots.get(piece.key, -1) for piece in pieces(document)[:_PASSAGES] if not piece.is_ask]
-    return None if -1 in slots else unit(cache.vectors(slots).sum(axis=0))
 
 
 def signals(first: Outline, second: Outline) -> Signals:

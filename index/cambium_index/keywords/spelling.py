@@ -1,4 +1,4 @@
-"""Corrects a query's misspelt words to words that the documents use."""
+"""A query's misspelt words are corrected to words that the documents use."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,30 +14,32 @@ _TWO_SLIPS_FROM = 9  # letters
 _MOST_CORRECTIONS = 16
 
 
-class Speller:
-    def __init__(self, starting_with: Callable[[str], Mapping[str, int]]) -> None:
-        """`starting_with` gives the documents' words that have a first letter, and how often each is used."""
-        self._starting_with = starting_with
+def corrections(
+    query: str,
+    is_word: Callable[[str], bool],
+    starting_with: Callable[[str], Mapping[str, int]],
+    is_used: Callable[[str], bool],
+) -> dict[str, str]:
+    """Give the nearest word in use for each word of the query that `is_word` rejects.
 
-    def corrections(self, query: str, is_word: Callable[[str], bool]) -> dict[str, str]:
-        """The nearest known word for each word of the query that `is_word` rejects."""
-        words = dict.fromkeys(word.lower() for word in _PLAIN_WORD.findall(query))
-        rejected = (word for word in words if not any(map(is_word, _forms(word))))
-        unknown = (word for word in rejected if word not in self._starting_with(word[0]))
-        return {word: nearest for word in islice(unknown, _MOST_CORRECTIONS) if (nearest := self._nearest(word))}
+    `starting_with` gives the indexed words that have a first letter, each with the number of documents that have it.
+    """
 
-    def _nearest(self, word: str) -> str:
-        slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
-        uses = self._starting_with(word[0])
+    def nearest(word: str) -> str:
+        slips, uses = 2 if len(word) >= _TWO_SLIPS_FROM else 1, starting_with(word[0])
         near = process.extract(word, uses.keys(), scorer=OSA.distance, score_cutoff=slips, limit=None)
         ranked = sorted((gap, -uses[known], known) for known, gap, _ in near if known not in analysis.STOP_WORDS)
-        return ranked[0][2] if ranked else ""
+        return next((known for _, _, known in ranked if is_used(known)), word)
+
+    words = dict.fromkeys(word.lower() for word in _PLAIN_WORD.findall(query))
+    unknown = (word for word in words if not (is_word(word) or any(map(is_word, _stems(word)))))
+    return {word: known for word in islice(unknown, _MOST_CORRECTIONS) if (known := nearest(word)) != word}
 
 
-def _forms(word: str) -> list[str]:
-    """The word, and what it may be an inflection of: "pinged" is no typo of "pinned"."""
+def _stems(word: str) -> list[str]:
+    """Give what a word may be an inflection of: "pinged" is no typo of "pinned"."""
     stems = [word.removesuffix(ending) for ending in ("s", "d", "ed", "ing") if word.endswith(ending)]
-    return [word, *(stem for stem in stems if len(stem) >= 4)]
+    return [stem for stem in stems if len(stem) >= 4]
 
 
 def corrected(query: str, corrections: dict[str, str]) -> str:

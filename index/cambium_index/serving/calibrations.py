@@ -1,5 +1,6 @@
-"""Which calibration is in force: a store's own if it has one for this model, or else the model's."""
+"""The calibration in force is a store's own, if it has one for this model, or else the model's."""
 
+import os
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from cambium_index.serving.model_loader import Ready
 from cambium_models import calibration
 from cambium_models.calibration import KEYWORD, Calibration
 from cambium_models.profiles import PROFILES, ModelError
+from cambium_system import files
 
 _REFIT = "Run `cambium calibrate` again, or delete the file."
 
@@ -14,33 +16,33 @@ _REFIT = "Run `cambium calibrate` again, or delete the file."
 class Calibrations:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.fault = ""
-        self._for_the_pair = folder / f"{PROFILES['pair'].digest}.json"
-        self._own: dict[Path, tuple[int, Calibration | None]] = {}
+        self._known: dict[bool, tuple[files.FileIdentity | None, Calibration, str]] = {}
 
     def own_path(self, ready: Ready | None) -> Path:
         return self.folder / f"{ready.encoder.profile.digest if ready else KEYWORD}.json"
 
-    def in_force(self, ready: Ready | None) -> Calibration:
-        """With no model, the calibration of keyword-only mode."""
-        base = base_of(ready)
-        path = self.own_path(ready)
-        try:
-            changed_at = path.stat().st_mtime_ns
-        except OSError:
-            self.fault = self._left_behind(ready)
-            return base
-        if path not in self._own or self._own[path][0] != changed_at:
-            self._own[path] = changed_at, calibration.read(path, base.fitted_for)
-        own = self._own[path][1]
-        usable = own and _shape(own) == _shape(base)
-        self.fault = "" if usable else f"{path} is damaged or from another release, and is ignored. {_REFIT}"
-        return own if own and usable else base
+    def in_force(self, ready: Ready | None) -> tuple[Calibration, str]:
+        """Give the calibration, for keyword mode if there is no model, and why the store's own is ignored if it is."""
+        if not os.path.isdir(self.folder):  # noqa: PTH112  (every recall asks, and most stores have none)
+            return base_of(ready), ""
+        path, known = self.own_path(ready), self._known.get(bool(ready))
+        if (state := files.identity(path)) is None:
+            return base_of(ready), self._left_behind(ready)
+        if known is None or known[0] != state:
+            base = base_of(ready)
+            own = calibration.read(path, base.fitted_for, base)
+            if own and _fits(own, base):
+                known = state, own, ""
+            else:
+                known = state, base, f"{path} is damaged or from a later release, and is ignored. {_REFIT}"
+            self._known[bool(ready)] = known
+        return known[1:]
 
     def _left_behind(self, ready: Ready | None) -> str:
         """The pair of encoders was once the default, and a calibration for it must not lapse in silence."""
-        if ready and ready.encoder.profile.name == "default" and self._for_the_pair.exists():
-            return f"{self._for_the_pair} is for the pair of encoders, no longer the default, and is ignored. {_REFIT}"
+        path = self.folder / f"{PROFILES['pair'].digest}.json"
+        if ready and ready.encoder.profile.name == "default" and path.exists():
+            return f"{path} is for CAMBIUM_MODEL=pair, which is no longer the default, and is ignored. {_REFIT}"
         return ""
 
 
@@ -48,9 +50,12 @@ def base_of(ready: Ready | None) -> Calibration:
     return ready.calibration if ready else _keyword_calibration()
 
 
-def _shape(found: Calibration) -> list[object]:
-    names = [(set(fit.ranking), set(fit.confidence)) for fit in (found.bare, found.guessed)]
-    return [*names, len(found.expectation)]
+def _fits(own: Calibration, base: Calibration) -> bool:
+    """Tell whether all that it weighs is something that is worked out."""
+    return len(own.expectation) == len(base.expectation) and all(
+        mine.ranking.keys() == theirs.ranking.keys() and {"score"} <= mine.confidence.keys() <= theirs.confidence.keys()
+        for mine, theirs in ((own.bare, base.bare), (own.guessed, base.guessed))
+    )
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The index as a service. Searches read an unchanging corpus side by side, while the next one is made beside it."""
+"""The engine is the index as a service. Searches read one corpus side by side, while the next is made beside it."""
 
 import logging
 import threading
@@ -8,99 +8,87 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from cambium_index.disk.spans import Damaged
-from cambium_index.document import EVERYTHING, Document, Filter, Ranking
-from cambium_index.scoring.corpus import Corpus
-from cambium_index.scoring.ranking import Request
-from cambium_index.serving import health, memory
-from cambium_index.serving.answering import answer
+import numpy as np
+
+from cambium_index.document import Damaged
+from cambium_index.scoring import language, ranking
+from cambium_index.scoring.ranking import Ranking, Request
 from cambium_index.serving.calibrations import Calibrations
-from cambium_index.serving.follower import Follower
-from cambium_index.serving.levels import Levels
+from cambium_index.serving.embedding_worker import EmbeddingWorker, Progress, Reindexed
+from cambium_index.serving.index_sync import IndexSync
 from cambium_index.serving.model_loader import ModelLoader
-from cambium_index.serving.vector_keeper import Progress, Reindexed, VectorKeeper
-from cambium_index.vectors.dense import pieces
-from cambium_index.vectors.embedder import Embedder
-from cambium_index.vectors.query_memory import QueryMemory
+from cambium_index.storage.corpus import Corpus
+from cambium_index.vectors.embeddings import Embedder
 from cambium_models.profiles import NO_MODEL, ModelError
-from cambium_models.running.encoder import ProfileEncoder
 from cambium_system.background import Background
 
 T = TypeVar("T")
 
 _REPAIRS = 3
+_SAMPLED = 50  # documents, to tell a store's language
+_FOREIGN_SHARE = 0.1
+_USE_MULTILINGUAL = "Set CAMBIUM_MODEL=multilingual."
+_FOREIGN = (
+    f"The query is not in English, the only language of this model, so recall is keyword-only. {_USE_MULTILINGUAL}"
+)
+
 _log = logging.getLogger(__name__)
 
 
 class View(NamedTuple):
-    """The index at one moment. It has the encoder if every document has its vectors, or else the reason."""
+    """This is the index at one moment. It has the embedder if every document has its vectors, or else the reason."""
 
     corpus: Corpus
-    encoder: ProfileEncoder | None
+    encoder: Embedder | None
     why_not: str
 
 
 class Engine:
     def __init__(
-        self, follower: Follower, loader: ModelLoader, calibrations: Path, background: Background, *, timeout: float
+        self, sync: IndexSync, loader: ModelLoader, calibrations: Path, background: Background, *, timeout: float
     ) -> None:
         """A search waits up to `timeout` seconds to be a hybrid one."""
-        self.follower = follower
-        self.folder = follower.folder.path  # it holds only what can be made again
+        self.sync = sync
         self.loader = loader
         self.calibrations = Calibrations(calibrations)
-        self.levels = Levels(self.folder)
-        self._vectors: VectorKeeper | None = None
+        self._worker: EmbeddingWorker | None = None
         self._timeout = timeout
         self._opening = threading.Lock()
         self._background = background
 
     @property
     def corpus(self) -> Corpus:
-        return self._vectors.attached()[0] if self._vectors else self.follower.corpus
+        return self.sync.corpus
 
     @property
     def embedder(self) -> Embedder | None:
-        return self._vectors.embedder if self._vectors else None
-
-    @property
-    def queries(self) -> QueryMemory | None:
-        return self._vectors.queries if self._vectors else None
+        return self._worker.embedder if self._worker else None
 
     def start(self) -> None:
         self.loader.start()
 
-    def search(
-        self,
-        query: str,
-        limit: int,
-        wanted: Filter = EVERYTHING,
-        false_answer_rate: float = 0.1,
-        *,
-        guess: str = "",
-        explain: bool = False,
-        as_listed: bool = False,
-    ) -> Ranking:
-        """`as_listed` takes the query's saved vector, if it was among those last grouped."""
-
-        def rank(view: View) -> Ranking:
+    def rank(self, request: Request) -> Ranking:
+        def ranked(view: View) -> Ranking:
             corpus, encoder, why_not = view
-            request = Request(query, limit, wanted, false_answer_rate, guess, explain)
-            ready, queries = (self.loader.ready, self.queries) if encoder else (None, None)
-            asking = queries.listed if queries and as_listed else queries
-            found = answer(corpus, request, ready, asking, self.calibrations, self.levels)
             warnings = [f"Recall is keyword-only, because {why_not}."] if why_not else []
-            warnings += filter(None, (self.embedder.cache.fault if self.embedder else "", self.calibrations.fault))
-            return replace(found, warnings=(*warnings, *found.warnings))
+            warnings += [self.embedder.cache.fault] if self.embedder else []
+            calibration, fault = self.calibrations.in_force(self.loader.ready if encoder else None)
+            found = ranking.rank(corpus, request, encoder, calibration)
+            if encoder and encoder.encoder.profile.english_only and _is_foreign(found, encoder):
+                by_words = replace(request, query=language.without_stop_words(request.query))
+                found = ranking.rank(corpus, by_words, None, self.calibrations.in_force(None)[0])
+                warnings.append(_FOREIGN)
+            found.warnings = tuple(filter(None, (*warnings, fault, *found.warnings)))
+            return found
 
-        return self.read(rank)
+        return self.read(ranked)
 
     def read(self, work: Callable[[View], T]) -> T:
         """Run `work` on the index as it is, under no lock. If that meets damage, it runs again after the repair."""
 
         def attempt() -> T:
             view = self._view()
-            with self.embedder.querying() if self.embedder else nullcontext():
+            with self.embedder.searching() if self.embedder else nullcontext():
                 return work(view)
 
         return self._repairing(attempt)
@@ -108,57 +96,78 @@ class Engine:
     def settled(self) -> View:
         return self._repairing(self._view)
 
-    def _view(self) -> View:
-        vectors = self._opened(self._timeout)
-        if vectors is None:
-            self.embed_in_background()
-            return View(self.follower.corpus, None, self.loader.state)
-        corpus, waiting = vectors.completed(self._timeout)
-        if waiting or vectors.is_untidy():
-            self.embed_in_background()
-        if not waiting:
-            return View(corpus, vectors.embedder.encoder, "")
-        left = f"{min(waiting, len(corpus)):,} of {len(corpus):,} items"
-        return View(corpus, None, f"{left} have no vectors yet; `cambium reindex` makes them at full speed")
-
-    def preload(self, document: Document) -> None:
-        """Embed a document that is about to be stored, so that every process finds its vectors ready."""
-        if vectors := self._opened(0):
-            self._repairing(lambda: vectors.embedder.embed(pieces(document)))
-
     def embed_in_background(self) -> None:
         if self.loader.name != NO_MODEL:
             self._background.start_once("embed", self._work)
 
-    def wait_for_model(self, progress: Progress) -> Embedder:
-        return self._waited_for(progress).embedder
+    def wait_for_model(self, progress: Progress) -> EmbeddingWorker:
+        self.loader.start()
+        while not self.loader.join(0.2):
+            progress(0, 0, self.loader.state)
+        if worker := self._opened(0):
+            return worker
+        raise ModelError(self.loader.state)
 
     def embed_all(self, progress: Progress) -> None:
         """Return once the model is ready and every document is embedded."""
-        self._repairing(lambda: self._waited_for(progress).embed_all(progress))
+        self._repairing(lambda: self.wait_for_model(progress).embed_all(progress))
 
     def compact(self) -> None:
-        """Check the saved keywords, and leave them with the present documents and no others."""
-        self.follower.follow(suspicious=True)
-        self._repairing(lambda: self.follower.tidy(wholly=True))
+        """Leave in the index's files the present documents, and no word of any others."""
+        self._repairing(self.sync.compact)
 
     def reindex(self, progress: Progress, *, full: bool = False) -> Reindexed:
         """Return once every document is embedded. If it is interrupted, the next run goes on from there."""
-        counts = self._repairing(lambda: self._waited_for(progress).reindex(progress, full=full))
-        self._repairing(self._probe)
-        return counts
+        return self._repairing(lambda: self.wait_for_model(progress).reindex(progress, full=full))
 
     def status(self) -> tuple[dict[str, object], list[str]]:
-        """Figures on the index, and advice."""
+        """Give figures on the index, and lines of advice."""
+        return self._repairing(self._status)
 
-        def report() -> tuple[dict[str, object], list[str]]:
-            corpus, vectors = self.follower.corpus, self._opened(self._timeout)
-            waiting = min(len(corpus), vectors.completed(0)[1]) if vectors else len(corpus)
-            if waiting:
-                self.embed_in_background()
-            return health.report(corpus, self.loader, self.calibrations, self.embedder, waiting)
+    def _status(self) -> tuple[dict[str, object], list[str]]:
+        loader, corpus, worker = self.loader, self.corpus, self._opened(self._timeout)
+        if waiting := min(len(corpus), worker.completed(0)[1]) if worker else len(corpus):
+            self.embed_in_background()
+        calibration, fault = self.calibrations.in_force(loader.ready)
+        figures: dict[str, object] = {
+            "items": len(corpus),
+            "embedded": len(corpus) - waiting,
+            "pending": waiting,
+            "retrieval": "hybrid" if worker and not waiting else "keyword",
+            "model": loader.name,
+            "model_state": "ready" if worker else loader.state,
+            "calibration": calibration.fitted_on,
+            "calibration_with_a_guess": calibration.guesses_fitted_on,
+        }
+        if worker is None:
+            return figures, list(filter(None, (fault, f"Recall is keyword-only, because {loader.state}.")))
+        embedder, encoder = worker.embedder, worker.embedder.encoder
+        members = list(zip(encoder.profile.models, encoder.manifests, strict=True))
+        figures["runtime"] = ", ".join(dict.fromkeys(found.runtime for found in encoder.manifests))
+        figures["encoders"] = [f"{model.name} ({found.runtime}, {found.precision})" for model, found in members]
+        figures["texts_embedded_by_this_process"] = embedder.embedded
+        advice = [fault, embedder.cache.fault]
+        advice += [
+            f"{model.name} runs on sentence-transformers, which is slower: it did not compile ({reason})."
+            for model, found in members
+            if (reason := found.not_compiled_because)
+        ]
+        if encoder.profile.english_only and _foreign_share(corpus, embedder) >= _FOREIGN_SHARE:
+            advice.append(f"Many items are not in English, the only language of this model. {_USE_MULTILINGUAL}")
+        return figures, list(filter(None, advice))
 
-        return self._repairing(report)
+    def _view(self) -> View:
+        worker = self._opened(self._timeout)
+        if worker is None:
+            self.embed_in_background()
+            return View(self.corpus, None, self.loader.state)
+        corpus, waiting = worker.completed(self._timeout)
+        if waiting or worker.is_untidy:
+            self.embed_in_background()
+        if not waiting:
+            return View(corpus, worker.embedder, "")
+        left = f"{min(waiting, len(corpus)):,} of {len(corpus):,} items"
+        return View(corpus, None, f"{left} have no vectors yet; `cambium reindex` makes them at full speed")
 
     def _repairing(self, work: Callable[[], T]) -> T:
         for _ in range(_REPAIRS):
@@ -166,42 +175,38 @@ class Engine:
                 return work()
             except Damaged as damage:
                 _log.info("Repairing the index, because %s", damage)
-                self.follower.follow(suspicious=True)
-                if self._vectors:
-                    self._vectors.repair()
+                self.sync.follow(suspicious=True)
         return work()
 
-    def _opened(self, timeout: float) -> VectorKeeper | None:
-        if (vectors := self._vectors) or not (ready := self.loader.wait(timeout)):
-            return vectors
+    def _opened(self, timeout: float) -> EmbeddingWorker | None:
+        if (worker := self._worker) or not (ready := self.loader.wait(timeout)):
+            return worker
         with self._opening:
-            if self._vectors is None:
-                self._vectors = VectorKeeper(ready.encoder, self.follower, self._background)
-            return self._vectors
-
-    def _waited_for(self, progress: Progress) -> VectorKeeper:
-        self.loader.start()
-        while not self.loader.join(0.2):
-            progress(0, 0, self.loader.state)
-        if vectors := self._opened(0):
-            return vectors
-        raise ModelError(self.loader.state)
-
-    def _probe(self) -> None:
-        """Spare the next search the measuring of the store's level."""
-        if self._vectors and not self._background.closing.is_set():
-            corpus, dense = self._vectors.attached()
-            if not dense.lacking:
-                self.levels.of(corpus, self._vectors.embedder.encoder)
+            if self._worker is None:
+                self._worker = EmbeddingWorker(ready.encoder, self.sync, self._background)
+            return self._worker
 
     def _work(self) -> None:
         while not self.loader.join(0.2):
             if self._background.closing.is_set():
                 return
-        if vectors := self._opened(0):
-            self._repairing(
-                lambda: vectors.embed_all(lambda done, total, step: None, self._timeout, in_background=True)
-            )
-            self._repairing(vectors.tidy)
-            self._repairing(self._probe)
-            memory.release_unused()
+        if worker := self._opened(0):
+            self._repairing(lambda: worker.embed_all(lambda *step: None, self._timeout, in_background=True))
+            worker.tidy()
+
+
+def _is_foreign(found: Ranking, encoder: Embedder) -> bool:
+    """Names and jargon are unfamiliar too, so a query in Latin letters is foreign only if its best hit also is."""
+    query, corpus = found.request.query, found.corpus
+    if language.is_in_another_script(query):
+        return True
+    return language.is_unfamiliar(query, encoder.knows) and any(
+        language.is_unfamiliar(corpus.document(int(part.candidates.rows[part.order[0]])).text, encoder.knows)
+        for part in found.parts[:1]
+    )
+
+
+def _foreign_share(corpus: Corpus, encoder: Embedder) -> float:
+    rows = np.flatnonzero(corpus.live)
+    sample = list(corpus.documents(rows[:: 1 + len(rows) // _SAMPLED]))
+    return sum(language.is_unfamiliar(document.text, encoder.knows) for document in sample) / max(len(sample), 1)

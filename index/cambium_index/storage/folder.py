@@ -1,102 +1,144 @@
-"""Segments on disk. Each view of a clone, such as a worktree, has a manifest that names those it uses.
+"""The index's folder holds, for each view of a clone such as a worktree, one saved segment and its vectors.
 
-Any segment is right for any view, since rows are chosen by their stamps. A lost or outdated manifest costs only time.
+Each is a folder that is written whole, named by its checksum, and never changed. Processes map its files, and so
+share their pages. Any segment is right for any view, since rows are chosen by their content hashes.
 """
 
-import json
+import shutil
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from math import inf
 from pathlib import Path
+from typing import Any
 
-from cambium_index.disk.parcel import Parcel, edition_of
-from cambium_index.disk.spans import Damaged
-from cambium_index.storage.segment import Segment, edition
+import numpy as np
+import tantivy
+import xxhash
+from numpy.typing import NDArray
+
+from cambium_index.keywords.keyword_index import KeywordIndex
+from cambium_index.storage import segment
+from cambium_index.storage.segment import Columns, Entry, Segment
+from cambium_index.vectors.vector_index import Vectors
 from cambium_system import files
 
-UNUSED_SECONDS = 30 * 86_400
+FORMAT_VERSION = 1  # raise it when documents, analysis, passages or columns change; a golden test tells when
+_UNUSED_SECONDS = 30 * 86_400
+_RELEASED_FILES = ("segment-*.parcel", "view-*.json", "level-*", "*-*.bin", "*-*.summary", "keywords.*")
 
 
-class SegmentFolder:
-    def __init__(self, path: Path, view: str, recipe: int, make: Callable[[], None]) -> None:
-        """`recipe` stands for the code that makes documents and their stamps. `make` is called before a write."""
+class IndexFolder:
+    def __init__(self, path: Path, view: str, recipe: object, make: Callable[[], None]) -> None:
+        """Views share segments only if they have the same `recipe`. `make` runs before a write."""
         self.path = path
         self.make = make
-        self._edition = edition_of(edition(), recipe)
-        self._prefix = f"view-{self._edition:016x}-"  # so that two releases do not undo each other's work
-        self._manifest = path / f"{self._prefix}{view}.json"
-        self._seen: files.FileIdentity | None = None
-        self._has_looked = False
+        versions = FORMAT_VERSION, tantivy.__version__, recipe  # type: ignore[attr-defined]
+        self._kind = f"segment-{xxhash.xxh32_hexdigest(repr(versions).encode())}"
+        self._own = f"{self._kind}-{view}"
 
-    def has_news(self) -> bool:
-        with suppress(OSError):
-            return not self._has_looked or files.identity(self._manifest) not in (self._seen, None)
-        return False
+    def locked(self) -> AbstractContextManager[None]:
+        """Hold off other processes' writes, which would do the same work."""
+        self.make()
+        return files.locked(self.path / "segments.lock", inf)
 
-    def open(self, held: Iterable[Segment]) -> list[Segment]:
-        """The saved segments that can be read. A new view starts from the latest other one's."""
-        known = {segment.name: segment for segment in held if segment.saved}
-        found, self._has_looked = [], True
-        with suppress(OSError):
-            self._seen = files.identity(self._manifest)
-            others = () if self._seen else self.path.glob(f"{self._prefix}*.json")
-            for name in _listed(max(others, key=_modified, default=self._manifest)):
-                with suppress(Damaged):
-                    found.append(known.get(name) or self._opened(name))
+    def newest(self, held: Segment | None = None) -> Segment | None:
+        """Open the view's segment, unless it is the one held. A new view starts from another view's."""
+        for pattern in (self._own, self._kind):
+            for folder in sorted(self.path.glob(f"{pattern}-*"), key=_modified, reverse=True):
+                if held and held.folder and (folder == held.folder or pattern == self._kind):
+                    return held
+                if found := self._opened(folder):
+                    return found
+        return None
+
+    def save(self, entries: Iterable[Entry], *, alone: bool = False) -> Segment:
+        """Make the view's segment, under the lock. With `alone`, no other view's is kept."""
+
+        def write(folder: Path) -> None:
+            _write_arrays(folder, segment.build(entries, folder).columns._asdict())
+
+        folder = _published(self.path, self._own, write)
+        if (found := self._opened(folder)) is None:
+            raise OSError(f"{folder} was removed while it was written")
+        self.sweep(folder, alone=alone)
         return found
 
-    def save(self, segments: Sequence[Segment], *, alone: bool = False) -> list[Segment]:
-        """Make these the view's, and return them as read from disk. With `alone`, no other view's are kept."""
-        self.make()
-        with files.locked(self.path / "segments.lock"):
-            saved = [self._saved(segment) for segment in segments]
-            files.replace(self._manifest, json.dumps([segment.name for segment in segments]).encode())
-            self._seen = files.identity(self._manifest)
-            self._sweep(0 if alone else UNUSED_SECONDS)
-        return saved
-
-    def discard(self, segment: Segment) -> None:
-        with suppress(OSError):
-            self._file(segment.name).unlink()
-
-    def parcels(self) -> Iterable[Parcel]:
-        """Those of every view."""
-        for path in self.path.glob("segment-*.parcel"):
-            with suppress(Damaged):
-                yield Parcel.open(path, self._edition)
-
-    def _saved(self, segment: Segment) -> Segment:
-        if segment.saved and self._file(segment.name).exists():
-            return segment
-        segment.parcel.write(self._file(segment.name), self._edition)
-        try:
-            return self._opened(segment.name)
-        except Damaged:  # already
-            return segment
-
-    def _opened(self, name: str) -> Segment:
-        return Segment(Parcel.open(self._file(name), self._edition), saved=True)
-
-    def _file(self, name: str) -> Path:
-        return self.path / f"segment-{self._edition % 16**8:08x}-{name}.parcel"
-
-    def _sweep(self, seconds: float) -> None:
-        """A process that has a deleted segment open goes on reading it."""
-        used = set()
-        for manifest in list(self.path.glob("view-*.json")):
-            if manifest != self._manifest and time.time() - _modified(manifest) >= seconds:
-                manifest.unlink(missing_ok=True)
-            used |= {f"segment-{manifest.name[13:21]}-{name}.parcel" for name in _listed(manifest)}
-        for path in [*self.path.glob("segment-*"), *self.path.glob(".segment-*")]:  # the second: a killed writer's
-            if path.name not in used:
+    def sweep(self, kept: Path | None = None, *, alone: bool = False) -> None:
+        """Remove the view's other segments, unused ones and an earlier release's files. Their readers go on."""
+        for path in [path for pattern in ("segment-*", *_RELEASED_FILES) for path in self.path.glob(pattern)]:
+            if not path.is_dir():
                 path.unlink(missing_ok=True)
+            elif path != kept and (alone or path.name.startswith(self._own) or _age(path) > _UNUSED_SECONDS):
+                shutil.rmtree(path, ignore_errors=True)
+
+    def vectors(self, owner: Segment, fingerprint: str) -> Vectors | None:
+        for folder in owner.folder.glob(f"vectors-{fingerprint}-*") if owner.folder else ():
+            with suppress(OSError, ValueError):
+                if _is_sound(folder):
+                    return Vectors(*_read_arrays(folder, Vectors._fields))
+        return None
+
+    def save_vectors(self, owner: Segment, fingerprint: str, vectors: Vectors) -> Vectors:
+        """Give the same vectors, mapped from the segment's folder if they can be saved there."""
+        with suppress(OSError):
+            if owner.folder:
+                with files.locked(self.path / "segments.lock", 0):
+                    for old in owner.folder.glob(f"vectors-{fingerprint}-*"):
+                        shutil.rmtree(old)
+                    _published(owner.folder, f"vectors-{fingerprint}", lambda to: _write_arrays(to, vectors._asdict()))
+        return self.vectors(owner, fingerprint) or vectors
+
+    def piece_keys(self) -> Iterator[NDArray[np.uint64]]:
+        """Give the keys of the vectors that each view's segment needs."""
+        for folder in self.path.glob("segment-*"):
+            with suppress(OSError, ValueError, EOFError):
+                yield from _read_arrays(folder, ["piece_keys"])
+
+    def _opened(self, folder: Path) -> Segment | None:
+        with suppress(OSError, ValueError):
+            if _is_sound(folder):
+                return Segment(Columns(*_read_arrays(folder, Columns._fields)), KeywordIndex.open(folder), folder)
+        return None
 
 
-def _listed(manifest: Path) -> list[str]:
+def _published(parent: Path, prefix: str, write: Callable[[Path], None]) -> Path:
+    """Fill a folder and then name it by its checksum, so that it is never seen half made."""
+    draft = parent / ".draft"
+    shutil.rmtree(draft, ignore_errors=True)  # a killed writer's
+    draft.mkdir()
     try:
-        return [name for name in json.loads(manifest.read_bytes()) if isinstance(name, str) and name.isalnum()]
-    except (OSError, ValueError, TypeError, RecursionError):
-        return []
+        write(draft)
+    except ValueError as error:  # tantivy's way to report a full disk or a removed folder
+        raise OSError(str(error)) from error
+    folder = parent / f"{prefix}-{_checksum(draft)}"
+    shutil.rmtree(folder, ignore_errors=True)
+    return draft.rename(folder)
+
+
+def _is_sound(folder: Path) -> bool:
+    """Check a folder against its name, and remove it if it is damaged. Tantivy and numpy trust what they map."""
+    if not (sound := folder.name.endswith(_checksum(folder))):
+        shutil.rmtree(folder, ignore_errors=True)
+    return sound
+
+
+def _checksum(folder: Path) -> str:
+    running = xxhash.xxh3_64()
+    for path in sorted(filter(Path.is_file, folder.glob("[!.]*"))):  # tantivy's locks begin with a dot
+        with path.open("rb", buffering=0) as file:
+            while chunk := file.read(1 << 18):
+                running.update(chunk)
+    return running.hexdigest()
+
+
+def _write_arrays(folder: Path, arrays: dict[str, Any]) -> None:
+    for name, array in arrays.items():
+        np.save(folder / f"{name}.npy", array)
+
+
+def _read_arrays(folder: Path, names: Iterable[str]) -> list[Any]:
+    return [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names]
 
 
 def _modified(path: Path) -> float:
@@ -104,3 +146,7 @@ def _modified(path: Path) -> float:
         return path.stat().st_mtime
     except OSError:
         return 0
+
+
+def _age(path: Path) -> float:
+    return time.time() - _modified(path)

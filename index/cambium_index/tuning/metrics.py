@@ -1,4 +1,4 @@
-"""Figures on ranking, abstention and calibration, each with a bootstrap interval."""
+"""These are figures on ranking, abstention and calibration, each with a bootstrap interval."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 @dataclass(frozen=True)
 class Outcome:
-    """What came back for one labelled query."""
+    """An outcome is what came back for one labelled query."""
 
     ranked: Sequence[str]
     confidence: float  # in the top hit
@@ -37,7 +37,9 @@ class Figure(TypedDict):
 
 
 def summarise(outcomes: Sequence[Outcome], *, calibrated: bool = True) -> dict[str, Figure]:
-    """Ranking figures, `right` and `wrong` are over the answerable queries, and `false` over the others."""
+    """Ranking figures, `right` and `wrong` are over the answerable queries, `false` over the others,
+    and `precision` over those that were answered.
+    """
     answerable = np.array([bool(outcome.relevant) for outcome in outcomes])
     answered = np.array([outcome.answered for outcome in outcomes])
     right = np.array([outcome.top_is_right for outcome in outcomes])
@@ -51,11 +53,14 @@ def summarise(outcomes: Sequence[Outcome], *, calibrated: bool = True) -> dict[s
     if answerable.any():
         figures["ndcg@10"] = mean(np.array(list(map(ndcg_at_10, outcomes))), answerable)
         figures["mrr"] = mean(1 / first, answerable)
+        figures["hit@1"] = mean(right, answerable)
         figures["hit@5"] = mean(first <= 5, answerable)
         figures["right"] = mean(answered & right, answerable)
         figures["wrong"] = mean(answered & ~right, answerable)
     if not answerable.all():
         figures["false"] = mean(answered, ~answerable)
+    if answered.any():
+        figures["precision"] = mean(right, answered)
     if calibrated:
         confidence = np.array([outcome.confidence for outcome in outcomes])
         misses = np.eye(BINS)[bin_of(confidence)] * (confidence - right)[:, None]
@@ -77,7 +82,7 @@ def _first_right_rank(outcome: Outcome) -> float:
 
 
 def _resampled(groups: list[str]) -> Numbers:
-    """How often each query counts: once in the first row, and then in each resample of the groups."""
+    """Say how often each query counts: once in the first row, and then in each resample of the groups."""
     names, members = np.unique(groups, return_inverse=True)
     drawn = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
     return np.vstack([np.ones(len(groups)), drawn[:, members]])

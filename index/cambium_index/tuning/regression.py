@@ -1,4 +1,4 @@
-"""The three small fits that a calibration is made of."""
+"""These are the three small fits that a calibration is made of."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ _SETTLED = 1e-4
 
 
 def softmax(signals: Numbers, right: NDArray[np.bool_], sizes: list[int], importance: Numbers, pull: float) -> Numbers:
-    """The weights under which a softmax over each run of `sizes` candidates gives the right ones most."""
+    """Give the weights under which a softmax over each run of `sizes` candidates gives the right ones most."""
     starts = np.cumsum(sizes) - sizes
     each = np.repeat(importance, sizes)
     weights = np.zeros(signals.shape[1])
@@ -51,13 +51,8 @@ def logistic(features: Numbers, labels: Numbers, importance: Numbers, start: Num
     return weights
 
 
-def quantile(features: Numbers, values: Numbers, importance: Numbers, share: float, pull: float) -> Numbers:
-    """The weights of a plane that has this share of the values below it, by reweighted least squares."""
-    weights: Numbers = np.zeros(features.shape[1])
-    misses = np.ones(len(values))
-    for _ in range(2 * _STEPS):
-        each = importance * np.where(misses > 0, share, 1 - share) / np.maximum(np.abs(misses), 0.05)
-        curvature = (features.T * each) @ features + pull * np.eye(len(weights))
-        weights = np.linalg.solve(curvature, each * values @ features).astype(np.float64)
-        misses = values - features @ weights
-    return weights
+def ridge(features: Numbers, values: Numbers, importance: Numbers, pull: float) -> Numbers:
+    """Give the weights that best tell each value's distance from the mean."""
+    centred = features - np.average(features, axis=0, weights=importance)
+    weighted = centred.T * importance
+    return np.linalg.solve(weighted @ centred + pull * np.eye(features.shape[1]), weighted @ values).astype(np.float64)

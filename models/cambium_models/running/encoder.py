@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +57,7 @@ class ProfileEncoder:
         identity = repr([(found.precision, found.query_centre, found.probe, centred) for found in self.manifests])
         self.fingerprint = hashlib.sha256((profile.digest + identity).encode()).hexdigest()[:16]
         self._background = background or Background()
+        self.knows = lru_cache(4_096)(self._knows)
 
     def query(self, text: str) -> Floats:
         return self.start_query(text)()
@@ -91,7 +92,7 @@ class ProfileEncoder:
         vectors = [self._joined([parts[place].result() for parts in running]) for place in range(len(texts))]
         return np.array(vectors, dtype=np.float32)
 
-    def knows(self, word: str) -> bool:
+    def _knows(self, word: str) -> bool:
         return any(member.runner.knows(word) for member in self._members)
 
     def _joined(self, parts: list[Floats]) -> Floats:

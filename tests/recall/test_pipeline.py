@@ -215,3 +215,20 @@ def test_status_advises_the_multilingual_profile_only_for_notes_in_another_scrip
     assert advice() == []
     shelf.hold({str(n): f"Перед выкладкой {n} всегда делайте резервную копию базы." for n in range(5)})
     assert len(advice()) == 1
+
+
+@pytest.mark.parametrize(
+    ("only", "said"),
+    [
+        ({"project": "other"}, "No item has the project 'other'. The projects here are: shop, web."),
+        ({"kind": "recipe"}, "No item has the kind 'recipe'. The kinds here are: gotcha, note."),
+        ({"tags": "nope"}, "No item has the tag 'nope'."),
+        ({"since": "2999-01-01"}, "No item was written or revised on or after the date in `since`."),
+        ({"path": "src/none.py"}, "No page, commit or note is about that path."),
+        ({"project": "web", "kind": "gotcha"}, "No item passes all of these filters together."),
+    ],
+)
+def test_a_filter_that_matches_nothing_says_so(keyword_shelf, only, said):
+    notes = {"a": {"project": "shop", "kind": "gotcha"}, "b": {"project": "web", "kind": "note"}}
+    keyword_shelf.hold({key: {"content": REDIS, **fields} for key, fields in notes.items()}, alone=True)
+    assert keyword_shelf.recall("redis", **only)["warnings"] == [said]

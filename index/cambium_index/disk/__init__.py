@@ -1,1 +1,0 @@
-"""Reads files that may be deleted, cut short or overwritten at any moment."""
