@@ -1,1 +1,1 @@
-"""Has a model of the user's write the asks that items lack."""
+"""This has the user's model write the asks that items lack."""

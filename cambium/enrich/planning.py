@@ -1,4 +1,4 @@
-"""Chooses what a run sends, and says so."""
+"""This chooses what a run sends, and tells the user."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -43,7 +43,7 @@ class Plan:
         return "local" if is_followed(held.item) and not self.options.share_sections else held.scope
 
     def notice(self, model: Model | None) -> str:
-        """What will go where."""
+        """Say what will go where."""
         kinds = Counter("followed section" if is_followed(item) else f"{scope} item" for scope, item in self.to_send)
         what = ", ".join(counted(count, kind) for kind, count in sorted(kinds.items()))
         size = counted(sum(len(sent_text(item)) for _, item in self.to_send), "character")
@@ -100,7 +100,7 @@ def destination_key(model: Model) -> str:
 
 
 def _lacking(catalog: Catalog, options: Options) -> Iterator[ScopedItem]:
-    """An open question answers nothing, and commits are too many to be worth a prompt each."""
+    """Yield what lacks asks. An open question answers nothing, and commits are too many to be worth a prompt each."""
     view = view_of(catalog)
     notes = (held for held in catalog if view.overlay.items.get(held.item.id) is None)  # the rest are now sections
     sections = (

@@ -1,4 +1,4 @@
-"""Takes generated asks out of the stores again. People's asks stay."""
+"""This takes generated asks out of the stores again. People's asks stay."""
 
 from cambium.enrich.running import sole_run
 from cambium.enrich.worklog import Worklog
@@ -11,7 +11,7 @@ _FIELD = "generated_asks"
 
 
 def remove(call: Call, only: Scope | None, *, dry_run: bool) -> dict[str, object]:
-    """Also those for an earlier text, and those of retired items."""
+    """Remove generated asks, including those for an earlier text and those of retired items."""
     snapshots = call.read(fetch=True).snapshots
     scopes = [scope for scope in snapshots if only in (None, scope)]
     counts = {scope: len(snapshots[scope].having(_FIELD)) for scope in scopes}

@@ -1,4 +1,4 @@
-"""One run: ask the model, check a batch, save it, and go on."""
+"""A run asks the model, checks a batch of its asks, saves them, and goes on."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

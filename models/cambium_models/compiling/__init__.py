@@ -1,1 +1,1 @@
-"""Builds the graphs that `running` serves."""
+"""This package builds the graphs that `running` serves."""

@@ -1,4 +1,4 @@
-"""The graphs of the BERT family and of ModernBERT, built from their published weights with no need of torch."""
+"""This builds the graphs of the BERT family and of ModernBERT from their published weights, without torch."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ _MASKED = -1e4  # added to an attention score, it leaves no weight
 
 
 def build(model: Published) -> Any:
-    """A float32 graph from one text's token ids to its vector."""
+    """Return a float32 graph from one text's token ids to its vector."""
     kind = model.config.get("model_type")
     if kind not in _BUILDERS:
         raise Unusual(f"its architecture is {kind}")

@@ -1,4 +1,4 @@
-"""Compiles a model once into the user's cache, in the fastest form that keeps its vectors on this CPU."""
+"""This compiles a model once into the user's cache, in the fastest form that keeps its vectors on this CPU."""
 
 import logging
 import math
@@ -34,7 +34,7 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class _Texts:
-    """The packaged examples, each after the model's prompt for its kind."""
+    """These are the packaged examples, each after the model's prompt for its kind."""
 
     query_prompt: str
     passage_prompt: str
@@ -53,7 +53,7 @@ class _Texts:
         return [tokenizer.encode(text).ids for text in self.passages()[::16] + self.asks()[::32]]
 
     def checks(self) -> list[str]:
-        """Other texts than the samples, and truncation, one token, and other scripts."""
+        """Return texts that are not among the samples, including a long one, one token, and other scripts."""
         odd = [PROBE * 200, "a", "Größe 部署前必须先备份 резервная копия 🙂"]
         return self.passages()[8::16] + self.asks()[16::32] + odd
 
@@ -125,7 +125,7 @@ def _saved(tokenizer: Tokenizer, max_tokens: int, folder: Path) -> Tokenizer:
 
 
 def _forms(exact: list[Any], samples: list[list[int]]) -> Iterator[tuple[str, Any]]:
-    """Each precision with its graph, fastest first."""
+    """Yield each precision with its graph, fastest first."""
     peaks = quantising.channel_peaks(exact[0], samples)
     for precision, largest in _LARGEST_WEIGHT.items():
         yield precision, quantising.quantised(exact[0], peaks, largest)

@@ -1,4 +1,4 @@
-"""The graph of any sentence-transformers model, traced by torch. It needs the `sentence-transformers` extra."""
+"""This has torch trace the graph of any sentence-transformers model. It needs the `sentence-transformers` extra."""
 
 import copy
 import io
@@ -17,7 +17,7 @@ from cambium_models.running.runtime import INPUT
 
 
 def export(loaded: Any, token_ids: list[int]) -> Any:
-    """A graph from one text's token ids to its vector, pooling and all."""
+    """Return a graph from one text's token ids to its vector, pooling and all."""
 
     class Whole(torch.nn.Module):  # type: ignore[misc]
         def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Writes ONNX graphs: node by node, and then to disk."""
+"""This builds ONNX graphs node by node, and writes them to disk."""
 
 import copy
 from pathlib import Path
@@ -19,7 +19,7 @@ _SMALL = 16_384  # bytes; smaller tensors stay in the graph
 
 
 class Writer:
-    """Collects nodes. An input is the name of an earlier result, or an array."""
+    """This collects a graph's nodes. An input is the name of an earlier result, or an array."""
 
     def __init__(self, prefix: str) -> None:
         self.nodes: list[Any] = []
@@ -41,7 +41,7 @@ class Writer:
         return name
 
     def finish(self, vector: str) -> Any:
-        """The graph from one text's token ids to `vector`."""
+        """Return the graph from one text's token ids to `vector`."""
         token_ids = helper.make_tensor_value_info(INPUT, onnx.TensorProto.INT64, [1, "tokens"])
         result = helper.make_tensor_value_info(vector, onnx.TensorProto.FLOAT, [1, "width"])
         graph = helper.make_graph(self.nodes, "encoder", [token_ids], [result], self.constants)

@@ -1,4 +1,4 @@
-"""A sentence-transformers model's files, read without that library. Whatever is unusual is left to the library."""
+"""This reads a sentence-transformers model's files without that library. Whatever is unusual is left to it."""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""A float32 graph's products with weights, turned into int8 ones.
+"""This turns a float32 graph's products with weights into int8 ones.
 
 A whole activation shares one int8 scale, so a few large values would round the others to nothing. They are scaled
 away first. After a layer norm they sit in fixed channels; inside the feed-forward block they sit in a few tokens.
@@ -18,7 +18,7 @@ _MOVED = 0.6  # the share, as an exponent, of a channel's size that moves to the
 
 
 def channel_peaks(graph: Any, samples: list[list[int]]) -> dict[str, Floats]:
-    """For each layer norm that feeds a product, the largest size of each channel on the sample texts."""
+    """Return the largest size of each channel on the sample texts, for each layer norm that feeds a product."""
     normed = {node.output[0] for node in graph.graph.node if node.op_type.endswith("LayerNormalization")}
     names = sorted(normed & {node.input[0] for node in graph.graph.node if _is_weighted(node)})
     probe = copy.deepcopy(graph)
@@ -33,7 +33,7 @@ def channel_peaks(graph: Any, samples: list[list[int]]) -> dict[str, Floats]:
 
 
 def quantised(original: Any, peaks: dict[str, Floats], largest: int) -> Any:
-    """The same function, with weights that are whole numbers up to `largest`."""
+    """Return the same function, with weights that are whole numbers up to `largest`."""
     matrices = {tensor.name: tensor for tensor in original.graph.initializer if len(tensor.dims) == 2}
     writer = Writer("quantised")
     for node in original.graph.node:
