@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cambium.base.text import digest
 from cambium.following.included_files import CommittedFiles
-from cambium.following.sources import Sources, matcher
+from cambium.following.sources import Sources, lenient_matcher
 from cambium.parsers.page import Reference
 
 if TYPE_CHECKING:
@@ -25,11 +25,7 @@ def named_files(files: CommittedFiles, sources: Sources) -> list[str]:
     """Return the files that `code` takes in, without those that .gitattributes marks as generated."""
     if not sources.code:
         return []
-    patterns = _GENERATED.findall(files.loaded(".gitattributes"))
-    try:
-        is_generated = matcher(patterns)
-    except (ValueError, re.error):  # git passes over a pattern that it cannot read
-        is_generated = matcher([])
+    is_generated = lenient_matcher(_GENERATED.findall(files.loaded(".gitattributes")))
     return [path for path in files.paths if sources.follows_code(path) and not is_generated(path)]
 
 

@@ -52,8 +52,8 @@ def update(
     shown = code.shown_symbols(references, files, draft.other_keys.get("shown", {}))
     reader.read_code(shown["names"] | dict.fromkeys(code.named_files(files, sources)))
     pages = reader.finish()
-    if pages != draft.other_keys.get("pages"):
-        variant_copies.link(draft, pages, copies)
+    if reader.has_changed:
+        variant_copies.link(draft, pages, draft.other_keys.get("pages", {}), copies)
     faults = [read["fault"] for read in pages.values() if read["fault"]]
     unread = site_survey.unread([path for path in blobs if files.blob(path)], followed)
     draft.other_keys.update(pages=pages, faults=faults, former=lineage.former, shown=shown, unread=unread)
@@ -69,6 +69,12 @@ class _Reader:
         self._project = project
         self._before: dict[str, Read] = draft.other_keys.get("pages", {})
         self.pages: dict[str, Read] = {}
+
+    @property
+    def has_changed(self) -> bool:
+        """Tell whether any page has come, gone or been read again."""
+        files = ((self._before.get(path), self.pages.get(path)) for path in self._before.keys() | self.pages.keys())
+        return any(old is not new and any(one and one["kind"] != "code" for one in (old, new)) for old, new in files)
 
     def read_pages(self, notices: Mapping[str, str]) -> None:
         for path, page, uses in self._files.pages(self._changed(notices)):

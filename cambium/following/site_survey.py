@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
 from cambium.following import variants
 from cambium.following.included_files import CommittedFiles
-from cambium.following.sources import matcher
+from cambium.following.sources import lenient_matcher, matcher
+from cambium.parsers.front_matter import setting
 from cambium.parsers.includes import FILE_BYTES
 from cambium.parsers.pages import SUFFIXES
 from cambium.parsers.symbols import LANGUAGES, read_code
@@ -20,6 +21,7 @@ from cambium.parsers.symbols import LANGUAGES, read_code
 _OTHERS = "Others' packages, which are not this project's docs"
 _SAMPLES = "Test samples, whose text is made up"
 _RELEASES = "Release notes, which describe past versions and repeat the history"
+_DRAFTS = "Drafts, which the site does not publish"
 _FORMS = "Licences, templates and lists of names, which are alike in every project"
 
 _DOCS_FOLDER = re.compile(r"docs?|documentation|content|guides?|manual|(?:hand)?book|wiki|website")
@@ -130,10 +132,10 @@ class Survey:
     def _reason(self, page: str) -> tuple[str, str] | None:
         """Return why a page is left out, and the folder or the page that this is true of."""
         for folder in _folders(page):
-            if why := self._verdict(folder):
-                is_of_tests = why == _SAMPLES and posixpath.basename(folder).lower() not in _SAMPLE_FOLDERS
-                if not (is_of_tests and _ABOUT_TESTS.fullmatch(page, len(folder))):
-                    return why, folder
+            if (why := self._verdict(folder)) and not _is_guide(page, folder, why):
+                return why, folder
+        if any(page.startswith(home) and is_draft(page[len(home) :]) for home, is_draft in self._draft_docs):
+            return _DRAFTS, page
         stem = posixpath.splitext(posixpath.basename(page))[0]
         name, is_conventional = stem.lower(), "/" not in page or stem.isupper()
         if _FORM.fullmatch(name) and (is_conventional or name.endswith("_template")):
@@ -145,6 +147,17 @@ class Survey:
             releases = sum(bool(_RELEASE.search(title)) and not re.match(r"\d+\. ", title) for title in titles)
             return (_RELEASES, page) if releases and 5 * releases >= len(titles) else None
         return None
+
+    @cached_property
+    def _draft_docs(self) -> list[tuple[str, Callable[[str], bool]]]:
+        """Return the docs folder of each MkDocs site that names drafts, and a test for them."""
+        found = []
+        for config in (path for path in self._files.paths if posixpath.basename(path) in ("mkdocs.yml", "mkdocs.yaml")):
+            drafts, home = (setting(self._files.loaded(config), name) for name in ("draft_docs", "docs_dir"))
+            if isinstance(drafts, str):
+                folder = posixpath.normpath(posixpath.join(posixpath.dirname(config), str(home or "docs")))
+                found.append((f"{folder}/", lenient_matcher(re.sub(r" +#.*", "", drafts).splitlines())))
+        return found
 
     def _verdict(self, folder: str) -> str:
         """Return why the pages in a folder are left out, if they are."""
@@ -159,6 +172,8 @@ class Survey:
             return "" if self._is_chapter(folder) and not any(map(_PACKAGE_FILE.search, paths)) else _OTHERS
         if name in _SAMPLE_FOLDERS | _TEST_FOLDERS or (_LIKE_TESTS.fullmatch(name) and not _mostly_pages(paths)):
             return "" if self._is_chapter(folder) and not name.startswith("__") else _SAMPLES
+        if name == "_drafts":
+            return _DRAFTS
         if name in _FORM_FOLDERS:
             return _FORMS
         if _RELEASE_NOTES.fullmatch(name) and _mostly_pages(paths):
@@ -177,17 +192,25 @@ class Survey:
 
     def _grouped(self, reasons: dict[str, tuple[str, str]]) -> list[Group]:
         groups = []
-        for why in (_RELEASES, _SAMPLES, _OTHERS, _FORMS):
+        for why in (_RELEASES, _DRAFTS, _SAMPLES, _OTHERS, _FORMS):
             if found := [_pattern(page, place, why) for page, (reason, place) in reasons.items() if reason == why]:
                 groups.append(Group(why, _shortened(set(found), self._kept), len(found)))
         return groups
 
 
+def _is_guide(page: str, folder: str, why: str) -> bool:
+    """Tell whether a page among tests or releases explains them, as tests/README.md and releases/process.md do."""
+    name = posixpath.basename(folder).lower()
+    if why == _SAMPLES:
+        return name not in _SAMPLE_FOLDERS and bool(_ABOUT_TESTS.fullmatch(page, len(folder)))
+    return why == _RELEASES and not (_RELEASE_NOTES.fullmatch(name) or re.search(r"\d|\.\w+\.", page[len(folder) :]))
+
+
 def _pattern(page: str, place: str, why: str) -> str:
     if place == page:
         return f"/{_literal(page)}"
-    # Of samples, only the pages are excluded: a real page may include the other files.
-    return f"/{_literal(place)}/" + (f"**/*{posixpath.splitext(page)[1]}" if why == _SAMPLES else "")
+    # Only the pages of the project's own folders are excluded, since a real page may include the other files.
+    return f"/{_literal(place)}/" + (f"**/*{posixpath.splitext(page)[1]}" if why in (_SAMPLES, _RELEASES) else "")
 
 
 def _of_variants(copies: dict[str, variants.Variant], kept: list[str]) -> list[Group]:

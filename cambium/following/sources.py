@@ -1,5 +1,6 @@
 """Says which files and commits are followed."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -70,3 +71,11 @@ def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
     from pathspec import GitIgnoreSpec  # late, since an unchanged HEAD needs no patterns
 
     return GitIgnoreSpec.from_lines(patterns).match_file
+
+
+def lenient_matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Return a matcher for another tool's patterns, which matches nothing if they cannot be read."""
+    try:
+        return matcher(patterns)
+    except (ValueError, re.error):
+        return matcher([])

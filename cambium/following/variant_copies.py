@@ -20,7 +20,9 @@ _MOST_ALIGNED = 500  # sections of a page; aligning takes quadratic time
 Sections = Callable[[str], list[Item]]  # by the path of their page
 
 
-def link(draft: Draft, pages: Mapping[str, "Read"], variants: Mapping[str, Variant]) -> None:
+def link(
+    draft: Draft, pages: Mapping[str, "Read"], before: Mapping[str, "Read"], variants: Mapping[str, Variant]
+) -> None:
     """Set `copy_of` on the sections of other versions, of translations, and of pages that include another page."""
 
     @cache
@@ -32,12 +34,13 @@ def link(draft: Draft, pages: Mapping[str, "Read"], variants: Mapping[str, Varia
     for path, variant in variants.items():
         if variant.kind == "language":
             leaders.update(_aligned(sections(path), sections(variant.original)))
-    including = {path: used for path, read in pages.items() if (used := read["uses"].keys() & pages.keys() - {path})}
-    for path, used in including.items():
-        originals = {_text(item): item.id for one in sorted(used) for item in sections(one) if not _includes(item)}
-        texts = ((item.id, _text(item)) for item in sections(path) if _includes(item))
-        leaders.update((section_id, originals[text]) for section_id, text in texts if text in originals)
-    for item in (item for path in {*variants, *including} for item in sections(path)):
+    includes = _includes(pages)
+    for path, included in includes:
+        leaders |= {
+            copy: leader for copy, leader in _included(sections(path), sections(included)) if copy not in leaders
+        }
+    concerned = {*variants, *(path for pair in (*includes, *_includes(before)) for path in pair)}
+    for item in (item for path in concerned for item in sections(path)):
         leader = leaders.get(item.id)
         for _ in range(3):  # it may be a translation of an older version of a page that includes another
             leader = leaders.get(leader or "", leader)
@@ -64,8 +67,20 @@ def _across_versions(
                 yield item.id, leader
 
 
-def _includes(item: Item) -> bool:
-    return "includes" in item.source
+def _includes(pages: Mapping[str, "Read"]) -> list[tuple[str, str]]:
+    """Return each page with each other page that it includes."""
+    return [(path, used) for path, read in pages.items() for used in read["uses"] if used in pages and used != path]
+
+
+def _included(including: list[Item], included: list[Item]) -> Iterator[tuple[str, str]]:
+    """Pair the sections that an include repeats. The included file leads, unless it has no heading."""
+    own = [item for item in included if "includes" not in item.source]
+    by_text = {_text(item): item.id for item in own if "heading" in item.source}
+    for item in (item for item in including if own and own[0].source["path"] in item.source.get("includes", ())):
+        if leader := by_text.get(_text(item)):
+            yield item.id, leader
+        elif not by_text and own[0].content in item.content:
+            yield own[0].id, item.id
 
 
 def _text(item: Item) -> str:

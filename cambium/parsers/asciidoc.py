@@ -101,6 +101,7 @@ class _Rewriter:
 
     def _rewritten(self, lines: list[Line], includer: Includer, offset: int) -> Iterator[Line | None]:
         blocks, above, is_hidden = self._blocks, "", False
+        has_attributes = False  # whether the present example asks for attributes to be filled in
         for line in lines:
             text = line.text.rstrip() if blocks.is_comment else self._conditional(line.text.rstrip())
             if text is None:
@@ -111,13 +112,15 @@ class _Rewriter:
             # The style "comment" hides the paragraph or the block below it.
             was_hidden = is_hidden
             is_hidden = text == "[comment]" or (is_hidden and bool(blocks.open or (text and not is_delimiter)))
+            if is_delimiter:
+                has_attributes = bool(re.fullmatch(r"\[.*subs=.*attributes.*\]", above[:300]))
             above = text
             if was_comment or blocks.is_comment or (text and was_hidden) or (is_hidden and not blocks.is_verbatim):
                 yield None
             elif found := _INCLUDE.fullmatch(text):
                 yield from self._included(line, found[1], found[2], includer, offset) or as_directive([line])
             elif is_delimiter or blocks.is_verbatim:
-                yield line
+                yield line.saying(self._substituted(text)) if has_attributes else line
             else:
                 yield self._prose(line, text, offset)
 

@@ -101,7 +101,7 @@ class Includer:
         if self.budget.includes < 0 or len(self.chain) > _MOST_DEPTH:
             raise Unresolved(f"a page may have {_MOST_INCLUDES} includes, {_MOST_DEPTH} deep.")
         if (path := next(self._found([target.lstrip("/")], folders), None)) is None:
-            raise Unresolved("no such file is committed, or it is excluded.")
+            raise Unresolved("no such file is committed, or it is a link or is excluded.")
         if (whole := self.files.text(path)) is None:
             raise Unresolved(f"the file is not text, or is over {FILE_BYTES >> 20} MB.")
         text = select(whole)

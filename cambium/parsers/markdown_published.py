@@ -122,7 +122,7 @@ class _Rewriter:
 
     @cached_property
     def _is_myst(self) -> bool:
-        return any(_MYST_SIGN.match(line.text) for line in self._lines)
+        return self._nesting > 0 or any(_MYST_SIGN.match(line.text) for line in self._lines)
 
     @cached_property
     def _has_containers(self) -> bool:

@@ -72,6 +72,12 @@ def read_code(path: str, data: bytes) -> Page:
     return page
 
 
+def dedented(doc: list[Line]) -> list[Line]:
+    """Return a docstring or a comment without its margin. The first line may follow the opening marks."""
+    rest = textwrap.dedent("\n".join(line.text.rstrip() for line in doc[1:])).split("\n")
+    return trimmed([*(line.saying(line.text.strip()) for line in doc[:1]), *map(Line.saying, doc[1:], rest)])
+
+
 def _header(source: str) -> str:
     found = _HEADER.match(source, 0, 4_000)
     return found[0] if found else ""
@@ -87,8 +93,7 @@ def _section(symbol: Symbol, title: str) -> Section | None:
         doc = [] if symbol.name else doc[: licence[0]]
     if not any(re.search(r"[^\W\d_]", line.text) for line in doc):
         return None
-    rest = textwrap.dedent("\n".join(line.text.rstrip() for line in doc[1:])).split("\n")
-    lines = trimmed([doc[0].saying(doc[0].text.strip()), *map(Line.saying, doc[1:], rest)])
+    lines = trimmed(doc)
     if signature := one_line(symbol.signature, _SIGNATURE_CHARACTERS):
         lines = [Line(signature, symbol.line), Line("", symbol.line), *lines]
     headings = (one_line(symbol.name, 300),) if symbol.name else ()

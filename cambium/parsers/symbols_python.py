@@ -1,13 +1,15 @@
 """Finds the documented symbols of a Python module, and the names that it imports."""
 
 import ast
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from cambium.parsers.includes import python_tree
 from cambium.parsers.page import Line
-from cambium.parsers.symbols import Symbol
+from cambium.parsers.symbols import Symbol, dedented
 
+_QUOTES = re.compile(r"""\A[rRuU]?["']+|["']{1,3}\Z""")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -23,7 +25,7 @@ class Module:
         self.exported: list[str] = []  # its __all__
         tree = python_tree(source)
         if doc := self._docstring(tree.body[:1]):
-            self.symbols.append(Symbol("", doc[0].number, "", doc, opens_file=True))
+            self.symbols.append(Symbol("", doc[0].number, "", dedented(doc), opens_file=True))
         try:
             self._read(tree.body, "")
         except (RecursionError, ValueError):
@@ -53,14 +55,32 @@ class Module:
 
     def _add(self, name: str, node: ast.stmt, doc: list[Line]) -> None:
         self.names.add(name)
+        doc = dedented(doc) + [line for argument in _arguments(node) for line in self._argument_doc(argument)]
         if doc:
             self.symbols.append(Symbol(name, node.lineno, _signature(node), doc))
 
     def _docstring(self, first: list[ast.stmt]) -> list[Line]:
         match first:
             case [ast.Expr(value=ast.Constant(value=str(text))) as node]:
-                start, end = node.lineno + self._rows[node.lineno - 1].endswith("\\"), node.end_lineno or node.lineno
-                return [Line(row, min(number, end)) for number, row in enumerate(text.split("\n"), start)]
+                return self._lines(node, text)
+        return []
+
+    def _lines(self, node: ast.expr | ast.stmt, text: str) -> list[Line]:
+        """Return a string's lines. If escapes join or split them, take the source's, to keep their numbers."""
+        rows, typed = text.split("\n"), self._rows[node.lineno - 1 : node.end_lineno]
+        if len(rows) != len(typed):
+            typed[-1] = typed[-1].encode()[: node.end_col_offset].decode()
+            typed[0] = typed[0].encode()[node.col_offset :].decode()
+            rows = [row.removesuffix("\\") for row in _QUOTES.sub("", "\n".join(typed)).split("\n")]
+        return [Line(row, number) for number, row in enumerate(rows, node.lineno)]
+
+    def _argument_doc(self, argument: ast.arg) -> list[Line]:
+        """Return what `Annotated[int, Doc("...")]` says of a parameter."""
+        for note in _annotated(argument)[1:]:
+            match note:
+                case ast.Call(func=ast.Name(id="Doc"), args=[ast.Constant(value=str(text)) as node]):
+                    opening = [Line("", argument.lineno), Line(f"{argument.arg}:", argument.lineno)]
+                    return opening + dedented(self._lines(node, text))
         return []
 
     def _remark(self, node: ast.stmt) -> list[Line]:
@@ -79,6 +99,18 @@ def _branches(node: ast.stmt) -> Iterator[list[ast.stmt]]:
         yield from (node.body, *(handler.body for handler in getattr(node, "handlers", ())), node.orelse)
 
 
+def _arguments(node: ast.stmt) -> list[ast.arg]:
+    return [*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs] if isinstance(node, _Function) else []
+
+
+def _annotated(argument: ast.arg) -> list[ast.expr]:
+    """Return the type and the notes in a parameter's `Annotated[...]`, if it has that form."""
+    match argument.annotation:
+        case ast.Subscript(value=ast.Name(id="Annotated"), slice=ast.Tuple(elts=members)):
+            return members
+    return []
+
+
 def _signature(node: ast.stmt) -> str:
     """Return the line that defines a symbol. That of a class includes its constructor's, which has the defaults."""
     if isinstance(node, ast.ClassDef):
@@ -88,5 +120,9 @@ def _signature(node: ast.stmt) -> str:
     if isinstance(node, _Function):
         keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
         returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-        return f"{keyword} {node.name}({ast.unparse(node.args)}){returns}"
+        written = ast.unparse(node.args)
+        for argument in _arguments(node):
+            if argument.annotation and (members := _annotated(argument)):
+                written = written.replace(ast.unparse(argument.annotation), ast.unparse(members[0]), 1)
+        return f"{keyword} {node.name}({written}){returns}"
     return ast.unparse(node)

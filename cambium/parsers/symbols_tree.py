@@ -8,7 +8,7 @@ from importlib import import_module
 from tree_sitter import Language, Node, Parser
 
 from cambium.parsers.page import Line
-from cambium.parsers.symbols import Symbol
+from cambium.parsers.symbols import Symbol, dedented
 
 _COMMENTS = {"comment", "line_comment", "block_comment"}
 _ANNOTATIONS = {"attribute_item", "decorator"}  # these stand between a comment and its symbol
@@ -101,12 +101,13 @@ def _opens_file(comments: list[Node]) -> bool:
 
 
 def _doc(comments: list[Node]) -> list[Line]:
-    return [
+    rows = [
         Line(_MARKS.sub("", row.rstrip()), number)
         for comment in comments
         for number, row in enumerate(_text(comment).rstrip("\n").split("\n"), comment.start_point.row + 1)
         if not _TOOL_DIRECTIVE.match(row)
     ]
+    return dedented(rows)
 
 
 def _own_name(node: Node) -> str:

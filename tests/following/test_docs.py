@@ -21,7 +21,7 @@ def test_a_section_is_served_as_team_knowledge_with_its_citation_and_is_stored_n
     head = commit(repo, {"docs/a b/ü.rst": "Title\n=====\n\nQuotas\n------\n\nEach tenant gets forty widgets.\n"})
     git(repo, "config", "protocol.https.allow", "never")  # the team branch must not be fetched from there
     cambium = world.open(repo, CAMBIUM_REMOTE="upstream")
-    found = result(cambium, best(cambium, "tenant widgets")["id"])
+    found = best(cambium, "tenant widgets")
     assert (found["scope"], found["kind"]) == ("team", "doc")
     assert found["content"] == "Title > Quotas\n\nEach tenant gets forty widgets."
     assert found["source"] == {
