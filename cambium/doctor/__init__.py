@@ -33,6 +33,8 @@ def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False, 
             except (CambiumError, OSError) as error:
                 remedy = "Mend that, then run this command again."
                 findings.append(broken(f"{store.scope} restore", str(error), remedy))
+        if accept_rewrite:
+            space.home.delete_caches()
         if restored or accepted:
             stores.retry_counts(space)
         findings += _check_workspace(space)

@@ -12,6 +12,7 @@ from cambium.stores.scopes import Scopes
 from cambium.stores.usage import Entry
 
 _CHECK = "logs"
+_SHORT = 20  # characters
 _TABLES = ("journal", "keyed", *logs.LOGS)
 
 
@@ -44,15 +45,21 @@ def erase(space: Scopes, texts: Collection[str]) -> None:
         if not database.path.exists():
             return
         space.journal.compact(lambda item_id: None, lambda: False, keep_queries=False)
-        needles = [[json.dumps(text, ensure_ascii=False)[1:-1].encode(errors="replace")] for text in texts if text]
+        needles = [[_needle(text)] for text in texts]
         with database.transaction() as connection:
             for table in logs.LOGS:
                 connection.executemany(f"DELETE FROM {table} WHERE instr(entry, ?)", needles)
-            connection.executemany("DELETE FROM keyed WHERE instr(CAST(key || entry AS BLOB), ?)", needles)
+            connection.executemany("DELETE FROM keyed WHERE instr(CAST(json_quote(key) || entry AS BLOB), ?)", needles)
         database.rows("VACUUM")
         if database.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise OSError(f"{database.path} is in use, so its write-ahead log may still hold erased text")
     logs.database_at(space.home, logs.SET_ASIDE).delete()
+
+
+def _needle(text: str) -> bytes:
+    """The text as JSON has it. A short one keeps its quotes, so that it matches only a whole value."""
+    quoted = json.dumps(text, ensure_ascii=False).encode(errors="replace")
+    return quoted if len(text) < _SHORT else quoted[1:-1]
 
 
 def _damage(space: Scopes) -> str:

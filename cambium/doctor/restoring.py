@@ -1,6 +1,6 @@
 """Bringing a shared store back from damage or from a rewrite, as a new commit; or accepting the rewrite."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NotRequired, TypedDict
 
@@ -8,7 +8,7 @@ from cambium.base.errors import CambiumError
 from cambium.doctor import logs
 from cambium.notes.items import Item, Scope
 from cambium.notes.snapshot import Draft, Proposal, Snapshot, Warn
-from cambium.stores import codec, git_plumbing, rewrites
+from cambium.stores import codec, git_plumbing, kept_back, rewrites
 from cambium.stores.git_store import GitStore
 from cambium.stores.remote_state import RemoteState
 from cambium.stores.scopes import Scopes
@@ -93,28 +93,39 @@ def accept_rewrite(space: Scopes, store: GitStore) -> list[Accepted]:
         store.rebase_unpublished()
     with store.writing():
         seen = store.refresh()
+        # Even if no item was lost, since caches keep earlier versions, from which a secret may have been purged.
+        store.saved_file.unlink(missing_ok=True)
         if not (seen.dropped and seen.has_remote):
             return []
-        loss = store.loss(seen)
-        if loss:  # first, so that the command can be run again if this fails
-            logs.erase(space, _purged_texts(loss.items.values(), store.read_at(seen.tip)))
+        if loss := store.loss(seen):  # first, so that the command can be run again if this fails
+            _erase(space, loss.items.values(), store.read_at(seen.tip))
         # Our pushes move git's own record of the branch, from which a lost sighting would be rebuilt.
         tracking = f"refs/remotes/{store.branch.remote}/{seen.branch}"
         if store.git.resolve(tracking):
             store.git("update-ref", *([tracking, seen.tip] if seen.tip else ["-d", tracking]))
         store.branch.forget(seen.dropped)
-        store.saved_file.unlink(missing_ok=True)
-        space.home.delete_caches()
     return [Accepted(scope=store.scope, commits=list(loss.commits), item_ids=sorted(loss.items))] if loss else []
 
 
-def _purged_texts(lost: Iterable[Item], present: Snapshot) -> set[str]:
-    """What marks a log's entry as being about purged text: that text itself, or the id of an item that is gone."""
+def _erase(space: Scopes, lost: Collection[Item], present: Snapshot) -> None:
+    """Take what was purged out of the logs, and out of the earlier versions and asks that this clone kept back."""
 
     def texts(item: Item | None) -> set[str]:
-        return {item.id, item.content, item.why, *item.asks} if item else set()
+        versions = (item.stored(), *item.history) if item else ()
+        said = (version.get(name) for version in versions for name in ("id", "content", "why", "example"))
+        return {*(item.asks if item else ()), *(text for text in said if isinstance(text, str))}
 
-    return {text for item in lost for text in texts(item) - texts(present.items.get(item.id))}
+    purged = {text for item in lost for text in texts(item) - texts(present.items.get(item.id)) if text}
+    logs.erase(space, purged)
+
+    def trim(draft: Draft) -> None:
+        for item in lost:
+            if record := kept_back.of({"local": draft.base}, item.id):
+                history = [entry for entry in record.history if purged.isdisjoint(map(str, entry.values()))]
+                draft.put(record.changed(history=history if item.id in present.items else []))
+                kept_back.take_out(draft, record.id, purged if item.id in present.items else record.asks)
+
+    space.local.apply(trim)
 
 
 def _restore_file(store: GitStore, warn: Warn) -> Restored | None:

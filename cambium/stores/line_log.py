@@ -1,3 +1,0 @@
-from cambium.stores.logs import Log as LineLog
-
-__all__ = ["LineLog"]
