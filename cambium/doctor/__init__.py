@@ -5,7 +5,7 @@ from functools import partial
 from typing import Literal, TypedDict
 
 from cambium.base.errors import CambiumError
-from cambium.doctor import configuration, following, index, logs, restoring, stores
+from cambium.doctor import configuration, following, index, judge, logs, restoring, stores
 from cambium.doctor.finding import Finding, broken
 from cambium.doctor.restoring import Accepted, Restored
 from cambium.runtime.call import Call
@@ -37,7 +37,7 @@ def examine(call: Call, *, restore: bool = False, accept_rewrite: bool = False, 
             space.home.delete_caches()
         if restored or accepted:
             stores.retry_counts(space)
-        findings += _check_workspace(space)
+        findings += [*_check_workspace(space), *judge.check(call)]
     findings += more
     states = {finding["state"] for finding in findings}
     return Report(

@@ -124,6 +124,7 @@ class Items(Mapping[str, Item]):
     parsed: Parsed = field(default_factory=Parsed)
     fetch: Callable[[list[int]], Texts] = lambda hashes: {}
     reread: "Callable[[], Items] | None" = None
+    is_derived: bool = False  # then `reread` finds the same state, though its text may be put otherwise
 
     def __post_init__(self) -> None:
         self._hashes = self.table.column(TEXT_HASH)
@@ -186,10 +187,10 @@ class Items(Mapping[str, Item]):
                             self.parsed.clear()
                         self.parsed[text_hash] = item
                     yield item
-                elif exactly or self._newer is None:
+                elif self._newer is None or (exactly and not self.is_derived):
                     raise Outdated
-                elif item := self._newer.get(self.table.ids[place]):
-                    yield item
+                elif (item := self._newer.get(self.table.ids[place])) or exactly:
+                    yield item or Item(id=self.table.ids[place], content="")
 
     def texts_at(self, places: Iterable[int]) -> Iterator[bytes]:
         for batch in _batches(map(self._hashes.__getitem__, places)):

@@ -36,7 +36,7 @@ class LocalStore:
         self._is_certain = False  # whether any edit since then must have changed that identity
         self._settled: files.FileIdentity | None = None
         self._snapshot = Snapshot()
-        self._cache = ItemCache(home.path / "index" / "local.entries", str(self.path), home.create, by_version=True)
+        self._cache = ItemCache(home.path / "index" / "local.entries", str(self.path), home.create, "file")
 
     def snapshot(self) -> Snapshot:
         with suppress(OSError):  # this one system call is all that most reads cost

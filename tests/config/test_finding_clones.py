@@ -2,7 +2,7 @@
 
 import pytest
 
-from cambium import CambiumError
+from cambium import Cambium, CambiumError
 from cambium.config.home import find_clone
 from tests.doctor.support import doctor, trouble
 from tests.support.world import git, ids, local_items
@@ -43,15 +43,16 @@ def test_a_worktree_whose_repository_is_gone_is_an_error_and_a_plain_folder_is_n
     assert find_clone(project / "below", 60) is None
 
 
-def test_a_submodule_answers_from_its_parent_until_it_uses_cambium_itself(world, project):
+def test_a_submodule_answers_from_its_parent_until_it_uses_cambium_itself(world, project, monkeypatch):
     item_id = world.open(project).call("capture", content="The gateway listens on 7443.")["item"]["id"]
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", world.remote("lib"), "libs/lib")
     inner = project / "libs" / "lib"
 
-    with world.open(inner) as cambium:
+    monkeypatch.chdir(inner)
+    with Cambium() as cambium:
         assert ids(cambium.call("recall", query="gateway listens")["results"]) == [item_id]
     assert not (inner / ".cambium").exists()
     assert find_clone(inner, 60, exact=True).root == inner
 
     (inner / "cambium.toml").touch()
-    assert world.open(inner).call("status")["project"] == "lib"
+    assert world.open(None).call("status")["project"] == "lib"

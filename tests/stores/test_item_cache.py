@@ -137,6 +137,16 @@ def test_a_derived_store_builds_on_its_last_result_or_on_a_similar_ones(project)
     assert list(DerivedStore(home, "main").at("3", add("c")).items) == ["a", "c"]
 
 
+def test_a_derived_snapshot_that_comes_out_otherwise_the_second_time_still_has_each_item(project):
+    turns = iter(["first", "second"])
+    snapshot = DerivedStore(home_of(project), "main").at(
+        "1", lambda draft: draft.put(Item(id="a", content=next(turns)))
+    )
+    snapshot.items.parsed.clear()
+    shutil.rmtree(project / ".cambium")
+    assert list(snapshot.items.at([0], exactly=True)) == [Item(id="a", content="second")]
+
+
 def test_the_format_version_is_raised_whenever_the_same_file_gives_another_table():
     items = [
         {"id": "a", "content": "é", "why": "w", "tags": "x, y", "trust": {"recalls": 2, "endorsements": [{"by": "b"}]}},
