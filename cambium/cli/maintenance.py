@@ -9,6 +9,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.output import AsJson, finish
 from cambium.runtime.call import Call
+from cambium.stores.item_cache import ItemCache
 from cambium.tools.status import sync_states
 
 commands = typer.Typer()
@@ -34,6 +35,9 @@ def reindexed(call: Call, *, full: bool = False) -> dict[str, object]:
     call.read(searchable=True)
     engine = call.space.search.engine
     engine.compact()
+    saved = (store.saved_file for store in call.space.shared.values() if store.saved_file.exists())
+    for path in (*saved, *call.space.home.path.glob("index/*.entries")):
+        ItemCache(path, path.name, call.space.home.create).compact()
     if call.space.settings.model == NO_MODEL:
         call.warn(f"CAMBIUM_MODEL is {NO_MODEL}, so there is nothing to embed.")
         return {"status": "indexed", "items": len(engine.corpus), "embedded": 0, "reused": 0, "removed": 0}

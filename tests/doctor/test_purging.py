@@ -6,7 +6,7 @@ from cambium.recall import labels
 from cambium.stores import item_cache
 from cambium.stores.logs import Cache, Table
 from tests.doctor.support import doctor, home_of
-from tests.support.world import git, ids, local_items
+from tests.support.world import git, ids, local_items, write_local
 
 TEXT = "The staging door opens with swordfish, as the porter will tell you."
 
@@ -40,6 +40,14 @@ def test_discard(world, clone, cambium, item_id):
     assert item_id not in str(cambium.call("recall", query="staging door"))
     cambium.close()
     assert files_with_the_text(clone) == []
+
+
+def test_reindex_after_an_item_is_removed_by_hand(world, clone, cambium, item_id):
+    write_local(clone, [{"id": f"k-{number}", "content": "x" * 1_000} for number in range(40)])
+    cambium.call("recall", query="staging door")
+    cambium.close()
+    assert world.cli(clone, "reindex").returncode == 0
+    assert files_with_the_text(clone / ".cambium" / "index") == []
 
 
 def test_an_accepted_rewrite(remote, clone, cambium, item_id):

@@ -7,7 +7,7 @@ import pytest
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.importers import json_file
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from tests.importers.support import by_ref, contents
 from tests.support.world import SAMPLES, local_file, local_items
 
@@ -56,7 +56,7 @@ def test_every_field_of_the_contract_is_mapped(load, project):
 )
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text, saved):
     (tmp_path / "export").write_bytes(saved(text))
-    records = [record.tidied() for record in json_file.read(tmp_path / "export", "export", Notes())]
+    records = [record.tidied() for record in json_file.read(tmp_path / "export", "export", Problems())]
     assert [(record.ref, record.content) for record in records] == list(zip("012", TEXTS, strict=True))
 
 
@@ -129,7 +129,7 @@ def test_a_file_past_a_limit_is_refused_without_being_loaded(tmp_path, size, cau
     tracemalloc.start()
     try:
         with pytest.raises(CambiumError, match=cause):
-            list(json_file.read(path, path.name, Notes()))
+            list(json_file.read(path, path.name, Problems()))
         assert tracemalloc.get_traced_memory()[1] < size / 100
     finally:
         tracemalloc.stop()

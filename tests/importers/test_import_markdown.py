@@ -1,7 +1,7 @@
 import pytest
 
 from cambium.importers import markdown_file
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from tests.importers.support import contents, write_files
 from tests.support.world import ids, local_items
 
@@ -52,7 +52,7 @@ SECTIONS = [
 )
 def test_each_section_is_a_record_under_its_headings_however_the_file_was_saved(tmp_path, data):
     (tmp_path / "runbook.md").write_bytes(data)
-    records = list(markdown_file.read(tmp_path / "runbook.md", "runbook.md", Notes()))
+    records = list(markdown_file.read(tmp_path / "runbook.md", "runbook.md", Problems()))
     assert [record.content for record in records] == SECTIONS
     assert (records[1].ref, records[1].tags) == ("runbook.md#Runbook > Deploys > Rollback", ["ops", "café"])
 
