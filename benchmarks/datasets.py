@@ -1,4 +1,4 @@
-"""Labelled data: the bundled engineering notes, the real docs of docs-faq, and any folder in BEIR's layout."""
+"""This loads labelled data: the bundled engineering notes, the pages of docs-faq, and any folder in BEIR's layout."""
 
 import csv
 import json
@@ -30,7 +30,7 @@ class Dataset:
     queries: tuple[LabelledQuery, ...]
 
     def keeping_asks(self, every: int) -> "Dataset":
-        """Only each n-th item keeps its asks; with 0, none does."""
+        """Return the set in which only each n-th item keeps its asks. With 0, none does."""
         items = (
             item if every and place % every == 0 else item.changed(asks=[]) for place, item in enumerate(self.items)
         )
@@ -40,7 +40,7 @@ class Dataset:
         return replace(self, queries=tuple(replace(query, guess="") for query in self.queries))
 
     def swapping_guesses(self, every: int) -> "Dataset":
-        """Each n-th query has the guess of another query on the same project."""
+        """Return the set in which each n-th query has the guess of another query on the same project."""
         order = random.Random(f"swap {self.name}").sample(self.queries, len(self.queries))
         queries = (
             query if place % every else replace(query, guess=order[place - 1].guess)
@@ -49,7 +49,7 @@ class Dataset:
         return replace(self, queries=tuple(queries))
 
     def sampled(self, items: int, queries: int) -> "Dataset":
-        """At most so many queries, with their answers and other items up to that number."""
+        """Return a sample of the queries with their answers, and other items until there are `items` in all."""
         chance = random.Random(self.name)
         asked = chance.sample(self.queries, min(queries, len(self.queries)))
         relevant = {key for query in asked for key in query.relevant}
@@ -80,7 +80,7 @@ def data_folder(named: Path | None = None, holding: str = DOCS) -> Path | None:
 
 
 def real_docs(data: Path, *, detail: bool = False) -> list[Dataset]:
-    """One for each project; some have no queries. With `detail`, a query is the report's title and then its text."""
+    """Return a set for each project of docs-faq; some have no queries. `detail` adds a report's text to its title."""
     found = []
     for path in sorted((data / DOCS).glob("*/notes.jsonl")):
         name, asked = path.parent.name, path.with_name("queries.jsonl")
@@ -103,7 +103,7 @@ def pooled(name: str, parts: Iterable[Dataset]) -> Dataset:
 
 
 def beir(folder: Path) -> Dataset:
-    """A query with no row in qrels/test.tsv is unanswerable."""
+    """Read a folder in BEIR's layout. A query with no row in qrels/test.tsv is unanswerable."""
     relevant: defaultdict[str, set[str]] = defaultdict(set)
     with (folder / "qrels" / "test.tsv").open(encoding="utf-8-sig", newline="") as file:
         for query_id, item_id, score in list(filter(None, csv.reader(file, delimiter="\t")))[1:]:

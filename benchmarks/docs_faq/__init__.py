@@ -1,1 +1,1 @@
-"""Real FAQ and troubleshooting pages with their users' problems: the queries, the labels, and where the text is."""
+"""docs-faq is real FAQ pages with their users' problems. This holds the queries, the labels, and where the text is."""

@@ -84,9 +84,11 @@ def split(text: str, start: int, end: int, longest: int = LONGEST, first_place: 
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         units, before, lead_in = block.units, lead_in, None
         if following and _leads_to(text, block, following):
-            *units, lead_in = units
-        if not units:  # it is a lead-in alone, and goes with the one before it
-            lead_in = (before[0], lead_in[1]) if before and lead_in else lead_in
+            # A lead-in that stands alone goes with the one before it.
+            first = before if before and len(units) == 1 else units[-1]
+            if units[-1][1] - first[0] <= _WHOLE_ITEM:
+                units, lead_in = units[:-1], (first[0], units[-1][1])
+        if not units:
             continue
         head = [span for span in (before, block.opening) if span]
         body = list(_joined(units, min(_PIECE, longest // 3)))
@@ -147,10 +149,8 @@ def _prose(text: str, span: Span, longest: int) -> Iterator[_Block]:
 
 
 def _leads_to(text: str, block: _Block, following: _Block) -> bool:
-    if block.kind not in ("prose", "list"):
-        return False
-    start, end = block.units[-1]
-    return end - start <= _WHOLE_ITEM and (following.kind == "code" or text[start:end].rstrip("\n *_").endswith(":"))
+    ends_in_a_colon = text[slice(*block.units[-1])].rstrip("\n *_").endswith(":")
+    return block.kind in ("prose", "list") and (following.kind == "code" or ends_in_a_colon)
 
 
 def _units(text: str, spans: Iterable[Span], longest: int, longest_sentence: int = 0) -> list[Span]:

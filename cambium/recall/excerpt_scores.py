@@ -26,16 +26,17 @@ Scores = NDArray[np.float64]
 class Layout:
     """A layout is all that scoring needs to know of an item's texts whatever the query, so it can be cached."""
 
-    def __init__(self, texts: tuple[str, ...], start: int, longest: int) -> None:
+    def __init__(self, texts: tuple[str, ...], skipped: int, longest: int) -> None:
+        """The first `skipped` characters are headings that are shown elsewhere."""
         self.text = text = "\n".join(texts)
         self.pieces: list[excerpt_pieces.Piece] = []
         self.fields: list[int] = []  # for each piece, the place of its text
         end = -1
         for field, part in enumerate(texts):
-            start, end = end + 1 if field else start, end + 1 + len(part)
+            start, end = end + 1 if field else skipped, end + 1 + len(part)
             self.pieces += excerpt_pieces.split(text, start, end, longest, len(self.pieces))
             self.fields += [field] * (len(self.pieces) - len(self.fields))
-        self.heading = passages.heading(texts[0])
+        self.heading = "" if skipped else passages.heading(texts[0])
         starts, ends = np.array([piece[:2] for piece in self.pieces], int).reshape(-1, 2).T
         self._middles = (starts + ends) / 2
         self._priors = _LOG_LENGTH * np.log(np.maximum(ends - starts, _SHORTEST))

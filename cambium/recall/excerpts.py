@@ -74,9 +74,9 @@ class _Choice:
     def __init__(self, hit: "Hit", item: Item, quote: str) -> None:
         self.hit, self.item, self.quote = hit, item, quote
         self.texts = {name: text for name in _FIELDS if (text := getattr(item, name)) or name == "content"}
-        self.start = _own_heading(item)
-        if quote and 0 <= item.content.find(quote) < self.start:
-            self.start = 0
+        self.start, self.body = _starts(item)
+        if quote and 0 <= item.content.find(quote) < self.body:
+            self.start = self.body = 0
         self.size = sum(map(len, self.texts.values())) + len(self.texts) - 1 - self.start
         self.places: set[int] | None = None
         self.bare = {"content": ""}  # what is shown if no piece fits
@@ -88,7 +88,7 @@ class _Choice:
 
         self.places = set()
         for longest in (LONGEST, max(room, _LEAST_ROOM)):
-            self.layout = layout_of(tuple(self.texts.values()), self.start, longest)
+            self.layout = layout_of(tuple(self.texts.values()), self.body, longest)
             if not self.layout.pieces:
                 return 0
             self.scores, best = self.layout.scores(self.hit.clues, rank)
@@ -142,12 +142,12 @@ class _Choice:
                 line = self._line(start)
                 gap = "\n" if shown_with[0] <= before else "\n\n"  # a blank line would end a table
                 fields[name] += f"{gap}[…{f' line {line}' if line else ''}]{gap}{layout.text[start:end]}"
-        heading = layout.heading if places[0] and "heading" not in self.item.source else ""
+        heading = layout.heading if places[0] else ""
         return Excerpt(fields, self._line(layout.pieces[places[0]].start), len(places) < len(layout.pieces), heading)
 
     def _quoted(self) -> list[int]:
         """Return the places of the pieces that the judge's quote runs over."""
-        start = self.layout.text.find(self.quote, self.start) if self.quote else -1
+        start = self.layout.text.find(self.quote, self.body) if self.quote else -1
         end = start + len(self.quote)
         pieces = self.layout.pieces if start >= 0 else ()
         return [place for place, piece in enumerate(pieces) if piece.start < end and start < piece.end]
@@ -157,9 +157,11 @@ class _Choice:
         return line_of(self.item, offset) if is_cited else None
 
 
-def _own_heading(item: Item) -> int:
-    """Return where a section's own heading starts in its content. Those above it are left to `source.heading`."""
-    if "heading" not in item.source or not is_followed(item):
-        return 0
-    found = item.content.rfind(" > ", 0, max(item.content.find("\n"), 0))
-    return found + len(" > ") if found >= 0 else 0
+def _starts(item: Item) -> tuple[int, int]:
+    """Return where a section's own heading starts in its content, and where its text does.
+
+    `source.heading` has all of its headings, so a whole section repeats only its own, and a part of one repeats none.
+    """
+    if "heading" not in item.source or not is_followed(item) or (end := item.content.find("\n\n")) < 0:
+        return 0, 0
+    return end - len(item.content[:end].rpartition(" > ")[2]), end + 2

@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from cambium_index.document import Hit
 
 DEFAULT_HITS = 8
-DEFAULT_CHARACTERS = 6_000
+DEFAULT_CHARACTERS = 5_700
 _FEWEST_HITS = 3
+_USUAL_HITS = 5
+_LEAST_SHARE = 0.07  # of the first hit's relevance, for a later one: its id and source take the room of a paragraph
 _FAR_CHARACTERS = 300  # for each hit, when none is near
 _NOTE_CHARACTERS = 2_000
 _SHORT_HASH = 12
@@ -117,10 +119,15 @@ def build(call: Call, found: Found, max_chars: int, *, explain: bool, trim: bool
 
 
 def _worth_showing(found: Found, max_chars: int) -> int:
-    """Count the hits up to the last that is near, as far as each can have a few sentences. Every result is shown."""
-    near = max((number for number, (hit, _) in enumerate(found.hits, 1) if hit.near), default=0)
-    results = sum(hit.confident for hit, _ in found.hits)
-    return max(min(max(near, _FEWEST_HITS), max_chars // _FAR_CHARACTERS), results, 1)
+    """Count the hits up to the last that is worth reading, as far as each can have a few sentences of the budget."""
+    hits = [hit for hit, _ in found.hits]
+    worth = [
+        number
+        for number, hit in enumerate(hits, 1)
+        if hit.near and (number <= _USUAL_HITS or hit.relevance >= _LEAST_SHARE * hits[0].relevance)
+    ]
+    leads_up_to = min(max([*worth, _FEWEST_HITS]), max_chars // _FAR_CHARACTERS)
+    return max(leads_up_to, sum(hit.confident for hit in hits), 1)
 
 
 def _row(call: Call, found: Found, hit: "Hit", held: ScopedItem, excerpt: excerpts.Excerpt) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def test_a_fact_at_the_end_of_a_long_note_is_found_as_a_short_note_is_and_shown(
     shelf.hold({"it": fact})
     short = hits(shelf.recall(query))[0]
     shelf.hold({"it": f"{TALK * repeats}\n\n{fact}"})
-    [long, *_] = shelf.recall(query)["results"]
+    long = hits(shelf.recall(query))[0]
     assert (long["id"], long["relevance"]) == ("it", pytest.approx(short["relevance"], abs=0.15))
     assert fact in long["content"]
 

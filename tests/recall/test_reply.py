@@ -41,17 +41,17 @@ def test_sections_show_their_text_its_line_and_each_heading_once(world, docs):
 
     [row] = hits(cambium.call("recall", query="spool_ceiling", max_chars=400))
     before, _, after = row["content"].rpartition("\n[… line ")
-    assert (HEADER in before, ROW in after, row["source"]["excerpt_line"], row["truncated"]) == (True, True, 1, True)
+    assert (HEADER in before, ROW in after, row["source"]["excerpt_line"], row["truncated"]) == (True, True, 3, True)
     line, _, rows = after.partition("]\n")
     assert SETTINGS.splitlines()[int(line) - 1] == rows.splitlines()[0]
 
     [long] = hits(cambium.call("recall", query="numbat", max_chars=200))
     assert long["source"]["line"] == 3
     assert "A numbat needs termites." in long["content"]
-    assert GUIDE.splitlines()[long["source"]["excerpt_line"] - 1].lstrip("# ") == long["content"].splitlines()[0]
+    assert GUIDE.splitlines()[long["source"]["excerpt_line"] - 1] == long["content"].splitlines()[0]
 
     printed = world.cli(docs, "recall", "spool_ceiling", "--max-chars", "400").stdout
-    assert "docs/settings.md:1 at " in printed
+    assert "docs/settings.md:3 at " in printed
     assert all(f"      {line}\n" in printed for line in row["content"].splitlines() if line)
 
 
@@ -67,7 +67,8 @@ def test_the_reply_the_gaps_and_the_bot_name_an_answer_leads_or_nothing_near(hyb
     assert [reply["outcome"] for reply in replies] == ["answer", "leads", "nothing_near"]
     assert [reply["judged"] for reply in replies] == [False] * 3
     assert len({reply["guidance"] for reply in replies}) == 3
-    assert sum(len(hit["content"]) for hit in hits(nothing)) <= 300 * len(hits(nothing))
+    assert len(hits(nothing)) <= 3
+    assert len(json.dumps(nothing)) < 2_500
     gaps = {gap["query"]: (gap["status"], gap["leads"][:1]) for gap in cambium.call("knowledge_gaps")["gaps"]}
     assert gaps == {queries[1]: ("not_sure", [hits(leads)[0]["id"]]), queries[2]: ("not_written_down", [])}
     assert len(hits(cambium.call("recall", query="committee open points"))) == 8
