@@ -57,6 +57,8 @@ Span = tuple[int, int]
 
 
 class Piece(NamedTuple):
+    """A piece is a span of the text that is shown whole or not at all."""
+
     start: int
     end: int
     shown_with: tuple[int, ...]  # the places of the pieces that it makes no sense without, and its own, in order
@@ -129,9 +131,8 @@ def _blocks(text: str, start: int, end: int, longest: int) -> Iterator[_Block]:
         body = (opening[1], span[1] - len(closing or ""))
         units = _units(text, _between(text, body, _GRID_ROW if kind == "grid" else _LINE), longest)
         if units:
-            yield _Block(
-                "table" if kind in _HEADERS else "code", units, opening, (body[1], span[1]) if closing else None
-            )
+            last_line = (body[1], span[1]) if closing else None
+            yield _Block("table" if kind in _HEADERS else "code", units, opening, last_line)
         else:
             yield _Block("prose", _units(text, [span], longest))
     if code:
@@ -154,7 +155,10 @@ def _leads_to(text: str, block: _Block, following: _Block) -> bool:
 
 
 def _units(text: str, spans: Iterable[Span], longest: int, longest_sentence: int = 0) -> list[Span]:
-    """Cut the spans that are too long: between sentences, or failing that between lines, words or characters."""
+    """Cut the spans that are too long: between sentences, or failing that between lines, words or characters.
+
+    With `longest_sentence`, one sentence of a span may be longer than `longest`, up to that length.
+    """
     units = list(spans)
     for breaks in (_SENTENCE, _LINE, _WORD, None):
         if all(end - start <= longest for start, end in units):

@@ -19,7 +19,7 @@ _FIELDS = ("content", "why", "example", "valid_while")  # in the order of an ite
 _SHORT = 800  # characters: a text up to this length comes whole, if there is room
 _WHOLE_RESULT = 2_000  # and so does the best result, up to this length
 _RESERVED = 200  # for each later hit, while the earlier ones take their first pieces
-_SENTENCE = 125
+_SENTENCE = 125  # the least that is worth reserving
 _GAP = len("\n\n[… line 100000]\n\n")
 _LEAST_ROOM = 60  # few pieces are shorter, so the search for one that fits ends here
 
@@ -52,8 +52,9 @@ def select(found: Found, max_chars: int) -> list[Excerpt]:
         room -= more
     for rank, choice in enumerate(choices):
         room += reserved[rank]
-        whole_up_to = min(_WHOLE_RESULT, max_chars // 2) if choice.hit.confident and not rank else _SHORT
-        room -= choice.size if choice.size <= min(room, whole_up_to) else choice.begin(rank, room)
+        is_best_result = choice.hit.confident and not rank
+        whole_up_to = min(_WHOLE_RESULT, max_chars // 2) if is_best_result else min(_SHORT, max_chars // 4)
+        room -= choice.size if choice.size <= min(room, max(whole_up_to, share)) else choice.begin(rank, room)
     if unfinished := [choice for choice in choices if choice.places]:
         from cambium.recall.excerpt_scores import best_first
 

@@ -32,7 +32,7 @@ _GUIDANCE: dict[Outcome, str] = {
 _JUDGED_LEADS = "The judge found no answer in these leads. If one does answer you, send feedback with its id."
 
 
-class WeakMatch(TypedDict):
+class _Hit(TypedDict):
     id: str
     version: str
     scope: Scope
@@ -40,7 +40,6 @@ class WeakMatch(TypedDict):
     project: str
     source: dict[str, Any]
     content: str
-    why: NotRequired[str]
     example: NotRequired[str]
     valid_while: NotRequired[str]
     heading: NotRequired[str]
@@ -50,30 +49,20 @@ class WeakMatch(TypedDict):
     explanation: NotRequired[dict[str, object]]
 
 
-class Result(TypedDict):
-    id: str
-    version: str
-    scope: Scope
-    relevance: float
-    project: str
-    source: dict[str, Any]
-    content: str
+class WeakMatch(_Hit):
+    why: NotRequired[str]
+
+
+class Result(_Hit):
     why: str
     type: str
     kind: str
     tags: list[str]
     trust: dict[str, Any]
     quote: NotRequired[str]
-    example: NotRequired[str]
-    valid_while: NotRequired[str]
     last_verified: NotRequired[str]
     endorsed_as: NotRequired[list[str]]
     files: NotRequired[list[str]]
-    heading: NotRequired[str]
-    truncated: NotRequired[bool]
-    may_be_stale: NotRequired[str]
-    disputed: NotRequired[bool]
-    explanation: NotRequired[dict[str, object]]
 
 
 class RecallReply(TypedDict):
