@@ -1,4 +1,6 @@
 import json
+import shlex
+import sys
 
 import pytest
 
@@ -79,6 +81,21 @@ def test_the_reply_the_gaps_and_the_bot_name_an_answer_leads_or_nothing_near(hyb
     assert kb_bot.answer(nothing).startswith("I don't know.")
     answer["results"][0]["quote"] = "rounded half up"
     assert kb_bot.answer(answer).startswith("rounded half up\nSource: ")
+
+
+def test_a_judged_answer_shows_its_quote_and_closes_the_gap(world, docs, tmp_path):
+    query, quote = "committee lunch menu catering budget", "A numbat needs termites."
+    verdicts = json.dumps({"verdicts": [{"passage": 1, "quote": quote, "probability": 0.95}]})
+    (script := tmp_path / "judge.py").write_text(f"import sys; sys.stdin.read(); print({verdicts!r})")
+    cambium = world.open(docs, CAMBIUM_JUDGE_COMMAND=shlex.join([sys.executable, "-S", str(script)]))
+    plain = cambium.call("recall", query=query, judge=False, max_chars=200)
+    assert (plain["judged"], plain["results"], quote in hits(plain)[0]["content"]) == (False, [], False)
+    assert len(cambium.call("knowledge_gaps")["gaps"]) == 1
+
+    judged = cambium.call("recall", query=query, guess="The committee decides.", max_chars=200)
+    [result] = judged["results"]
+    assert (judged["judged"], result["quote"], quote in result["content"]) == (True, quote, True)
+    assert cambium.call("knowledge_gaps")["gaps"] == []
 
 
 @pytest.mark.parametrize("max_chars", [0, -1, 199, 10**9, "many"])
