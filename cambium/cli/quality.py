@@ -1,4 +1,4 @@
-"""Commands that measure and refit recall on a team's own store."""
+"""These commands measure and refit recall on a team's own store."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,6 +20,7 @@ _QUERIES = (
     'JSON Lines of {"query": ..., "relevant": ids, followed files or file#heading}, with a "guess" if you like; '
     "an empty list means unanswerable."
 )
+_UseJudge = Annotated[bool, typer.Option(help="Use the judge, if one is set.")]
 
 
 def _share(text: str) -> float:
@@ -43,6 +44,7 @@ def evaluate(
     baseline: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fail if a query got worse than in this earlier --json.")
     ] = None,
+    judge: _UseJudge = True,
     as_json: AsJson = False,
 ) -> None:
     """Measure ranking, false answers and calibration on your own labelled queries. Counts no recalls."""
@@ -51,7 +53,7 @@ def evaluate(
     def measure(call: Call) -> Mapping[str, object]:
         bar = gate.Gate(min_right, max_false, gate.read_baseline(baseline) if baseline else None)
         labelled, skipped = _read(call, queries)
-        found = report.evaluate(call, labelled)
+        found = report.evaluate(call, labelled, judged=judge)
         if bar != gate.Gate():
             misses = bar.misses(found, skipped, call.warn)
             return {**found, "passed": not misses, "misses": [miss._asdict() for miss in misses]}
@@ -65,15 +67,29 @@ def evaluate(
 
 
 @commands.command()
-def calibrate(queries: Annotated[Path | None, typer.Argument(help=_QUERIES)] = None, as_json: AsJson = False) -> None:
-    """Refit the probabilities and the threshold to your labelled queries and this clone's feedback."""
+def calibrate(
+    queries: Annotated[Path | None, typer.Argument(help=_QUERIES)] = None,
+    judge: _UseJudge = True,
+    as_json: AsJson = False,
+) -> None:
+    """Refit the probabilities and the thresholds to your labelled queries and this clone's feedback."""
     from cambium.recall import evaluation
+    from cambium.recall.measuring import judge_calibration
 
-    finish(reply_of(lambda call: evaluation.calibrate(call, _read(call, queries)[0] if queries else [])), as_json)
+    def fit(call: Call) -> Mapping[str, object]:
+        labelled = _read(call, queries)[0] if queries else []
+        reply = evaluation.calibrate(call, labelled)
+        try:
+            fitted = judge_calibration.calibrate(call, labelled) if judge else None
+        except CambiumError as error:
+            raise CambiumError(f"Plain recall was calibrated, but the judge was not. {error}") from None
+        return reply | {"judge": fitted} if fitted else reply
+
+    finish(reply_of(fit), as_json)
 
 
 def _read(call: Call, path: Path) -> tuple[list["LabelledQuery"], int]:
-    """And how many of its lines were skipped."""
+    """Return a file's queries, and how many of its lines were skipped."""
     from cambium.importers.record import Notes
     from cambium.recall import labelled_queries
 

@@ -1,4 +1,4 @@
-"""Whether a report is good enough for a build to pass. What could not be checked is a miss, never a pass."""
+"""The gate decides whether a report is good enough for a build. What could not be checked is a miss."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -30,11 +30,12 @@ class _Figure(BaseModel):
 
 
 class Baseline(BaseModel):
-    """An earlier `cambium eval --json`. Before it listed its queries, it had only the figures."""
+    """A baseline is an earlier `cambium eval --json`. One from the first release has figures and no queries."""
 
     figures: dict[str, _Figure]
     queries: list[_Earlier] | None = None
     retrieval: str = ""
+    judge: str = ""
 
 
 class Miss(NamedTuple):
@@ -88,6 +89,9 @@ def _regressions(report: Report, baseline: Baseline, warn: Warn) -> Iterator[Mis
     if baseline.retrieval not in ("", report["retrieval"]):
         modes = f"The baseline had {baseline.retrieval} retrieval, and this run {report['retrieval']}."
         yield Miss(f"{modes} Set the same CAMBIUM_MODEL, or make the baseline again.", [])
+    if baseline.judge != report["judge"]:
+        judges = f"The baseline's judge was {baseline.judge or 'none'}, and this run's {report['judge'] or 'none'}."
+        yield Miss(f"{judges} Set the same judge, or make the baseline again.", [])
     if baseline.queries is None:
         warn("The baseline lists no queries, so only its shares were compared. Make it again.")
         right, false = (found.value if (found := baseline.figures.get(name)) else None for name in ("right", "false"))

@@ -7,13 +7,14 @@ from cambium.base.errors import CambiumError
 from cambium.recall import judge, judge_threshold, pipeline
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.runtime.call import Call
-from cambium_index.document import EVERYTHING
 
 _FEWEST = 30
 
 
-def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]:
-    """The threshold depends only on the unanswerable queries, so the model is not asked the others."""
+def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object] | None:
+    """Return None if no judge is set. Only the unanswerable queries decide the threshold, so only they are asked."""
+    if judge.model_of(call) is None:
+        return None
     rate = call.space.settings.false_answer_rate
     unanswerable = [query for query in queries if not query.relevant]
     if len(unanswerable) < (needed := max(_FEWEST, math.ceil(3 / rate))):
@@ -21,7 +22,7 @@ def calibrate(call: Call, queries: Sequence[LabelledQuery]) -> dict[str, object]
     scores = []
     for done, query in enumerate(unanswerable):
         call.progress(done, len(unanswerable), "Judging")
-        found = pipeline.search(call, query.text, judge.HITS, EVERYTHING, guess=query.guess, judge=True)
+        found = pipeline.search(call, query.text, judge.HITS, guess=query.guess, judge=True)
         judge.raise_if_failed(call)
         scores.append(max((hit.relevance for hit, _ in found.hits), default=0) if found.judged else 0)
     judge_threshold.save(call, scores)

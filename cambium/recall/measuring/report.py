@@ -1,12 +1,13 @@
-"""Asks the labelled queries, and says how each went and how they went together."""
+"""This asks the labelled queries, and reports how each went and how they went together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal, TypedDict
 
 from cambium.base.errors import CambiumError
+from cambium.following.catalog import other_of
 from cambium.following.followed import is_followed
-from cambium.recall import evaluation
+from cambium.recall import evaluation, judge
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.recall.measuring.targets import Targets, warn_of_unknown
 from cambium.runtime.call import Call
@@ -37,14 +38,16 @@ class Report(TypedDict):
     answerable: int
     unanswerable: int
     retrieval: Mode
+    judge: str  # the name of its model, if the recalls were judged
     figures: dict[str, Figure]
     by_class: dict[str, dict[str, Figure]]
     queries: list[Row]
     unknown_labels: list[Unknown]
 
 
-def evaluate(call: Call, queries: Sequence[LabelledQuery]) -> Report:
+def evaluate(call: Call, queries: Sequence[LabelledQuery], *, judged: bool = True) -> Report:
     """A query whose labels all name nothing is left out, not taken for unanswerable."""
+    model = judge.model_of(call) if judged else None
     catalog = evaluation.embedded(call)
     targets = Targets(catalog)
     named = [(query, targets.of(query.relevant)) for query in queries]
@@ -55,15 +58,17 @@ def evaluate(call: Call, queries: Sequence[LabelledQuery]) -> Report:
         if lost := [label for label, ids in labels.items() if not ids]:
             unknown.append(Unknown(query=query.text, labels=lost))
         if len(lost) < len(labels) or not labels:
-            found = evaluation.outcome(call, query)
-            outcomes.append(judged := _by_label(found, labels))
+            found = evaluation.outcome(call, query, judge=model is not None)
+            judge.raise_if_failed(call)
+            outcomes.append(labelled := _by_label(found, labels))
             got = _cited(catalog, found.ranked[0]) if found.ranked else ""
-            rows.append(Row(query=query.text, outcome=_verdict(judged), expected=sorted(judged.relevant), got=got))
+            rows.append(Row(query=query.text, outcome=_verdict(labelled), expected=sorted(labelled.relevant), got=got))
     kinds = sorted({found.kind for found in outcomes} - {""})
     return Report(
         answerable=sum(bool(found.relevant) for found in outcomes),
         unanswerable=sum(not found.relevant for found in outcomes),
         retrieval=_retrieval(call),
+        judge=(call.space.settings.judge_model or model.name) if model else "",
         figures=metrics.summarise(outcomes) if outcomes else {},
         by_class={kind: metrics.summarise([found for found in outcomes if found.kind == kind]) for kind in kinds},
         queries=rows,
@@ -97,4 +102,5 @@ def _verdict(found: Outcome) -> Verdict:
 
 def _cited(catalog: Catalog, item_id: str) -> str:
     held = catalog.get(item_id)
-    return held.item.source_ref if held and is_followed(held.item) else item_id
+    prefix = other.origin.prefix if (other := other_of(catalog, item_id)) else ""
+    return prefix + held.item.source_ref if held and is_followed(held.item) else item_id
