@@ -90,13 +90,13 @@ def calibrate(
 
 def _read(call: Call, path: Path) -> tuple[list["LabelledQuery"], int]:
     """Return a file's queries, and how many of its lines were skipped."""
-    from cambium.importers.record import Notes
+    from cambium.importers.record import Problems
     from cambium.recall import labelled_queries
 
-    notes = Notes()
-    queries = labelled_queries.read(path, notes)
-    call.warn(*notes.lines)
-    return queries, notes.skipped
+    problems = Problems()
+    queries = labelled_queries.read(path, problems)
+    call.warn(*problems.lines)
+    return queries, problems.skipped
 
 
 def _as_tables(reply: dict[str, Any]) -> dict[str, Any]:

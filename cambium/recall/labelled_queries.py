@@ -8,7 +8,7 @@ from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import tidy
 from cambium.importers import json_file
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from cambium.parsers.fields import plain_name
 from cambium.recall import labels
 
@@ -25,10 +25,10 @@ class LabelledQuery:
     guess: str = ""
 
 
-def read(path: Path, notes: Notes) -> list[LabelledQuery]:
+def read(path: Path, problems: Problems) -> list[LabelledQuery]:
     """Read JSON Lines or a JSON array. A query that is given twice counts once, with the labels of both."""
     queries: dict[str, LabelledQuery] = {}
-    for where, value in json_file.values(path, notes):
+    for where, value in json_file.values(path, problems):
         fields = {plain_name(name): member for name, member in value.items()} if isinstance(value, dict) else {}
         text, given = fields.get("query") or fields.get("text"), fields.get("relevant")
         ids = _listed(given) if isinstance(given, str) else given

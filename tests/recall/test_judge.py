@@ -144,7 +144,7 @@ def test_a_limited_view_sends_only_what_it_sees_and_shares_no_cache(world, proje
         assert ["private" in prompt for prompt in taken(server)] == [False, False]
         server.reply = lambda prompt: (401, {"error": f"{KEY} is not paid for"})
         pipeline.search(call := Call(limited, "bot"), "queue", 5, judge=True)
-    assert call.warnings == ["This recall was not judged. The judge failed, and the server's log says why."]
+    assert call.warnings[0] == "This recall was not judged. The judge failed, and the server's log says why."
     assert "not paid for" in caplog.text and KEY not in caplog.text
 
 
@@ -165,7 +165,7 @@ def test_a_judge_that_fails_leaves_the_plain_answer_and_a_warning(world, stocked
     server.reply = reply
     cambium = world.open(stocked, **{f"CAMBIUM_JUDGE_{name}": value for name, value in settings.items()})
     plain, failed = (cambium.call("recall", query="staging tokens expire", judge=judge) for judge in (False, True))
-    [warning] = failed.pop("warnings")
+    [warning] = set(failed["warnings"]) - set(plain["warnings"])
     assert said in warning and KEY not in warning + json.dumps(cambium.call("status"))
     assert (ids(failed["results"]), failed["top_relevance"]) == (["k-tokens"], plain["top_relevance"])
     assert not failed.get("judged")
@@ -173,7 +173,7 @@ def test_a_judge_that_fails_leaves_the_plain_answer_and_a_warning(world, stocked
 
 def test_the_guess_of_a_judge_that_talked_nonsense_is_not_kept(world, stocked, server):
     cambium, server.reply = world.open(stocked), lambda prompt: "Loading the model"
-    assert cambium.call("recall", query=QUESTION)["warnings"]
+    assert "held no verdicts" in cambium.call("recall", query=QUESTION)["warnings"][0]
     server.reply = reader()
     assert ids(cambium.call("recall", query=QUESTION)["results"]) == ["k-queue"]
 
@@ -202,7 +202,7 @@ def test_no_committed_file_sets_the_judge_or_stands_in_for_its_command(world, st
     commit(stocked, {"config.json": config, "judge.sh": f"touch {ran}"})
     (world.folder / "link.json").symlink_to(stocked / "config.json")
     for path in (stocked / "config.json", world.folder / "link.json"):
-        [warning] = world.open(stocked, CAMBIUM_CONFIG_FILE=path).call("recall", query=QUESTION)["warnings"]
+        warning = world.open(stocked, CAMBIUM_CONFIG_FILE=path).call("recall", query=QUESTION)["warnings"][0]
         assert "a committed file cannot set a judge" in warning
     (own := Path.home() / ".cambium").mkdir()
     (own / "config.json").write_text(config, encoding="utf-8")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
 from cambium.importers.reading import json_document, read_json_text
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from cambium.notes.snapshot import Warn
 from cambium.recall.labels import wording
 from cambium.recall.measuring.report import Report, Row, Verdict
@@ -56,7 +56,7 @@ class Gate:
 
 def read_baseline(path: Path) -> Baseline:
     try:
-        return Baseline.model_validate(json_document(read_json_text(path, path.name, Notes()), path.name))
+        return Baseline.model_validate(json_document(read_json_text(path, path.name, Problems()), path.name))
     except ValidationError:
         raise CambiumError(f"{path} is no baseline. Make one with `cambium eval QUERIES --json > FILE`.") from None
 
