@@ -1,22 +1,28 @@
 """What the stores add to sections and commits: attached asks and tags, and earlier imports of the same text."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cambium.base import clock
-from cambium.base.text import distinct
+from cambium.base.text import digest, distinct
 from cambium.following import places
-from cambium.notes.items import Item, ScopedItem
+from cambium.notes.asks import generated_asks
+from cambium.notes.items import ATTACHED, Item, ScopedItem
 from cambium.notes.snapshot import Draft, Snapshot
 
 if TYPE_CHECKING:
     from cambium.following.sections import Read
 
-ATTACHED = "attached"
+__all__ = ["ATTACHED", "COVERED", "Finder", "derive", "with_attachment"]
+
 COVERED = "covered"  # the status of what stands in for an imported copy, and keeps it out of the index
 _TELLING_WORDS = 5
+_WORD = re.compile(r"[\u3040-\u9fff]|\w+")
+_SAMPLED_WORDS = 32
+_DIGITS = 4
 
 
 class Finder:
@@ -36,17 +42,19 @@ class Finder:
     def by_place(self, place: str) -> Item | None:
         return self._docs.items.get(self._places.get(place, ""))
 
-    def by_text(self, digest: str) -> list[Item]:
-        return [self._docs.items[section_id] for section_id in self._texts.get(digest, ())]
+    def by_text(self, text_digest: str) -> list[Item]:
+        return [self._docs.items[section_id] for section_id in self._texts.get(text_digest, ())]
 
     def address(self, item: Item) -> dict[str, str]:
-        """All that `by_address` can use, without the text itself."""
-        rows = self.pages[path]["sections"] if (path := item.source.get("path")) else []
+        """Return what `by_address` needs to find a section again. It holds none of the section's text."""
+        rows = self.pages.get(item.source.get("path", ""), {"sections": []})["sections"]
         known = next(({"place": place, "text": text} for one, place, text in rows if one == item.id), {})
-        return {"id": item.id, "ref": item.source_ref, **known}
+        return {"id": item.id, "ref": item.source_ref, **known, **({"words": _sample(item)} if known else {})}
 
     def by_address(self, address: Mapping[str, Any]) -> Item | None:
-        if found := self.by_id(str(address.get("id"))) or self.by_place(str(address.get("place"))):
+        """Return the section that an address was made for, unless another text has taken its place."""
+        found = self.by_id(str(address.get("id"))) or self.by_place(str(address.get("place")))
+        if found and _still_says(found, str(address.get("words", ""))):
             return found
         same = self.by_text(str(address.get("text")))
         if len(same) == 1 and len(same[0].content.partition("\n\n")[2].split()) >= _TELLING_WORDS:
@@ -75,7 +83,7 @@ def derive(
     attached: dict[str, list[str]] = {}
     for copy, section in _imported_copies(imports, finder):
         wanted[copy.id] = Item(id=copy.id, content="", status=COVERED)
-        if section and copy.asks:
+        if section and copy.asks and _still_says(section, _sample(copy)):
             section = wanted.get(section.id, section)
             wanted[section.id] = section.changed(asks=distinct([*section.asks, *copy.asks]))
     for _, stub in sorted(attachments, key=lambda held: clock.seconds(held.item.updated_at)):
@@ -94,8 +102,26 @@ def derive(
 
 def with_attachment(item: Item, stub: Item) -> Item:
     added = {"asks": distinct([*item.asks, *stub.asks]), "tags": distinct([*item.tags, *stub.tags])}
-    generated = (stub.model_extra or {}).get("generated_asks")
-    return item.changed(**{name: value for name, value in (added | {"generated_asks": generated}).items() if value})
+    item = item.changed(**{name: value for name, value in added.items() if value})
+    enriched = item.changed(generated_asks=stub.extra("generated_asks", dict))
+    return enriched if generated_asks(enriched) else item
+
+
+def _word_hashes(section: Item) -> set[str]:
+    """Hash the words below a section's headings. Short words say little, so they count only if there are no others."""
+    words = set(_WORD.findall(section.content.partition("\n\n")[2].casefold() or section.content.casefold()))
+    telling = {word for word in words if len(word) > 3 or not word.isascii()}
+    return {digest(word)[:_DIGITS] for word in telling or words}
+
+
+def _sample(section: Item) -> str:
+    return "".join(sorted(_word_hashes(section))[:_SAMPLED_WORDS])
+
+
+def _still_says(section: Item, sample: str) -> bool:
+    """Say whether a section has at least half of the sampled words. Attachments from before samples have none."""
+    sampled = {sample[start : start + _DIGITS] for start in range(0, len(sample), _DIGITS)}
+    return not sampled or 2 * len(sampled & _word_hashes(section)) >= len(sampled)
 
 
 def _imported_copies(imports: list[ScopedItem], finder: Finder) -> Iterable[tuple[Item, Item | None]]:

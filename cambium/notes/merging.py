@@ -70,6 +70,9 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
     both_may_add = origin is None or origin.asks not in (kept.asks, arriving.asks)
     if order == 0 and both_may_add and (asks := _union(kept.asks, arriving.asks)):
         fields["asks"] = asks
+    for name in ("failures", "learned_asks"):
+        if (ours := kept.extra(name, list)) and (theirs := arriving.extra(name, list)):
+            fields[name] = ours + [member for member in theirs if member not in ours]
     if clock.seconds(arriving.last_verified) > clock.seconds(kept.last_verified):
         fields |= _pick(arriving, _VERIFICATION)
     history = kept.history + [entry for entry in arriving.history if entry not in kept.history]

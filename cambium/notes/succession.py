@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from cambium.base import clock
+from cambium.base.errors import Refusal
 from cambium.notes import lifecycle
 from cambium.notes.items import Dispute, Item, ScopedItem
 from cambium.notes.snapshot import Draft
@@ -51,6 +52,12 @@ def open_disputes(item: Item, lookup: Lookup) -> list[Dispute]:
         for dispute in item.pending_successors
         if (held := challenger(dispute, lookup)) is None or (held.item.active and held.item.id != item.id)
     ]
+
+
+def refuse_disputed(item: Item, lookup: Lookup, unless_by: str = "") -> None:
+    """Refuse an item for org scope while a replacement is on its way."""
+    if heirs := [dispute.id for dispute in open_disputes(item, lookup) if dispute.id != unless_by]:
+        raise Refusal("not_eligible", f"{item.id} is to be replaced by {heirs[-1]}. Verify it if it still holds.")
 
 
 def arrived(held: ScopedItem, lookup: Lookup) -> Item | None:

@@ -4,7 +4,7 @@ Every item that a change puts into a team or org draft passes through it, and co
 from what comes out. It refuses a change that must not happen, and keeps in this clone the parts that may not go along.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -42,20 +42,20 @@ class Screened(NamedTuple):
     history: list[Entry]  # that stays
 
 
-class SharedDraft(Draft):
-    """This is a draft of a remote's file. Whatever is put into it is screened first, while a gate guards it."""
+class _ScreenedDraft(Draft):
+    """This stands in for a draft, and screens each item on its way there. Nothing but items reaches that draft."""
 
-    screen: Callable[[Item | None, Item], Item] | None = None
-    lost: Mapping[str, Item] = {}  # to a rewrite of the branch
-    loss_warning = ""
+    def __init__(self, draft: Draft, screen: Callable[[Item | None, Item], Item]) -> None:
+        super().__init__(draft.base)
+        self.edits = draft.edits
+        self._draft = draft
+        self._screen = screen
 
     def get(self, item_id: str) -> Item | None:
-        if item_id in self.lost:  # an edit would build on something other than what its author saw
-            raise CambiumError(f"{item_id} cannot be changed for now. {self.loss_warning}")
-        return super().get(item_id)
+        return self._draft.get(item_id)
 
     def put(self, item: Item) -> Item:
-        return super().put(self.screen(self.get(item.id), item) if self.screen else item)
+        return self._draft.put(self._screen(self.get(item.id), item))
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ class Gate:
     local: Store
     published: Callable[[Collection[str]], set[str]]  # of these sections' and commits' ids, those that the remote has
 
-    def run(self, change: Change[T], draft: SharedDraft, force: Force, warn: Warn, *, dry_run: bool = False) -> T:
+    def run(self, change: Change[T], draft: Draft, force: Force, warn: Warn, *, dry_run: bool = False) -> T:
         """Make a change to a draft. What stays is stored before anything is pushed, so that it is never lost."""
         staying: list[Item] = []
-        sections: set[str] = set()
+        sections: dict[str, Item] = {}  # the attachments that say something new, by what they are attached to
 
         def screen(before: Item | None, item: Item) -> Item:
             if item == before:
@@ -78,27 +78,26 @@ class Gate:
             if asks or history:
                 staying.append(kept_back.record(item, asks, history))
             if item.status == ATTACHED and _adds_to_attachment(before, passed):
-                sections.add(str(item.extra("attached_to", dict).get("id")))
+                sections[str(item.extra("attached_to", dict).get("id"))] = passed
             for line in _notices(before, screened):
                 warn(line)
             return passed
 
-        draft.screen = screen
-        try:
-            result = change(draft)
-        finally:
-            draft.screen = None
-        if sections and force < Force.ALL and (unpushed := sections - self.published(sections)):
-            raise Refusal(
-                "not_eligible", f"The remote lacks the text of {min(unpushed)}, so nothing about it is shared."
-            )
+        result = change(_ScreenedDraft(draft, screen))
+        for section_id in sections.keys() - self.published(sections) if sections else ():
+            if force < Force.ALL:
+                raise Refusal(
+                    "not_eligible", f"The remote lacks the text of {section_id}, so nothing about it is shared."
+                )
+            staying.append(sections[section_id])
+            draft.edits.pop(sections[section_id].id, None)
         if staying and not dry_run:
             kept_back.keep(self.local, staying)
         return result
 
     def screen(self, before: Item | None, item: Item, force: Force = Force.NONE) -> Screened:
         """Split an item into what may leave and what stays, or refuse it. `before` is the store's present copy."""
-        if force < Force.TRUST and item.status != ATTACHED:
+        if force < Force.TRUST and (item.status != ATTACHED or self.scope == "org"):
             self._check_body(before, item)
         shared_history, own_history = _split_history(before, item)
         if force < Force.ALL:
@@ -125,11 +124,7 @@ class Gate:
     def _check_body(self, before: Item | None, item: Item) -> None:
         """Apply the scope's own rules to a body that is new to it, whichever tool brings it."""
         if before is None and self.scope == "team" and not lifecycle.earned_team(item, self.recalls_needed):
-            message = (
-                f"{item.id} has {lifecycle.credit(item)} of the {self.recalls_needed} recalls that team scope needs, "
-                "and no endorsement. Endorse it, or promote it with force."
-            )
-            raise Refusal("not_eligible", message, code="too_few_recalls")
+            raise too_few_recalls(item, self.recalls_needed)
         if self.scope != "org" or (before and before.content == item.content):
             return
         if before is None and not lifecycle.earned_org(item):
@@ -181,6 +176,19 @@ def unfit_asks(asks: Iterable[str], room: int, ties: Callable[[str], list[str]] 
         elif (room := room - 1) < 0:
             reasons[ask] = f"the item has the limit of {limits.ASKS} asks; it joins them once there is room"
     return reasons
+
+
+def too_few_recalls(item: Item, needed: int) -> Refusal:
+    message = (
+        f"{item.id} has {lifecycle.credit(item)} of the {needed} recalls that team scope needs, and no endorsement. "
+        "Endorse it, or promote it with force."
+    )
+    return Refusal("not_eligible", message, code="too_few_recalls")
+
+
+def not_written(scope: Scope, error: CambiumError) -> str:
+    """Return the reason why something stays, for a write that failed."""
+    return f"{scope} scope could not be written; it is shared at a later sync ({str(error).rstrip('.')})"
 
 
 def refuse_private(item: Item, before: Item | None = None) -> None:

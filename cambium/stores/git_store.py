@@ -1,8 +1,10 @@
 """The team and org scopes: a knowledge file on a remote branch, whose push is the lock."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from cambium.base import files, limits
 from cambium.base.errors import CambiumError
@@ -12,12 +14,14 @@ from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, replay
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import codec, git_plumbing
-from cambium.stores.gate import Gate
+from cambium.stores.gate import Force, Gate
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import RACE_SECONDS, Race
 from cambium.stores.git_reader import GitReader
 from cambium.stores.remote_state import RemoteState
 from cambium.stores.tracked_branch import TrackedBranch
+
+_log = logging.getLogger(__name__)
 
 Companions = Callable[[Snapshot], Mapping[str, bytes]]
 Repair = Callable[[RemoteState], tuple[Draft, Sequence[str]]]  # the file as it should be, and the parents of its commit
@@ -31,7 +35,7 @@ class GitStore(GitReader):
         agent: str,
         companions: Companions | None = None,
         *,
-        gate: Gate | None = None,
+        gate: Gate,
     ) -> None:
         """`companions` gives the files that are derived from the knowledge file and committed with it."""
         super().__init__(scope, branch)
@@ -59,16 +63,23 @@ class GitStore(GitReader):
     def _publish(self) -> None:
         self.apply(lambda draft: None, f"Publish the {self.scope} knowledge kept in one clone")
 
-    def write(self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False) -> tuple[T, Proposal | None]:
-        result = self.apply(change, message, rewrite=rewrite)
+    def write(
+        self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False, force: Force = Force.NONE
+    ) -> tuple[T, Proposal | None]:
+        result = self.apply(change, message, rewrite=rewrite, force=force, warn=warn)
         if not self.branch.sighting().has_remote:
             warn(self.no_remote_warning)
         return result, None
 
-    def admit(self, item: Item, warn: Warn, *, repeated: bool) -> tuple[Item, Proposal | None]:
+    def preview(self, change: Change[T], warn: Warn, force: Force = Force.NONE) -> dict[str, Item]:
+        """Return the items that a change would write, as they would leave. Nothing is fetched or stored."""
+        self.gate.run(change, draft := Draft(self.snapshot()), force, warn, dry_run=True)
+        return {item_id: item for item_id, item in draft.edits.items() if item}
+
+    def admit(self, item: Item, warn: Warn, force: Force, *, repeated: bool) -> tuple[Item, Proposal | None]:
         """Take in a promoted item. `repeated` says that it is as it was when it was last proposed."""
         message = f"Promote {one_line(item.id, 60)} to {self.scope}"
-        return self.write(lambda draft: admitted(draft, draft.get(item.id), item), message, warn)
+        return self.write(lambda draft: admitted(draft, draft.get(item.id), item), message, warn, force=force)
 
     def is_worth_writing(self, kept: Item, edited: Item) -> bool:
         return True
@@ -107,7 +118,8 @@ class GitStore(GitReader):
         if seen.has_remote and (unpublished := self.branch.unpublished_tip()):
             # They may build on a dropped commit, whose items must not come back as if they were this clone's.
             fork = self.read_at(self.git.fork_point(unpublished, seen.tip, *seen.dropped))
-            replay(draft, fork, self.read_at(unpublished), keep_edits=True)
+            change = partial(replay, fork=fork, head=self.read_at(unpublished), keep_edits=True)
+            self.gate.run(change, draft, Force.ALL, _log.info)  # the user's choices were made when they were written
 
     def rebase_unpublished(self) -> None:
         """While they cannot be published, serve them together with what the remote has."""
@@ -118,14 +130,23 @@ class GitStore(GitReader):
                 patch, message = Patch(self.contents(draft, seen.tip), [seen.tip]), "Keep unpublished knowledge"
                 self.branch.keep_unpublished(git_plumbing.commit_files(self.git, patch, message, self.agent))
 
-    def apply(self, change: Change[T], message: str, *, rewrite: bool = False) -> T:
+    def apply(
+        self,
+        change: Change[T],
+        message: str,
+        *,
+        rewrite: bool = False,
+        force: Force = Force.NONE,
+        warn: Warn = _log.info,
+    ) -> T:
         """With `rewrite`, companion files that are out of date are committed even if no item changes."""
 
         def build(seen: RemoteState) -> tuple[T, Patch]:
             if not seen.tip and self.loss(seen):  # a new branch would hide the deletion from everyone else
                 raise CambiumError(f"Nothing was written. {self.loss_warning(seen)}")
             self.replay_unpublished(draft := self.draft_at(seen), seen)
-            return change(draft), Patch(self.contents(draft, seen.tip, rewrite=rewrite), [seen.tip])
+            result = self.gate.run(change, draft, force, warn)
+            return result, Patch(self.contents(draft, seen.tip, rewrite=rewrite), [seen.tip])
 
         return self._commit(build, message)
 

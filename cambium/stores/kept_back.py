@@ -56,10 +56,25 @@ def take_out(draft: Draft, record_id: str, asks: Collection[str], tags: Collecti
         return
     left = {"asks": [ask for ask in old.asks if ask not in asks], "tags": [tag for tag in old.tags if tag not in tags]}
     new = old.changed(**{name: value for name, value in left.items() if value != getattr(old, name)})
-    if any((new.asks, new.tags, new.history, new.extra("generated_asks", dict))):
-        draft.put(new)
-    else:
+    if is_empty(new):
         draft.remove(record_id)
+    else:
+        draft.put(new)
+
+
+def erase(local: Store, record_id: str, *, asks: bool, history: bool) -> None:
+    """Remove all asks of a record, or its history, or both."""
+
+    def change(draft: Draft) -> None:
+        if old := draft.get(record_id):
+            draft.put(old.without("history") if history else old)
+            take_out(draft, record_id, old.asks if asks else ())
+
+    local.apply(change, "Erase")
+
+
+def is_empty(kept: Item) -> bool:
+    return not any((kept.asks, kept.tags, kept.history, kept.extra("generated_asks", dict)))
 
 
 def asks_by_note(snapshots: Mapping[Scope, Snapshot]) -> dict[str, list[str]]:

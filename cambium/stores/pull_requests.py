@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import partial
 from typing import Generic, NamedTuple
 
 from cambium.base.errors import CambiumError
@@ -10,6 +11,7 @@ from cambium.notes.items import Item
 from cambium.notes.merging import admitted, replay, substance
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, T, Warn
 from cambium.stores import git_plumbing, github
+from cambium.stores.gate import Force
 from cambium.stores.git_plumbing import Patch
 from cambium.stores.git_push import Race
 from cambium.stores.git_store import GitStore, Repair
@@ -22,25 +24,71 @@ _FORK_TRAILER = "Built-On"
 
 
 class ReviewedStore(GitStore):
-    def write(self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False) -> tuple[T, Proposal | None]:
-        return propose_edit(self, change, message, warn, rewrite=rewrite)
+    """This is org scope in pull-request mode. It is read like any shared store, but changed only by proposal."""
 
-    def admit(self, item: Item, warn: Warn, *, repeated: bool) -> tuple[Item, Proposal | None]:
-        return propose_promotion(self, item, warn, repeated=repeated)
+    def write(
+        self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False, force: Force = Force.NONE
+    ) -> tuple[T, Proposal | None]:
+        updated = ProposalBranch(self, EDITS_BRANCH).update(change, message, warn, force, rewrite=rewrite)
+        return updated.result, _request(self, EDITS_BRANCH, updated, "Update org knowledge", _EDITS_BODY, warn)
+
+    def admit(self, item: Item, warn: Warn, force: Force, *, repeated: bool) -> tuple[Item, Proposal | None]:
+        def add(draft: Draft) -> Item:
+            earlier = draft.get(item.id)
+            if repeated and earlier:
+                return earlier  # a reviewer may have reworded it, and new time stamps would cost it its approvals
+            # What the team holds now replaces an earlier proposal of the same item.
+            if (merged_in := draft.base.items.get(item.id)) is None:
+                draft.remove(item.id)
+            return admitted(draft, merged_in, item)
+
+        branch = promotion_branch(item.id)
+        title = f"Promote {branch.removeprefix('cambium/promote-')} to org knowledge"
+        updated = ProposalBranch(self, branch).update(add, title, warn, force)
+        return updated.result, _request(self, branch, updated, title, github.promotion_body(updated.result), warn)
 
     def is_worth_writing(self, kept: Item, edited: Item) -> bool:
         return substance(edited) != substance(kept)  # a few more recalls are not worth a reviewer's time
 
     def propose_unpublished(self, warn: Warn) -> None:
-        propose_unpublished(self, warn)
+        """Send for review what was written to the org clone while it had no remote, and before this mode was on."""
+        if self.branch.unpublished_tip() and (base := self.refresh()).has_remote:
+            replayed = partial(self.replay_unpublished, seen=base)
+            self.write(replayed, "Publish one clone's knowledge", warn, force=Force.ALL)
+            with self.writing():
+                self.branch.forget_unpublished()
+            self.refresh()
 
     def follow_up(self, pending: list[Item]) -> tuple[list[Item], list[str]]:
-        return follow_up(self, pending)
+        """Rebuild the branches that no longer merge cleanly; the others stay as they are, and keep their approvals.
+
+        Returns the pending items whose pull requests ended without them, and the reason for each branch that failed.
+        """
+        base = self.refresh()
+        if not (base.has_remote and base.tip):
+            return [], []
+        ended: list[Item] = []
+        faults: list[str] = []
+        for name, item in ({promotion_branch(item.id): item for item in pending} | {EDITS_BRANCH: None}).items():
+            branch = ProposalBranch(self, name)
+            try:
+                head = branch.head()
+                if item and _has_ended(github.find(self, name), item, head):
+                    ended.append(item)
+                elif head and branch.conflicts(base.tip, head):
+                    branch.update(lambda draft: None, "Rebuild on the default branch", faults.append, rebuild=True)
+            except GitTimeoutError:
+                raise
+            except CambiumError as error:  # one bad branch must not hold up the others
+                faults.append(str(error))
+        merged_since = Draft(self.snapshot_at(self.refresh().tip)).base.items if ended else {}
+        return [item for item in ended if item.id not in merged_since], faults
 
     def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
         if not self.branch.sighting().has_remote:
             return super().repair(plan, title, body, warn)
-        return propose_repair(self, plan, title, body, warn)
+        updated = ProposalBranch(self, RESTORE_BRANCH).replace(plan, f"{title}\n\n{body}")
+        return _request(self, RESTORE_BRANCH, updated, title, body, warn)
 
     def _publish(self) -> None:
         self.rebase_unpublished()
@@ -75,7 +123,16 @@ class ProposalBranch:
         # A git before 2.38 cannot tell, and so rebuilds each branch that is behind.
         return not (self._git.contains(head, base) or self._git.attempt("merge-tree", "--write-tree", base, head).ok)
 
-    def update(self, change: Change[T], message: str, *, rewrite: bool = False, rebuild: bool = False) -> Updated[T]:
+    def update(
+        self,
+        change: Change[T],
+        message: str,
+        warn: Warn,
+        force: Force = Force.NONE,
+        *,
+        rewrite: bool = False,
+        rebuild: bool = False,
+    ) -> Updated[T]:
         """Add a change to what the branch proposes. One that adds nothing moves it only if `rebuild` is needed."""
         org = self._org
         race = Race(self._git, org.branch.remote, "org")
@@ -87,12 +144,12 @@ class ProposalBranch:
                 base = self._base()  # last, so that it has whatever was merged a moment ago
                 draft = self._draft(base, live)
                 proposed = dict(draft.edits)
-                result = change(draft)
+                result = org.gate.run(change, draft, force, warn)
                 contents = org.contents(draft, base.tip, rewrite=rewrite)
                 if not contents:
                     return Updated(result)
                 if draft.edits == proposed and not rebuild:
-                    if not self._alters(change, base.tip, rewrite=rewrite):
+                    if not self._alters(change, base.tip, force, rewrite=rewrite):
                         return Updated(result)
                     has_it = proposed or (live and git_plumbing.holds(self._git, live, contents))
                     if has_it and not self.conflicts(base.tip, live):
@@ -130,9 +187,9 @@ class ProposalBranch:
             )
         return base
 
-    def _alters(self, change: Change[T], base: str, *, rewrite: bool) -> bool:
+    def _alters(self, change: Change[T], base: str, force: Force, *, rewrite: bool) -> bool:
         alone = Draft(self._org.snapshot_at(base))
-        change(alone)
+        self._org.gate.run(change, alone, force, lambda line: None, dry_run=True)
         return bool(self._org.contents(alone, base, rewrite=rewrite))
 
     def _draft(self, base: RemoteState, head: str) -> Draft:
@@ -174,68 +231,6 @@ class ProposalBranch:
 def promotion_branch(item_id: str) -> str:
     plain = re.fullmatch(r"[A-Za-z0-9_-]{1,80}", item_id)
     return f"cambium/promote-{item_id if plain else hashlib.sha256(item_id.encode(errors='replace')).hexdigest()[:12]}"
-
-
-def propose_promotion(org: GitStore, item: Item, warn: Warn, *, repeated: bool = False) -> tuple[Item, Proposal | None]:
-    """`repeated` says that the team copy is as it was when it was last proposed."""
-
-    def add(draft: Draft) -> Item:
-        earlier = draft.get(item.id)
-        if repeated and earlier and earlier.content == item.content:
-            return earlier  # new time stamps alone would cost it its approvals
-        # What the team holds now replaces an earlier proposal of the same item.
-        return admitted(draft, draft.base.items.get(item.id), item)
-
-    branch = promotion_branch(item.id)
-    title = f"Promote {branch.removeprefix('cambium/promote-')} to org knowledge"
-    updated = ProposalBranch(org, branch).update(add, title)
-    return updated.result, _request(org, branch, updated, title, github.promotion_body(updated.result), warn)
-
-
-def propose_edit(
-    org: GitStore, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False
-) -> tuple[T, Proposal | None]:
-    updated = ProposalBranch(org, EDITS_BRANCH).update(change, message, rewrite=rewrite)
-    return updated.result, _request(org, EDITS_BRANCH, updated, "Update org knowledge", _EDITS_BODY, warn)
-
-
-def propose_repair(org: GitStore, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
-    updated = ProposalBranch(org, RESTORE_BRANCH).replace(plan, f"{title}\n\n{body}")
-    return _request(org, RESTORE_BRANCH, updated, title, body, warn)
-
-
-def propose_unpublished(org: GitStore, warn: Warn) -> None:
-    """Send what was written to the org clone while it had no remote, and before this mode was on, for review."""
-    if org.branch.unpublished_tip() and (base := org.refresh()).has_remote:
-        propose_edit(org, lambda draft: org.replay_unpublished(draft, base), "Publish one clone's knowledge", warn)
-        with org.writing():
-            org.branch.forget_unpublished()
-        org.refresh()
-
-
-def follow_up(org: GitStore, pending: list[Item]) -> tuple[list[Item], list[str]]:
-    """Rebuild the branches that no longer merge cleanly; the others stay as they are, and keep their approvals.
-
-    Returns the pending items whose pull requests ended without them, and the reason for each branch that failed.
-    """
-    base = org.refresh()
-    if not (base.has_remote and base.tip):
-        return [], []
-    ended, faults = [], []
-    for name, item in ({promotion_branch(item.id): item for item in pending} | {EDITS_BRANCH: None}).items():
-        branch = ProposalBranch(org, name)
-        try:
-            head = branch.head()
-            if item and _has_ended(github.find(org, name), item, head):
-                ended.append(item)
-            elif head and branch.conflicts(base.tip, head):
-                branch.update(lambda draft: None, "Rebuild on the default branch", rebuild=True)
-        except GitTimeoutError:
-            raise
-        except CambiumError as error:  # one bad branch must not hold up the others
-            faults.append(str(error))
-    merged_since = Draft(org.snapshot_at(org.refresh().tip)).base.items if ended else {}
-    return [item for item in ended if item.id not in merged_since], faults
 
 
 def _has_ended(found: github.Found, item: Item, head: str) -> bool:

@@ -1,6 +1,6 @@
 """These tools read one item whole and put it right: get_item, revise, undo and merge."""
 
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import AfterValidator, Field
 
@@ -8,9 +8,10 @@ from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, split_tags
 from cambium.following import anchors
-from cambium.notes import lifecycle, specificity, undoing, versions
+from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
+from cambium.stores import kept_back
 from cambium.tools.registry import tool
 from cambium.tools.shapes import AskList, ItemId, ItemReply, PathList, TagList, Version, item_reply, shown
 from cambium.writing import duplicates, editing
@@ -20,6 +21,7 @@ class WholeItem(TypedDict):
     scope: Scope
     version: str
     item: dict[str, Any]
+    kept_here: NotRequired[dict[str, Any]]  # its `asks` and `history` that have not left this clone
 
 
 @tool("read", idempotent=True)
@@ -27,7 +29,10 @@ def get_item(call: Call, item_id: ItemId) -> WholeItem:
     """Read one item whole, with its history and endorsements, from any scope, even if deprecated. Counts no
     recall."""
     scope, item = call.read().get(item_id) or editing.locate(call.space, item_id)
-    return {"scope": scope, "version": versions.version(item), "item": shown(item, scope)}
+    reply = WholeItem(scope=scope, version=versions.version(item), item=shown(item, scope))
+    if kept := kept_back.of(call.space.catalog().snapshots, item_id):
+        reply["kept_here"] = kept.model_dump(include={"asks", "history"})
+    return reply
 
 
 @tool("rewrite", idempotent=True, pushes=True)
@@ -41,6 +46,7 @@ def revise(
     valid_while: Annotated[str | None, Field(description="The new premise")] = None,
     version: Version = "",
     files: Annotated[PathList | None, Field(description="Replaces the files that it is about")] = None,
+    forget: Annotated[bool, Field(description="Also erase its earlier versions")] = False,
 ) -> ItemReply:
     """Correct an item in any scope. Give only the fields to replace; an empty one is cleared. New content needs
     endorsing afresh. With `version`, others' edits since are kept, and a clash is refused. Returns the item."""
@@ -54,7 +60,7 @@ def revise(
         "files": anchored.get("files"),
     }
     edits = {name: value for name, value in given.items() if value is not None}
-    if not edits:
+    if not (edits or forget):
         raise CambiumError(f"Nothing to revise. Give one or more of: {', '.join(given)}.")
     at = clock.now()
 
@@ -63,12 +69,15 @@ def revise(
         _check_limits(item, mine)
         if mine.pop("files", None) not in (None, anchors.files_of(item)):
             item, mine = anchors.with_fields(item), mine | anchored
-        return lifecycle.revised(item, call.agent, at, mine)
+        revised = lifecycle.revised(item, call.agent, at, mine)
+        return revised.without("history", "generated_asks") if forget else revised
 
     edited = editing.edit(call.space, item_id, rule, "Revise", call.warn)
     scope, item, _ = edited
-    if scope == "org" and content and (signals := specificity.project_signals(content, item.project)):
-        call.warn(f"The new body is tied to its project: it {'; it '.join(signals)}.")
+    if (forget or given["asks"] == []) and (kept := kept_back.of(call.space.catalog().snapshots, item_id)):
+        kept_back.erase(call.space.local, kept.id, asks=given["asks"] == [], history=forget)
+    if forget and scope != "local":
+        call.warn(f"The earlier versions of {item_id} are gone from the file, but git's history still has them.")
     if scope == "team" and item.promotion:
         call.warn("Its open pull request still has the earlier text. Promote it to org again to update that.")
     return item_reply("revised", edited)
@@ -93,7 +102,7 @@ def undo(
     version: Version = "",
     entry: Annotated[int, Field(ge=0, description="Which entry of its history, from 1; else the last")] = 0,
 ) -> ItemReply:
-    """Restore a retired item, or take back an active item's last revision."""
+    """Restore a retired item, which also undoes its merge, or take back an active item's last revision."""
     call.read(fetch=True)
     before, at = editing.locate(call.space, item_id).item, clock.now()
     if not entry and versions.was_retired(version) and before.active:
@@ -108,17 +117,14 @@ def undo(
         def revert(item: Item) -> Item:
             return undoing.reverted(item, call.agent, at, entry, version)
 
-        edited = editing.edit(call.space, item_id, revert, "Undo a revision of", call.warn)
-        if edited.scope == "org" and (signals := specificity.project_signals(edited.item.content, before.project)):
-            call.warn(f"The body is tied to its project: it {'; it '.join(signals)}.")
-        return item_reply("reverted", edited)
+        return item_reply("reverted", editing.edit(call.space, item_id, revert, "Undo a revision of", call.warn))
     if before.status == "attached":
         raise CambiumError(f"{item_id} holds the asks of a followed document, and was never retired.")
     edited = editing.restore(call.space, item_id, call.agent, at, call.warn, version)
     if (heir := call.space.catalog().get(before.superseded_by or "")) and heir.item.active:
         call.warn(f"{heir.item.id}, which took its place, is still served. Deprecate it if it is wrong.")
         if item_id in heir.item.merged_recalls:
-            duplicates.separate(call.space, item_id, heir.item.id, call.warn)
+            duplicates.separate(call.space, edited.item, heir.item, call.warn)
     return item_reply("restored", edited)
 
 
@@ -131,7 +137,8 @@ def merge(
     into_version: Version = "",
     reason: Annotated[str, Field(description="Why it is the one to go")] = "",
 ) -> ItemReply:
-    """Retire a duplicate. The item that is kept gains its asks, tags and trust, and the wider of their scopes."""
+    """Retire a duplicate. The item that is kept gains its asks, tags and recalls, and goes to the wider of their
+    scopes, whose gate it must pass by itself."""
     if item_id == into:
         raise CambiumError("An item cannot be merged into itself. Give two ids.")
     check_size(reason)

@@ -7,22 +7,24 @@ from pydantic import AfterValidator, Field
 from cambium.base import clock, limits
 from cambium.base.errors import CambiumError, Refusal
 from cambium.notes import versions
-from cambium.notes.items import Item, check_size
-from cambium.notes.secret_check import secret_kinds
+from cambium.notes.items import Item, ScopedItem
+from cambium.notes.secret_check import redacted
 from cambium.recall import gap_log, gaps, labels
 from cambium.recall.feedback import gist, record
 from cambium.recall.pipeline import MOST_RESULTS, filters, find
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
 from cambium.tools.shapes import Proposed, proposed
-from cambium.writing import editing
+from cambium.writing import asks, editing
 
 _MOST_GAPS = 100
 
 
 class FeedbackReply(Proposed):
     status: Literal["recorded"]
-    ask_added: bool
+    ask_added: bool  # whether it works now, in this clone at least
+    shared: bool  # whether the ask went to the item's team or org store
+    ask_removed: NotRequired[bool]
     message: NotRequired[str]
 
 
@@ -39,15 +41,15 @@ def feedback(
     guess: Annotated[str, Field(description="As you gave it to recall")] = "",
 ) -> FeedbackReply:
     """Say whether a recall helped, above all when a weak match was the answer: that item gains the query as an ask,
-    so the next person gets a confident result. helpful=false stops an item answering that query; give no id if
-    nothing helped."""
+    so the next person gets a confident result. On a team or org item this shares the query. helpful=false stops an
+    item answering that query, and takes such an ask back; give no id if nothing helped."""
     limits.checked_query(query)
     if helpful and not item_id:
         raise CambiumError("Give the item_id that helped, or set helpful to false if nothing did.")
     held = editing.locate(call.space, item_id) if item_id else None
 
     def answers(guess: str) -> tuple[str, ...]:
-        found = find(call, query, MOST_RESULTS, filters(call), explain=False, count=False, guess=guess)
+        found = find(call, query, MOST_RESULTS, filters(call), explain=False, count=False, guess=guess, judge=False)
         return tuple(result["id"] for result in found["results"])
 
     shown = answers(guess)
@@ -58,13 +60,17 @@ def feedback(
             record(call, held, query, helpful=helpful)
         except (OSError, CambiumError) as error:
             call.warn(f"The label was recorded, but the item's trust was not changed. {error}")
-    # The next person may have no guess, or a worse one.
-    if held and helpful and item_id not in (answers("") if guess else shown):
-        return _learn(call, held.item, query)
+    # The next person may have no guess, or a worse one, and no judge.
+    if held and helpful:
+        if item_id in (answers("") if guess else shown):
+            return _no_ask(f"{item_id} is a confident result for this query already.")
+        return _learn(call, held, query)
     # A recall that found nothing has logged itself; one whose answers were all wrong has not.
-    if not helpful and shown and (not item_id or shown == (item_id,)):
+    if shown and (not item_id or shown == (item_id,)):
         gap_log.record(call, query, shown)
-    return {"status": "recorded", "ask_added": False}
+    if held and call.writable and _take_back(call, held.item, query):
+        return {**_no_ask(f"{item_id} no longer has this query as an ask."), "ask_removed": True}
+    return {"status": "recorded", "ask_added": False, "shared": False}
 
 
 @tool("read", idempotent=True)
@@ -74,37 +80,40 @@ def knowledge_gaps(call: Call, limit: Annotated[int, Field(description="How many
     return {"gaps": gaps.most_asked(call, max(1, min(limit, _MOST_GAPS)))}
 
 
-def _learn(call: Call, item: Item, query: str) -> FeedbackReply:
-    """The label is stored by now, so whatever keeps the ask out is a warning and no failure."""
-    ask = gist(query)
+def _learn(call: Call, held: ScopedItem, query: str) -> FeedbackReply:
+    """Add the query as an ask. The label is stored by now, so whatever keeps the ask out is no failure."""
+    ask, item = _as_ask(query), held.item
+    if labels.wording(ask) in map(labels.wording, item.asks):
+        return _no_ask(f"{item.id} has this ask already.")
     try:
         if not call.writable:
             raise CambiumError("This server is read-only.")
-        # A local item is checked too: the secret would keep it from being promoted.
-        if kinds := secret_kinds(query):
-            raise CambiumError(f"The query appears to hold a secret ({', '.join(sorted(kinds))}).")
-        if _has_ask(item, ask):
-            return {"status": "recorded", "ask_added": False}
-        at = clock.now()
-        edited = editing.edit(call.space, item.id, lambda held: _with_ask(held, ask, at), "Add an ask to", call.warn)
+        reason, proposal = asks.add(call.space, held, ask, call.warn)
     except (CambiumError, Refusal) as error:
-        call.warn(f"The label was recorded, but the item did not gain the query as an ask. {error}")
-        return {"status": "recorded", "ask_added": False}
-    if edited.proposal:
-        waits = "The item gains the ask when the pull request merges."
-        return {"status": "recorded", "ask_added": False, "message": waits, **proposed(edited.proposal)}
-    return {"status": "recorded", "ask_added": True}
+        call.warn(message := f"The label was recorded, but the item did not gain the query as an ask. {error}")
+        return _no_ask(message)
+    if proposal:
+        return {**_no_ask("The item gains the ask when the pull request merges."), **proposed(proposal)}
+    reply = FeedbackReply(status="recorded", ask_added=True, shared=held.scope != "local" and not reason)
+    if reason:
+        reply["message"] = f"The ask works in this clone, but stays here, because {reason}."
+        call.warn(reply["message"])
+    return reply
 
 
-def _has_ask(item: Item, ask: str) -> bool:
-    return labels.wording(ask) in map(labels.wording, item.asks)
+def _take_back(call: Call, item: Item, query: str) -> bool:
+    wording = labels.wording(_as_ask(query))
+    try:
+        return asks.take_back(call.space, item, lambda ask: labels.wording(ask) == wording, call.warn)
+    except (CambiumError, Refusal) as error:
+        call.warn(f"The label was recorded, but the item still has the query as an ask. {error}")
+        return False
 
 
-def _with_ask(item: Item, ask: str, at: str) -> Item:
-    """It is no revision: what the item says is unchanged, so `since` must not take it for new."""
-    if _has_ask(item, ask):
-        return item
-    if len(item.asks) >= limits.ASKS:
-        raise CambiumError(f"It has {len(item.asks)} asks, and the limit is {limits.ASKS}. Replace one with revise.")
-    check_size(item.content, item.why, item.valid_while, item.example, *item.tags, *item.asks, ask)
-    return item.changed(asks=[*item.asks, ask], updated_at=at)
+def _as_ask(query: str) -> str:
+    # Before it is shortened, which could part a password from the name that gives it away.
+    return gist(redacted(query))
+
+
+def _no_ask(message: str) -> FeedbackReply:
+    return {"status": "recorded", "ask_added": False, "shared": False, "message": message}

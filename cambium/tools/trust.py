@@ -8,7 +8,7 @@ from pydantic import Field
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.following import anchors
-from cambium.notes import copies, lifecycle, specificity, versions
+from cambium.notes import lifecycle, specificity, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
 from cambium.tools.registry import tool
@@ -78,10 +78,10 @@ def deprecate(
     check_size(reason)
     edited = editing.retire(call.space, item_id, call.agent, clock.now(), reason, call.warn, seen=version)
     superseding.withdraw(call.space, edited.item, call.warn)
-    for _, twin in call.space.catalog().active():
-        if twin.id != item_id and copies.key(twin) == copies.key(edited.item):
-            call.warn(f"An exact copy, {twin.id}, is still served. If the fact is wrong, deprecate that too.")
-            break
+    catalog = call.space.catalog()
+    twins = (catalog.get(twin.id) for held in catalog.snapshots.values() for twin in held.copies_of(edited.item))
+    if twin := next((held.item for held in twins if held and held.item.active and held.item.id != item_id), None):
+        call.warn(f"An exact copy, {twin.id}, is still served. If the fact is wrong, deprecate that too.")
     call.warn(*call.space.catalog().warnings)  # an unreadable store may hold another copy
     if edited.scope == "team" and edited.item.promotion:
         call.warn(f"Close its pull request too: {edited.item.promotion.get('pr') or 'see the org repo'}.")

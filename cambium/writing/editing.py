@@ -7,11 +7,11 @@ from typing import NamedTuple
 from cambium.base.errors import CambiumError, NotFound, Refusal
 from cambium.base.text import one_line
 from cambium.following import attachments
+from cambium.following.catalog import refuse_foreign
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.snapshot import Draft, Proposal, Warn
-from cambium.stores.gate import refuse_private
 from cambium.stores.scopes import Scopes
 
 _ATTEMPTS = 3  # an item can move twice
@@ -49,6 +49,7 @@ def edit(space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, w
             )
         return rule(item)
 
+    refuse_foreign(space.catalog(), item_id)
     for _ in range(_ATTEMPTS):
         try:
             scope, item = locate(space, item_id)
@@ -85,6 +86,7 @@ def _edit_every_copy(
             versions.require(item, seen, [*versions.TEXT, "status"])
         return after
 
+    refuse_foreign(space.catalog(), item_id)
     began = time.time()
     space.syncer.fetch_now()  # a teammate may have promoted a copy
     for line in space.syncer.warnings() + space.catalog().warnings:
@@ -118,10 +120,7 @@ def _edit_copy(
         before = draft.get(item_id)
         if before is None:
             raise _Moved
-        after = rule(before)
-        if scope != "local":
-            refuse_private(after, before=before)
-        return draft.put(after)
+        return draft.put(rule(before))
 
     item, proposal = space.stores[scope].write(change, f"{verb} {one_line(item_id, 60)}", warn)
     return Edited(scope, item if scope == "org" else space.journal.counted(item), proposal)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
@@ -10,39 +10,48 @@ from cambium.base.text import one_line
 from cambium.notes import copies, lifecycle, succession
 from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, merged, substance
-from cambium.notes.snapshot import Draft, Proposal, Warn
-from cambium.stores.gate import refuse_private
+from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, Warn
+from cambium.stores.gate import Force
 from cambium.stores.scopes import Scopes
 
 _ROUNDS = 8
 
 
-def to_team(space: Scopes, stored: list[Item], by: str, warn: Warn) -> list[Item]:
-    """Promote local items, given as they are stored. An exact copy is merged into the one that got there first."""
+def landing_in_team(space: Scopes, stored: list[Item]) -> Change[tuple[dict[str, str], dict[str, Item]]]:
+    """Return the change that brings local items into team scope. An exact copy joins the one that got there first.
+
+    The change returns, for each id, that of the team item which holds it; and those team items.
+    """
     at = clock.now()
 
-    def land(draft: Draft) -> dict[str, str]:
-        """For each id, that of the team item which now holds it."""
-        twins = {copies.key(item): item.id for item in draft.base.items.values() if item.active}
-        holders = {}
+    def land(draft: Draft) -> tuple[dict[str, str], dict[str, Item]]:
+        holders: dict[str, str] = {}
+        arrived: dict[copies.Key, str] = {}
         for item in stored:
-            arriving = lifecycle.promoted(space.journal.counted(item), "team", at)
-            kept, twin = draft.get(item.id), draft.get(twins.get(copies.key(item), item.id))
-            if kept is None and twin and twin.active and twin.id not in item.replaced_ids:
+            arriving, key = lifecycle.promoted(space.journal.counted(item), "team", at), copies.key(item)
+            twin_ids = [arrived[key]] if key in arrived else [twin.id for twin in draft.base.copies_of(item)]
+            twins = (twin for twin in map(draft.get, twin_ids) if twin and twin.active)
+            kept, twin = draft.get(item.id), next((twin for twin in twins if twin.id not in item.replaced_ids), None)
+            if kept is None and twin:
                 succession.retire_replaced(draft, arriving, twin.id)
                 holders[item.id] = draft.put(copies.combined(twin, arriving, at)).id
             else:
-                holders[item.id] = twins[copies.key(item)] = admitted(draft, kept, arriving).id
-        landed.update({key: holder for key in holders.values() if (holder := draft.get(key))})
-        return holders
+                holders[item.id] = arrived[key] = admitted(draft, kept, arriving).id
+        return holders, {key: holder for key in holders.values() if (holder := draft.get(key))}
+
+    return land
+
+
+def to_team(space: Scopes, stored: list[Item], by: str, warn: Warn, force: Force) -> list[Item]:
+    """Promote local items, given as they are stored, and return the team items that hold them."""
 
     def retire_repeats(draft: Draft) -> None:
         for item in repeats:
             if (current := draft.get(item.id)) and copies.key(current) == copies.key(item):
-                draft.put(copies.retired(current, holders[item.id], by, at))
+                draft.put(copies.retired(current, holders[item.id], by, clock.now()))
 
-    landed: dict[str, Item] = {}
-    holders, _ = space.stores["team"].write(land, f"Promote {_names(stored)} to team", warn)
+    land, message = landing_in_team(space, stored), f"Promote {_names(stored)} to team"
+    (holders, landed), _ = space.shared["team"].write(land, message, warn, force=force)
     moved = [item for item in stored if holders[item.id] == item.id]
     if repeats := [item for item in stored if holders[item.id] != item.id]:
         warn(f"Exact copies were merged, so that each is shared once: {_names(repeats)}.")
@@ -50,7 +59,7 @@ def to_team(space: Scopes, stored: list[Item], by: str, warn: Warn) -> list[Item
             space.local.apply(retire_repeats)
         except CambiumError as error:
             warn(f"The local copies could not be retired. {error}")
-    return leave_source(space, moved, [landed[key] for key in dict.fromkeys(holders.values())], "local", "team", warn)
+    return leave_source(space, moved, list(landed.values()), "local", "team", warn)
 
 
 def leave_source(
@@ -65,7 +74,7 @@ def leave_source(
             latest = space.stores[target].snapshot().items
             return [latest.get(item.id, item) for item in landed]
     except (CambiumError, Refusal) as error:
-        warn(f"The {target} copy has landed, but the {source} copy remains; promote again to remove it. {error}")
+        warn(f"The {target} copy has landed, but the {source} copy remains; promote it again to remove that. {error}")
     return landed
 
 
@@ -78,6 +87,23 @@ def absorb(
     """
     received = {item.id: item for item in origins}
 
+    for _ in range(_ROUNDS):
+        if not leftovers:
+            return
+        hand_over = handing_over(space, leftovers, target, received)
+        space.stores[target].write(hand_over, f"Merge the {source} copy of {_names(leftovers)}", warn)
+        if not _is_shared_as_widely(space, source, target, warn):
+            return
+        received |= {item.id: item for item in leftovers}
+        leftovers = _remove_unchanged(space, source, leftovers, warn)
+    if leftovers:
+        raise CambiumError(f"{_names(leftovers)} kept changing in {source} scope. Try again.")
+
+
+def handing_over(space: Scopes, leftovers: list[Item], target: Scope, received: Mapping[str, Item]) -> Change[None]:
+    """Return the change that gives the target's items whatever only their narrower copies know."""
+    store, at = space.shared[target], clock.now()
+
     def hand_over(draft: Draft) -> None:
         for item in leftovers:
             kept = draft.get(item.id)
@@ -89,20 +115,12 @@ def absorb(
             if target == "org" and not is_copy_of(item, kept):
                 arriving = arriving.without("revised_at")  # its wording has not passed the org's gates
             whole = merged(kept, arriving, received.get(item.id))
-            if space.shared[target].is_worth_writing(kept, whole):
-                refuse_private(whole, before=kept)
+            if store.gate.new_ties(kept, whole):  # the case was corrected, and the rule that org has stands
+                whole = whole.changed(content=kept.content, example=whole.content, updated_at=at)
+            if store.is_worth_writing(kept, whole):
                 draft.put(whole)
 
-    for _ in range(_ROUNDS):
-        if not leftovers:
-            return
-        space.stores[target].write(hand_over, f"Merge the {source} copy of {_names(leftovers)}", warn)
-        if not _is_shared_as_widely(space, source, target, warn):
-            return
-        received |= {item.id: item for item in leftovers}
-        leftovers = _remove_unchanged(space, source, leftovers, warn)
-    if leftovers:
-        raise CambiumError(f"{_names(leftovers)} kept changing in {source} scope. Try again.")
+    return hand_over
 
 
 def is_copy_of(item: Item, wider: Item) -> bool:
@@ -110,23 +128,30 @@ def is_copy_of(item: Item, wider: Item) -> bool:
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
 
 
-def to_org(space: Scopes, stored: Item, arriving: Item, warn: Warn) -> tuple[Item, Proposal | None]:
-    """Promote a team item. If it has to wait for review, the team copy is marked, and stays until that ends."""
+def to_org(
+    space: Scopes, stored: Item, arriving: Item, warn: Warn, force: Force, *, reworded: bool
+) -> tuple[Item, Proposal | None]:
+    """Promote a team item. If it has to wait for review, the team copy is marked, and stays until that ends.
+
+    `reworded` says that this call brings a wording that was not proposed before.
+    """
     repeated = _is_as_proposed(stored)
-    item, proposal = space.shared["org"].admit(arriving, warn, repeated=repeated)
+    item, proposal = space.shared["org"].admit(arriving, warn, force, repeated=repeated and not reworded)
     if proposal is None:
         return leave_source(space, [stored], [item], "team", "org", warn)[0], None
     known_url = (stored.promotion or {}).get("pr") if repeated else None  # gh may be failing only now
     mark = {"pr": proposal["pr_url"] or known_url, "digest": _digest(stored)}
+    if arriving.content != stored.content:
+        mark["org_content"] = arriving.content
 
     def mark_pending(draft: Draft) -> None:
         current = draft.get(stored.id)
-        if current and not mark.items() <= (current.promotion or {}).items():
+        if current and {**(current.promotion or {}), "at": ""} != {**mark, "at": ""}:
             draft.put(current.changed(promotion={**mark, "at": clock.now()}))
 
     try:
-        space.stores["team"].write(mark_pending, f"Mark {_names([stored])} as proposed to org", warn)
-    except CambiumError as error:
+        space.shared["team"].write(mark_pending, f"Mark {_names([stored])} as proposed to org", warn, force=force)
+    except (CambiumError, Refusal) as error:
         warn(f"The team copy could not be marked as pending; promote again to mark it. {error}")
     return item, proposal
 
@@ -138,16 +163,17 @@ def reconcile(space: Scopes) -> list[str]:
         return []
     faults: list[str] = []
     org.propose_unpublished(faults.append)
-    in_team = list(team.snapshot().items.values()) if team else []
-    if any(item.promotion for item in in_team):
+    in_team = team.snapshot() if team else Snapshot()
+    if pending := in_team.having("promotion"):
         org.refresh()  # the team's fetch may have set this off before the org's had ended
-    in_org = {} if org.branch.sighting().unpublished else org.snapshot().items
-    landed = [item for item in in_team if item.id in in_org and (item.promotion or is_copy_of(item, in_org[item.id]))]
+    in_org = (Snapshot() if org.branch.sighting().unpublished else org.snapshot()).items
+    in_both = (in_team.items[item_id] for item_id in sorted(set(in_team.items).intersection(in_org)))
+    landed = [item for item in in_both if item.promotion or is_copy_of(item, in_org[item.id])]
     try:
         absorb(space, landed, "team", "org", faults.append if org.branch.sighting().has_remote else lambda line: None)
     except Refusal as refusal:
         faults.append(str(refusal))
-    turned_down, failures = org.follow_up([item for item in in_team if item.promotion and item.id not in in_org])
+    turned_down, failures = org.follow_up([item for item in pending if item.id not in in_org])
     faults += failures
     if team and turned_down:
         team.apply(lambda draft: _unmark(draft, turned_down), f"Unmark {_names(turned_down)}, not taken by org")

@@ -1,3 +1,0 @@
-from cambium.stores.pull_requests import ReviewedStore
-
-__all__ = ["ReviewedStore"]
