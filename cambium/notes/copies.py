@@ -6,17 +6,14 @@ from typing import Any
 from cambium.base import clock, limits
 from cambium.base.text import digest, distinct
 from cambium.notes import lifecycle
+from cambium.notes.entries import copy_key
 from cambium.notes.items import Item
 from cambium.notes.merging import joined_verdicts
 
 Key = tuple[str, ...]
+key = copy_key
 DETAILS = ("why", "valid_while")
 _LISTS = ("asks", "tags", "also_supersedes", "failures")
-
-
-def key(item: Item) -> Key:
-    """What exact copies share. Their tags, asks and origins may differ."""
-    return item.type, *(text.replace("\r\n", "\n").strip() for text in (item.content, item.why, item.valid_while))
 
 
 def best_first(item: Item) -> tuple[bool, int, float]:

@@ -26,7 +26,7 @@ def replay(draft: Draft, fork: Snapshot, head: Snapshot, *, keep_edits: bool = F
         origin, current = before.get(item.id), draft.get(item.id)
         if item != origin and (current or not origin or (keep_edits and substance(item) != substance(origin))):
             draft.put(item if current == origin else merged(current, item, origin))
-    for item_id in before.keys() - {entry.id for entry in head.entries}:
+    for item_id in before.keys() - set(head.items.table.ids):
         if draft.get(item_id) == before[item_id]:
             draft.remove(item_id)
 

@@ -7,9 +7,9 @@ from cambium.base.git_command import GitError
 from cambium.notes.items import Scope
 from cambium.notes.snapshot import Draft, Snapshot
 from cambium.stores import codec, git_plumbing
+from cambium.stores.item_cache import ItemCache
 from cambium.stores.remote_state import RemoteState
 from cambium.stores.rewrites import Loss, WithholdingDraft, find_loss
-from cambium.stores.saved_snapshot import SavedSnapshot
 from cambium.stores.tracked_branch import TrackedBranch
 
 _REMEDY = "fix it in a commit, or run `cambium doctor --restore` to bring back the last good version."
@@ -25,7 +25,7 @@ class GitReader:
         self._tip = ""
         self._blob = ""
         self.saved_file = branch.folder / "knowledge.entries"
-        self._saved = SavedSnapshot(self.saved_file, self.name, branch.anchor.check)
+        self._saved = ItemCache(self.saved_file, self.name, branch.anchor.check)
         self._snapshot = Snapshot()
         self._weighing = threading.Lock()
         self._weighed: tuple[tuple[str, ...], Loss | None, Snapshot] | None = None

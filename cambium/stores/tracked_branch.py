@@ -11,7 +11,7 @@ from cambium.base.errors import CambiumError
 from cambium.base.git_command import Git, GitError, GitTimeoutError
 from cambium.config.anchor import Anchor
 from cambium.stores import git_plumbing
-from cambium.stores.branch_refs import LAST, SEEN, UNPUBLISHED, BranchRefs, dropped_in
+from cambium.stores.branch_refs import SEEN, UNPUBLISHED, BranchRefs, dropped_in
 from cambium.stores.remote_state import RemoteState, SightingFile
 
 
@@ -81,7 +81,7 @@ class TrackedBranch:
         with self._locked():
             current = self.sighting()
             rest = tuple(commit for commit in current.dropped if commit not in dropped)
-            self._refs.hold(current.last, rest, guarded=self.guarded)
+            self._refs.hold(current.last, rest)
             self._refs.let_go(current.last, rest)
             self._file.save(current.model_copy(update={"dropped": rest}))
 
@@ -165,7 +165,7 @@ class TrackedBranch:
     def _hold_commits(self, seen: RemoteState, current: RemoteState) -> None:
         if current.in_refs and (seen.last, seen.dropped) == (current.last, current.dropped):
             return
-        self._refs.hold(seen.last, seen.dropped, guarded=self.guarded)
+        self._refs.hold(seen.last, seen.dropped)
         if current.dropped or (current.last and not seen.last):
             with suppress(GitError):  # a ref too many does no harm
                 self._refs.let_go(seen.last, seen.dropped)
@@ -193,7 +193,7 @@ class TrackedBranch:
             or git_plumbing.current_branch(self.git)
         )
         dropped = dropped_in(refs)
-        tip = last = refs.get(LAST) or refs.get(SEEN, "")
+        tip = last = refs.get(SEEN, "")
         if not (tip or dropped):
             tip = self.git.resolve(tracking + branch if has_remote else f"refs/heads/{branch}")
             last = tip if has_remote else ""

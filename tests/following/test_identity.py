@@ -125,7 +125,7 @@ def test_asks_stay_local_while_the_team_branch_refuses_and_promote_shares_them(w
     cambium = world.open(shared)
     section = best(cambium, ROLLBACK)["id"]
     reply = cambium.call("feedback", query=ASK, item_id=section)
-    assert reply["ask_added"] and any(f"promote {section}" in line for line in reply["warnings"])
+    assert reply["ask_added"] and not reply["shared"] and "hook declined" in reply["message"]
     assert best(cambium, "gremlins")["id"] == section
     assert cambium.call("status")["scopes"]["local"]["total"] == 0
     with pytest.raises(CambiumError, match="declined"):
@@ -184,3 +184,20 @@ def test_text_that_was_imported_is_served_once_and_stays_current(world, project)
     assert rollback not in [item["id"] for item in hits(cambium, ROLLBACK)]
     commit(project, {"cambium.toml": None})
     assert best(cambium, "gremlins")["id"] == rollback
+
+
+def test_asks_belong_to_the_text_that_they_were_given_for(world, shared):
+    def known_issue(text):
+        commit(shared, {"docs/faq.md": f"# FAQ\n\nRead on.\n\n## Known issue\n\n{text}\n" if text else "# FAQ\n"})
+        git(shared, "push", "--quiet")
+
+    known_issue(LONG)
+    cambium = world.open(shared)
+    cambium.call("feedback", query=ASK, item_id=best(cambium, "lazy dog")["id"])
+    known_issue(LONG.replace("morning", "day, and twice on Sundays"))
+    assert "Sundays" in best(cambium, "gremlins")["content"]
+    known_issue("")
+    known_issue(OTHER)
+    assert hits(cambium, "gremlins") == []
+    assert cambium.call("feedback", query="trolls", item_id=best(cambium, "liquor jugs")["id"])["shared"]
+    assert best(cambium, "trolls")["asks"] == ["trolls"]

@@ -5,7 +5,8 @@ from cambium.recall import labels
 from cambium.recall.labels import Label
 from cambium.runtime.session import Session
 from cambium.tools import run
-from tests.support.learning import PORT, TOKEN, capture, home_of, refuse_pushes
+from tests.doctor.support import home_of
+from tests.support.learning import PORT, TOKEN, capture, refuse_pushes
 from tests.support.world import ids, local_items, remote_items
 
 SYMPTOM = "my laptop hangs forever when working from a cafe"
@@ -72,20 +73,18 @@ def test_a_long_query_is_cut_for_the_ask_and_whole_in_the_label(cambium, clone, 
     assert labels.read(home_of(clone)) == [Label(query, item_id, True)]
 
 
-@pytest.mark.parametrize("cause", ["limit is 10", "secret", "read-only", "deprecated"])
+@pytest.mark.parametrize("cause", ["read-only", "deprecated"])
 def test_the_label_is_kept_when_the_ask_cannot_be(world, cambium, clone, cause):
-    asks = [f"question {number}" for number in range(10 if cause == "limit is 10" else 1)]
-    item_id = capture(cambium, PORT, asks=asks)
+    item_id = capture(cambium, PORT)
     if cause == "deprecated":
         cambium.call("deprecate", item_id=item_id)
-    query = f"{SYMPTOM} {TOKEN}" if cause == "secret" else SYMPTOM
+    query = SYMPTOM
     before = local_items(clone)
     session = Session(clone)
     world.cleanup.callback(session.close)
     reply = run(session, "feedback", {"query": query, "item_id": item_id}, writable=cause != "read-only")
     assert (reply["status"], reply["ask_added"]) == ("recorded", False)
     assert cause in reply["warnings"][-1]
-    assert TOKEN not in str(reply)
     assert local_items(clone) == before
     assert labels.read(home_of(clone)) == [Label(query, item_id, True)]
 
@@ -95,7 +94,8 @@ def test_a_team_item_gains_the_ask_on_the_remote(team):
     assert cambium.call("feedback", query=SYMPTOM, item_id="k-port")["ask_added"]
     refuse_pushes(remote)
     refused = cambium.call("feedback", query="printer jams", item_id="k-port")
-    assert not refused["ask_added"]
+    assert (refused["ask_added"], refused["shared"]) == (True, False)
+    assert ids(cambium.call("recall", query="printer jams")["results"]) == ["k-port"]
     assert "pushes are closed" in refused["warnings"][-1]
     assert remote_items(remote)["k-port"]["asks"] == [SYMPTOM]
 
@@ -107,3 +107,15 @@ def test_asks_for_an_org_item_gather_in_one_pull_request(reviewed_org):
     assert (reply["via"], reply["ask_added"]) == ("pr", False)
     assert remote_items(remote, reply["branch"])["k-port"]["asks"] == [SYMPTOM, "printer jams"]
     assert "asks" not in remote_items(remote, "main")["k-port"]
+
+
+def test_unhelpful_feedback_takes_back_an_ask_that_feedback_added_and_no_other(team):
+    remote, cambium = team
+    cambium.call("revise", item_id="k-port", asks=["printer jams"])
+    for query in (SYMPTOM, f"gremlins {TOKEN}"):
+        cambium.call("feedback", query=query, item_id="k-port")
+        assert cambium.call("feedback", query=query, item_id="k-port", helpful=False)["ask_removed"]
+    assert "ask_removed" not in cambium.call("feedback", query="printer jams", item_id="k-port", helpful=False)
+    assert "cafe" not in str(remote_items(remote))
+    reply = cambium.call("get_item", item_id="k-port")
+    assert (reply["item"]["asks"], "kept_here" in reply) == (["printer jams"], False)

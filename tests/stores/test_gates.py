@@ -62,7 +62,8 @@ def test_a_teammates_twin_joins_the_org_item_without_replacing_its_wording(rig):
     write_local(rig.clone, [twin])
     assert rig.open_with_org().call("promote")["items"][0]["scope"] == "org"
     item = remote_items(rig.org, "main")["k-1"]
-    assert (item["content"], item["history"][0]["content"], local_items(rig.clone)) == (RULE, SPECIFIC, {})
+    assert (item["content"], "history" in item, list(local_items(rig.clone))) == (RULE, False, ["a-k-1"])
+    assert local_items(rig.clone)["a-k-1"]["history"][0]["content"] == SPECIFIC
 
 
 def test_a_retired_twin_does_not_retire_the_teams_item(rig):

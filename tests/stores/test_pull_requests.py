@@ -224,3 +224,18 @@ def test_what_was_written_with_no_remote_goes_to_review_too(rig, host):
     assert "Run `cambium sync`" in rig.call("stale_report")["warnings"][0]
     assert rig.cli("sync").returncode == 0
     assert list(remote_items(rig.org, EDITS)) == list(remote_items(rig.remote)) == ["k-1"]
+
+
+def test_promoting_a_pending_item_again_keeps_the_proposed_wording(rig, host):
+    rig.seed_team(note("k-1", "Keep src/db.py small."))
+    promote(rig, org_content=RULE)
+    assert remote_items(rig.remote)["k-1"]["promotion"]["org_content"] == RULE
+    rig.call("revise", item_id="k-1", why="It is read often.")
+    assert promote(rig)["item"]["why"] == "It is read often."
+    proposed = remote_items(rig.org, FIRST)["k-1"]
+    assert (proposed["content"], "history" in proposed) == (RULE, False)
+    rig.call("revise", item_id="k-1", content="Keep src/db.py tiny.")
+    host.merge(FIRST)
+    rig.sync()
+    edited = remote_items(rig.org, EDITS)["k-1"]
+    assert (edited["content"], edited["example"], remote_items(rig.remote)) == (RULE, "Keep src/db.py tiny.", {})

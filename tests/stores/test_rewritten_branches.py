@@ -101,7 +101,7 @@ def test_a_force_push_that_keeps_every_item_passes_in_silence(rig, rewrite):
 
 @pytest.mark.parametrize(("purge", "left"), [(rewind, ["k-1"]), (delete, [])])
 def test_once_a_purge_is_accepted_nothing_in_the_clone_has_the_secret(rig, purge, left, monkeypatch):
-    monkeypatch.setattr("cambium.stores.saved_snapshot.WORTH_SAVING", 0)
+    monkeypatch.setattr("cambium.stores.item_cache.WORTH_SAVING", 0)
     rig.seed_team(note("k-1"))
     write_local(rig.clone, [SECRET])
     cambium = rig.open()

@@ -105,9 +105,10 @@ def test_generalizing_keeps_the_first_body_and_repeats_without_change(scopes, sc
     assert cambium.call("generalize", item_id="k-1", note="Checked") == reply
     assert git(remote, "show-ref") == tips
 
-    again = cambium.call("generalize", item_id="k-1", org_content="Make refunds in billing idempotent")
+    again = cambium.call("generalize", item_id="k-1", org_content="Make refunds idempotent")
     assert (again["example"], scopes.stored(scope)["k-1"]["history"][0]["content"]) == (BODY, RULE)
-    assert "names the project: billing" in again["warnings"][0]
+    tied = cambium.call("generalize", item_id="k-1", org_content="Make refunds in billing idempotent")
+    assert "names the project: billing" in (tied["message"] if scope == "org" else tied["warnings"][0])
 
 
 def test_generalizing_needs_a_shared_item_and_a_rule(scopes):
