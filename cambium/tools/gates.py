@@ -53,9 +53,7 @@ def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", force: Force 
     if item_id and plan.refused:
         raise plan.refused[0]
     going = {item.id for item in plan.chosen["team"]}
-    twins = {
-        twin.id: twin for item in plan.chosen["team"] for twin in local.copies_of(item) if twin.id not in going
-    }
+    twins = {twin.id: twin for item in plan.chosen["team"] for twin in local.copies_of(item) if twin.id not in going}
     for twin in twins.values():
         with suppress(Refusal):
             refuse_private(twin)
