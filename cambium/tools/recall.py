@@ -28,7 +28,7 @@ def recall(
     guess: Annotated[str, Field(description="Always give one: the likely cause or answer, in a sentence")] = "",
     path: Annotated[str, Field(description="Only docs, commits and notes about this file or folder")] = "",
     max_chars: Annotated[
-        int, Field(ge=200, le=100_000, description="Characters of text to show, over all hits")
+        int, Field(ge=100, description="Characters of text to show, over all hits")
     ] = DEFAULT_CHARACTERS,
     judge: Annotated[bool, Field(description="Let the judge model read the hits, if one is set")] = True,
 ) -> RecallReply:

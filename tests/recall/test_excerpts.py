@@ -144,7 +144,7 @@ TEXTS = st.lists(st.sampled_from(PARTS), max_size=40).map("".join)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=6), st.integers(200, 3_000), st.booleans())
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=6), st.integers(100, 3_000), st.booleans())
 def test_any_texts_fit_the_budget_and_nothing_is_lost_or_made_up(texts, max_chars, confident):
     notes = [{"content": content, "why": why} for content, why in texts]
     selected = select("quokka", *notes, max_chars=max_chars, confident=confident)

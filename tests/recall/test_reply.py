@@ -98,7 +98,7 @@ def test_a_judged_answer_shows_its_quote_and_closes_the_gap(world, docs, tmp_pat
     assert cambium.call("knowledge_gaps")["gaps"] == []
 
 
-@pytest.mark.parametrize("max_chars", [0, -1, 199, 10**9, "many"])
+@pytest.mark.parametrize("max_chars", [0, -1, 99, "many"])
 def test_a_budget_out_of_range_is_refused_by_name(cambium, max_chars):
     with pytest.raises(CambiumError, match="max_chars"):
         cambium.call("recall", query="parking", max_chars=max_chars)
