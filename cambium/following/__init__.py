@@ -1,1 +1,1 @@
-"""The repository as a source: its docs and history at HEAD, and the files that notes are anchored to."""
+"""This package serves what a repository itself says: its docs, its history, and the files that notes are about."""

@@ -1,4 +1,4 @@
-"""The commit that a worktree has checked out. Every recall asks, so it is read from git's files with no process."""
+"""This finds the commit that a worktree has checked out. Every recall asks, so it reads git's files directly."""
 
 import os
 import re
@@ -20,7 +20,7 @@ class Head:
         self._indirect: tuple[object, str] = None, ""
 
     def commit(self) -> str:
-        """Empty on a branch that has no commit yet."""
+        """Return the commit, or an empty string on a branch that has none yet."""
         head = contents(f"{self._own_folder}/HEAD").strip()
         ref = head.removeprefix(b"ref: ")
         target = head if ref == head else contents(f"{self._clone.git_dir}/{os.fsdecode(ref)}").strip()
@@ -45,7 +45,7 @@ class Head:
 
 
 def contents(path: str) -> bytes:
-    """Empty if there is no such file."""
+    """Return a file's bytes, which are empty if there is no such file."""
     with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError), open(path, "rb", buffering=0) as file:  # noqa: PTH123
         return file.readall()
     return b""

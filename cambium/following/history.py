@@ -29,7 +29,7 @@ _TRAILER = re.compile(r"(?:[\w]+(?:-\w+)+: .*|\w+: \S+|Fixes: [0-9a-f]{7,} .*)(?
 
 
 def derive(draft: Draft, repository: Repository, head: str, most: int, project: str) -> None:
-    """Only the commits that are new to the draft are read."""
+    """Bring the draft to the newest commits of `head`. Only those that are new to it are read."""
     kept = draft.other_keys
     newest = repository.listed("--no-merges", f"--max-count={most + 1}", head) if head and most else []
     window = {commit[:12]: commit for commit in newest[:most]}
@@ -52,7 +52,7 @@ def derive(draft: Draft, repository: Repository, head: str, most: int, project: 
 
 
 def explanation(commit: Commit) -> str:
-    """The message without its trailers; empty if that leaves a bare subject, or if a bot wrote it."""
+    """Return the message without its trailers. It is empty if that leaves a bare subject, or if a bot wrote it."""
     if _BOT.search(f"{commit.author} {commit.email.partition('@')[0]}"):
         return ""
     subject, _, body = commit.message.replace("\r\n", "\n").strip().partition("\n")
@@ -75,7 +75,7 @@ def _words(text: str) -> int:
 
 
 def _reverted(window: dict[str, str], seen: dict[str, list[str]]) -> Iterator[tuple[str, str]]:
-    """Each reverted commit, with the one that reverts it. A revert that was itself reverted does not count."""
+    """Yield each reverted commit, with the one that reverts it. A revert that was itself reverted does not count."""
     by_start = {short[:7]: short for short in window}
     undone: set[str] = set()
     for short, commit in window.items():  # newest first

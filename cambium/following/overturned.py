@@ -7,6 +7,7 @@ from cambium.following import anchors, terms
 from cambium.following.repository import Repository
 
 _ABSENT = "", 0
+_MOST_SOUGHT = 100
 
 
 @lru_cache(maxsize=4_096)
@@ -20,15 +21,18 @@ def reason(repository: Repository, head: str, commit: str, paths: tuple[str, ...
         return ""
     if after == now:
         return ""
-    old_lines, new_lines = _lines(before), _lines(after)
-    added, removed = new_lines - old_lines, old_lines - new_lines
+    old_lines, new_lines, lines_now = _lines(before), _lines(after), _lines(now)
+    # A line with no words, such as a closing bracket, says nothing of the change.
+    added, removed = (set(filter(anchors.words, lines)) for lines in (new_lines - old_lines, old_lines - new_lines))
     if not added:
-        return "What this commit removed has since been put back." if _mostly_in(removed, now) else ""
-    if not (changed := added - _lines(now)):
+        return (
+            "What this commit removed has since been put back." if 2 * len(removed & lines_now) > len(removed) else ""
+        )
+    if not (changed := added - lines_now):
         return ""
     if lost := terms.lost(message, b"\n".join(sorted(changed)), now):
         return f"This commit's change no longer stands: {terms.listed(lost)} has since left the files that it changed."
-    if not _mostly_in(added, now):
+    if 2 * len(changed) > len(added) and 2 * _count_missing(changed, now) > len(added):
         return "This commit's change no longer stands: most of the lines that it wrote have since changed."
     return ""
 
@@ -54,13 +58,11 @@ def _versions(repository: Repository, head: str, commit: str, paths: tuple[str, 
 
 
 def _lines(text: bytes) -> set[bytes]:
-    return set(map(bytes.strip, text.splitlines())) - {b""}
+    return set(map(bytes.strip, text.splitlines()))
 
 
-def _mostly_in(lines: set[bytes], text: bytes) -> bool:
-    """Tell whether at least half of the lines are in the text, however they are wrapped, indented or quoted now."""
-    missing = lines - _lines(text)
-    if 2 * len(missing) <= len(lines):
-        return bool(lines)
+def _count_missing(lines: set[bytes], text: bytes) -> int:
+    """Count the lines that the text lacks, however it wraps, indents or quotes them."""
     words = b" %b " % anchors.words(text)
-    return 2 * sum(b" %b " % anchors.words(line) not in words for line in missing if anchors.words(line)) <= len(lines)
+    sample = sorted(lines)[:: len(lines) // _MOST_SOUGHT + 1]  # each is a scan of the whole text
+    return len(lines) * sum(b" %b " % anchors.words(line) not in words for line in sample) // len(sample)

@@ -37,6 +37,11 @@ class Version(NamedTuple):
     state: object  # when this changes, they are brought up to date
 
 
+class Unpushed(NamedTuple):
+    commits: set[str]
+    pushed: list[str]  # commits of the remote's in which the same files are likely to be found
+
+
 class Source(ABC):
     name: str  # the `source.system` of its items
     id_prefix: str
@@ -70,13 +75,8 @@ class Source(ABC):
         return self.why_lead(item, reading)
 
     @abstractmethod
-    def published(self, wanted: Iterable[Item], items: Snapshot, reading: Reading, unpushed: "Unpushed") -> set[str]:
+    def published(self, wanted: Iterable[Item], items: Snapshot, reading: Reading, unpushed: Unpushed) -> set[str]:
         """Return the ids of those whose text the remote has."""
-
-
-class Unpushed(NamedTuple):
-    commits: set[str]
-    pushed: list[str]  # commits of the remote's in which the same files are likely to be found
 
 
 class _Docs(Source):
@@ -122,7 +122,8 @@ class _Docs(Source):
 
     def why_stale(self, item: Item, items: Snapshot, reading: Reading) -> str:
         reasons = [self.why_lead(item, reading), (item.model_extra or {}).get("notice")]
-        reasons += [why_different(reading.checkout, path, blob) for path, blob in _blobs(item, items).items()]
+        if reading.checkout.worktree:
+            reasons += [why_different(reading.checkout, path, blob) for path, blob in _blobs(item, items).items()]
         return " ".join(filter(None, reasons))
 
     def published(self, wanted: Iterable[Item], items: Snapshot, reading: Reading, unpushed: Unpushed) -> set[str]:

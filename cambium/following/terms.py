@@ -2,8 +2,8 @@
 
 import re
 
-_TERM = re.compile(r"\d+(?:[.,_]\d+)+\w*|\w+")
-_GROUPED = re.compile(r"\d{1,3}(?:[,_]\d{3})+")
+_TERM = re.compile(r"\w+(?:(?<=\d)[.,]\d\w*)*")
+_NUMBER = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d+)[A-Za-z]{0,3}")  # perhaps with a unit
 _NAME = re.compile(r"\d|_|[a-z][A-Z]")
 _CODE = re.compile(r"`([^`\n]+)`")
 # A plain word is a value where it is all of a string, or all that is assigned.
@@ -27,8 +27,8 @@ def listed(found: list[str]) -> str:
 
 
 def _terms(text: str) -> dict[str, str]:
-    """Return the spelling of each term, by a key that ignores case and the separators of thousands."""
+    """Return the spelling of each term, by a key that ignores case, units and the separators of thousands."""
     return {
-        re.sub("[,_]", "", term) if _GROUPED.fullmatch(term) else term.casefold(): term
+        re.sub("[,_]", "", number[1]) if (number := _NUMBER.fullmatch(term)) else term.casefold(): term
         for term in dict.fromkeys(_TERM.findall(text))
     }

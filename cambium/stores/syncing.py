@@ -10,6 +10,7 @@ from cambium.base import clock, git_command
 from cambium.base.errors import CambiumError
 from cambium.stores import git_late_fetch
 from cambium.stores.git_store import GitStore
+from cambium.stores.remote_state import RemoteState
 from cambium.stores.tracked_branch import TrackedBranch
 from cambium_system.background import Background, Task
 
@@ -67,7 +68,12 @@ class Syncer:
         self._has_waited = True
 
     def warnings(self) -> list[str]:
-        return [line for store in self._stores for line in (_loss_warning(store), self._warning(store)) if line]
+        lines: list[str] = []
+        for store in self._stores:
+            with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
+                seen = store.branch.sighting()
+                lines += store.loss_warning(seen), self._warning(store, seen)
+        return list(filter(None, lines))
 
     def put_off_slow_fetches(self) -> None:
         for store in filter(self._is_overdue, self._stores):
@@ -88,11 +94,7 @@ class Syncer:
     def _is_old(self, store: GitStore, last: Task) -> bool:
         return time.monotonic() - last.began >= self._interval and not _was_just_tried(store.branch, self._interval)
 
-    def _warning(self, store: GitStore) -> str:
-        try:
-            seen = store.branch.sighting()
-        except CambiumError:
-            return ""  # the snapshot reports a repository that cannot be read
+    def _warning(self, store: GitStore, seen: RemoteState) -> str:
         if not seen.has_remote:
             return store.no_remote_warning if seen.unpublished else ""
         if not (seen.error or self._is_overdue(store)):
@@ -118,15 +120,16 @@ class Fetcher:
         self._starting = threading.Lock()
         self._turns = threading.Semaphore(_FETCHES_AT_ONCE)
         self._next_round = 0.0
+        self._has_waited = False
 
     def before_read(self) -> None:
         """Start a round if one is due. Only the first is waited for, briefly, unless the interval is zero."""
-        is_first = not self._next_round
         self.start_due()
-        if self._interval == 0 or is_first:
+        if self._interval == 0 or not self._has_waited:
             for branch, fetch in list(self._fetches.items()):
                 is_awaited = self._interval == 0 and not _is_silent(branch)
                 fetch.join(None if is_awaited else max(0.0, fetch.began + _FIRST_WAIT_SECONDS - time.monotonic()))
+            self._has_waited = True
 
     def start_due(self) -> None:
         if time.monotonic() >= self._next_round:
@@ -169,12 +172,6 @@ def _was_just_tried(branch: TrackedBranch, seconds: float) -> bool:
     with suppress(CambiumError):
         return 0 <= time.time() - branch.sighting().tried_at < seconds
     return False
-
-
-def _loss_warning(store: GitStore) -> str:
-    with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
-        return store.loss_warning(store.branch.sighting())
-    return ""
 
 
 def _is_silent(branch: TrackedBranch) -> bool:

@@ -17,6 +17,7 @@ def test_which_values_and_names_count_as_lost():
     before = b'LIMIT = 1_048_576\nregion: frankfurt\nmode = "eager"\ndef retry(maxTries): # the usual way\nv = 2.5\n'
     for text, lost in {
         "The limit is 1,048,576 bytes.": ["1,048,576"],
+        "It is 1048576B.": ["1048576B"],
         "We run in Frankfurt, in eager mode.": ["Frankfurt", "eager"],
         "Pass maxTries to `retry`.": ["maxTries", "retry"],
         "Version 2.5 does it, and 2 or 5 do not.": ["2.5"],
