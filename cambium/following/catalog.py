@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from cambium.base.errors import CambiumError
 from cambium.following.followed import View, has_followed_form
-from cambium.notes.items import ScopedItem
+from cambium.notes.items import Dispute, ScopedItem
 from cambium.stores.catalog import Catalog, Layer, Origin
 
 if TYPE_CHECKING:
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _OWN = Origin()
 _NOTHING = View()
+_NAMING_OTHERS = ("copy_of", "supersedes", "superseded_by", "also_supersedes", "pending_successors")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,22 @@ class Other:
         for notes in self.catalog.snapshots.values():  # the catalog would add this clone's recalls of an equal id
             item = item or notes.items.get(own_id)
         return ScopedItem("team", item) if item else None
+
+    def get(self, item_id: str) -> ScopedItem | None:
+        """Return an item as the caller knows it. The ids that it names must not be taken for the caller's own."""
+        if not (own := self.own(item_id)):
+            return None
+
+        def prefixed(named: Any) -> Any:
+            if isinstance(named, list):
+                return list(map(prefixed, named))
+            if isinstance(named, Dispute):
+                return named.changed(id=prefixed(named.id))
+            is_theirs = isinstance(named, str) and self.own(named)  # else it may be in org scope, which all share
+            return self.origin.prefix + named if is_theirs else named
+
+        fields = {name: prefixed(named) for name in _NAMING_OTHERS if (named := getattr(own.item, name, None))}
+        return self.origin.held(own.item.changed(**fields) if fields else own.item)
 
 
 @dataclass(frozen=True)
@@ -99,7 +116,7 @@ class _Following(Catalog):
     def get(self, item_id: str) -> ScopedItem | None:
         """A section or a commit comes with its citation. An imported copy that is not searched is still there."""
         if other := other_of(self, item_id):
-            return other.origin.held(own.item) if (own := other.own(item_id)) else None
+            return other.get(item_id)
         if has_followed_form(item_id) and (item := self.followed.view.get(item_id)):
             return ScopedItem("team", item)
         return next(self.copies(item_id), None)

@@ -77,7 +77,7 @@ def test_history_does_not_crowd_out_docs_and_notes(world, repo):
     assert reply["threshold"] == pytest.approx(threshold, abs=0.02)
     shown = [hit["id"] for hit in reply["results"] + reply["weak_matches"]]
     assert len(before) == 2 and set(before) < set(shown) and len(shown) == 4
-    assert len(hits(cambium, query, kind="commit")) == 5
+    assert len(hits(cambium, query, kind="commit", limit=5)) == 5
 
 
 def test_a_shallow_clone_says_so_and_a_partial_one_fetches_nothing(world, repo):

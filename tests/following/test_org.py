@@ -97,8 +97,14 @@ def test_other_repositories_are_searched_read_only_under_ids_of_their_own(world)
     ]:
         assert "only read here" in tools.run(session, name, arguments)["error"], name
 
+    heir = {"id": "k-2", "content": "The walrus is tame.", "supersedes": "k-1", "also_supersedes": ["k-in-org"]}
+    notes = [{"id": "k-1", "content": "It bites.", "status": "deprecated"}, heir]
+    world.commit_to(shop_remote, "cambium", {"knowledge.json": json.dumps({"items": notes})})
     world.commit_to(shop_remote, "main", {"README.md": page("newer")})
     fetch(session)
+    heir = item(session, "shop:k-2")
+    assert (heir["supersedes"], heir["also_supersedes"]) == ("shop:k-1", ["k-in-org"])
+    assert "disputed" not in recall(session, "walrus")[0]["k-1"]
     assert "newer installer" in texts(session, "walrus") and "shop installer" not in texts(session, "walrus")
     assert git(shop, "status", "--porcelain", "--ignored") == git(twin, "status", "--porcelain", "--ignored") == ""
 
