@@ -105,7 +105,10 @@ class ServerCheckout(RemoteCheckout):
         both, known = (self.head.commit(), super().commit()), self._chosen
         if both != known[0]:
             head, tip = both
-            known = self._chosen = both, tip if not head or self.repository().continues(tip, head) else head
+            # After a force push, HEAD is no ancestor of the tip, but git's own ref shows that it came from the remote.
+            pulled = f"refs/remotes/{self.remote}/{self.branch.sighting().branch}"
+            is_behind = tip and (not head or any(self.repository().continues(one, head) for one in (tip, pulled)))
+            known = self._chosen = both, tip if is_behind else head
             self.worktree = _worktree(self.clone) if known[1] == head else None
         return known[1]
 

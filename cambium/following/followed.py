@@ -19,8 +19,10 @@ from cambium.following.repository import Repository
 from cambium.following.selecting import Selection
 from cambium.following.source_types import SOURCES, Reading, Source, Unpushed
 from cambium.following.sources import DOCS, FILE_NAME, HISTORY, Sources
+from cambium.notes import markdown
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
+from cambium.stores import codec
 from cambium.stores.catalog import Catalog
 from cambium.stores.forges import Forge, address_of
 
@@ -183,6 +185,9 @@ class Followed:
 
         def read_settings(draft: Draft) -> None:
             sources, fault = _sources(checkout, repository, commit, written)
+            if sources.docs and len(repository.files(commit, codec.FILE_NAME, markdown.FILE_NAME)) == 2:
+                # This is an org repo, whose generated page only repeats its notes.
+                sources = replace(sources, exclude=(*sources.exclude, f"/{markdown.FILE_NAME}"))
             address = address_of(checkout.git, checkout.remote or self._settings.remote)
             draft.other_keys.update(sources=asdict(sources), fault=fault, forge=address and address.forge)
 

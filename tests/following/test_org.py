@@ -81,6 +81,8 @@ def test_other_repositories_are_searched_read_only_under_ids_of_their_own(world)
     found, warnings = recall(session, "walrus", kind="doc")
     [section] = alone & set(found)
     assert (set(found), warnings) == ({section, f"shop:{section}", f"old-shop:{section}"}, [])
+    assert {hit["project"] for item_id, hit in found.items() if ":" in item_id} == {"shop", "old-shop"}
+    assert next(iter(found)) == section
     assert projects(session, "walrus", project="Shop") == ["shop"] * 2
     assert projects(session, "narwhal", project="shop", kind="commit") == ["shop"]
     assert projects(opened(world, world.folder, "gone", shop, twin), "walrus", kind="doc") == ["old-shop", "shop"]
@@ -155,7 +157,8 @@ def test_the_org_repos_handbook_has_org_scope_in_a_clone_and_on_an_org_only_serv
     commit(handbook, {"secret.md": "# Secret\n\nAn unpushed walrus.\n"})
     in_clone = opened(world, billing, CAMBIUM_ORG_REPO=handbook)
     org_only = opened(world, world.folder, CAMBIUM_ORG_REPO=handbook)
-    world.commit_to(remote, "main", {"README.md": page("newer")})
+    companions = {"knowledge.json": '{"items": []}', "KNOWLEDGE.md": "# Notes\n\nA copy of a walrus note.\n"}
+    world.commit_to(remote, "main", {"README.md": page("newer"), **companions})
     for session in (in_clone, org_only, limited(world, in_clone, ["org"])):
         fetch(session)
         [hit] = recall(session, "walrus", scope="org")[0].values()
@@ -172,6 +175,10 @@ def test_a_server_follows_the_remote_unless_its_clone_has_commits_of_its_own(wor
     found, warnings = recall(server, "walrus", kind="doc")
     assert [(hit["source"]["path"], hit.get("may_be_stale")) for hit in found.values()] == [("new.md", None)]
     assert warnings == [] and not (billing / "new.md").exists()
+    git(remote, "update-ref", "-d", "refs/heads/main")
+    world.commit_to(remote, "main", {"cambium.toml": TOML, "a.md": page("rewritten")})
+    fetch(server)
+    assert texts(server, "installer").count("installer") == 1 and "rewritten" in texts(server, "installer")
     commit(billing, {"own.md": page("own")})
     assert "own installer" in texts(server, "walrus")
 
