@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
+from cambium.llm.model import sendable
 from cambium.notes.items import Item
-from cambium.notes.secret_check import masked
 
 CHARACTERS = 1_500  # of each item; its start says what it is about, and small models have little context
 _OWN_TAG = re.compile(r"<(?=/?note\b)", re.IGNORECASE)
@@ -25,8 +25,8 @@ def prompt_for(items: Sequence[Item]) -> str:
 
 def sent_text(item: Item) -> str:
     """Secrets are masked before the text is cut, since a part of one may not look like one."""
-    why = f"\nWhy: {masked(item.why)[: CHARACTERS // 4]}" if item.why else ""
-    return masked(item.content)[: CHARACTERS - len(why)] + why
+    why = f"\nWhy: {sendable(item.why)[: CHARACTERS // 4]}" if item.why else ""
+    return sendable(item.content)[: CHARACTERS - len(why)] + why
 
 
 def _note(item: Item) -> str:

@@ -166,8 +166,9 @@ class _Run:
             )
             return
         catalog = space.catalog()
-        in_force = [one for one in saved if (held := catalog.get(one)) and generated_asks(held.item) == found[one].asks]
-        proposed = [one for one in saved if one not in in_force] if scope == "org" else []
+        served = {one: generated_asks(held.item) if (held := catalog.get(one)) else [] for one in saved}
+        is_reviewed = scope == "org" and space.settings.org_pr
+        proposed = [one for one in saved if is_reviewed and set(served[one]).isdisjoint(found[one].asks)]
         self._counts.update(enriched=len(saved) - len(proposed), asks=sum(len(found[one].asks) for one in saved))
         self._counts.update({"proposed": len(proposed)} if proposed else {})
         self._worklog.forget(entries)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from cambium.base import limits
 from cambium.base.errors import CambiumError
 from cambium.base.text import one_line
-from cambium.notes.secret_check import masked
+from cambium.notes.secret_check import Doubt, redacted
 
 ANSWER_BYTES = 1_000_000
 # Agent programs and servers wrap the model's words in JSON under these keys.
@@ -51,11 +51,16 @@ class Model(Protocol):
         """Return the model's answer within `timeout` seconds, retries included."""
 
 
+def sendable(text: str) -> str:
+    """Mask what must not leave the clone: secrets and people's e-mail addresses."""
+    return redacted(text, Doubt.SOME)
+
+
 def quotable(text: str, *hidden: str) -> str:
     """Make another program's words fit for a message. Programs repeat the keys that they refuse."""
     for secret in filter(None, hidden):
         text = text.replace(secret, "***")
-    return one_line(masked(text[:2_000]), 300)
+    return one_line(sendable(text[:2_000]), 300)
 
 
 def plain_answer(answer: str) -> str:

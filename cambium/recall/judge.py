@@ -17,9 +17,8 @@ from typing import NamedTuple
 
 from cambium.base.errors import CambiumError
 from cambium.config.settings import Settings
-from cambium.llm.model import Hints, Model, NoAnswer, TimedOut
+from cambium.llm.model import Hints, Model, NoAnswer, TimedOut, sendable
 from cambium.notes.items import Item
-from cambium.notes.secret_check import masked
 from cambium.notes.versions import TEXT
 from cambium.recall import excerpts, judge_prompt, judge_threshold
 from cambium.recall.found import Found
@@ -258,7 +257,7 @@ def _passages(found: Found) -> list[Passage]:
 
 
 def _without_secrets(item: Item) -> Item:
-    return item.changed(**{name: masked(text) for name in TEXT if (text := getattr(item, name))})
+    return item.changed(**{name: sendable(text) for name in TEXT if (text := getattr(item, name))})
 
 
 def _source(item: Item, omitted_heading: str) -> str:

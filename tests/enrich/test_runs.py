@@ -3,6 +3,7 @@ import pytest
 from cambium.enrich import running
 from cambium_system.files import locked
 from tests.enrich.support import ASKS, CACHE, QUEUE, enrich, found, generated, good_answer, note, three_notes
+from tests.following.repos import TOML, commit
 from tests.support.world import local_file, local_items, write_local
 
 SECRET = "AKIAIOSFODNN7EXAMPLQ"
@@ -139,3 +140,12 @@ def test_bad_usage_is_refused_before_anything_is_read(stocked, server):
     ):
         enrich(stocked, *options, code=2)
     assert server.requests == []
+
+
+def test_what_is_sent_is_masked(project, server):
+    page = "# Rollback\n\nRun `shipit undo` with MYSQL_PWD=h7Qp2xLm set, and tell ann.lee@acme.com.\n"
+    commit(project, {"cambium.toml": TOML, "docs/deploy.md": page})
+    write_local(project, [note("k-cache", CACHE, why="ann.lee@acme.com saw it")])
+    enrich(project, *server.options)
+    sent = str(server.requests)
+    assert (len(server.requests), "h7Qp2xLm" in sent, "ann.lee" in sent) == (2, False, False)

@@ -126,9 +126,9 @@ def test_a_passage_that_the_judge_obeys_changes_no_more_than_a_verdict(world, pr
 def test_secrets_are_masked_in_the_question_and_the_passages(world, project, server):
     write_local(project, [{"id": "k-1", "content": f"The queue needs {SECRET} and drains at midnight.", "why": SECRET}])
     server.reply = reader("The queue needs [secret] and drains at midnight")
-    reply = world.open(project).call("recall", query=f"queue refuses {SECRET}")
+    reply = world.open(project).call("recall", query=f"queue refuses {SECRET} of ann.lee@acme.com")
     prompts = taken(server)
-    assert [prompt.count("[secret]") for prompt in prompts] == [1, 4] and SECRET[4:12] not in str(prompts)
+    assert [prompt.count("[secret]") for prompt in prompts] == [2, 6] and SECRET[4:12] not in str(prompts)
     assert reply["results"][0]["quote"] in reply["results"][0]["content"]
 
 
