@@ -144,7 +144,7 @@ def main() -> None:
         replay = Replay(options.folder, Path(scratch)) if options.folder else None
         server = {"URL": options.url, "MODEL": options.model, "API_KEY": os.environ.get("CAMBIUM_JUDGE_API_KEY", "")}
         chosen = {"COMMAND": replay.command} if replay else server
-        settings = {f"CAMBIUM_JUDGE_{name}": value for name, value in (chosen | {"TIMEOUT": "600"}).items()}
+        settings = {f"CAMBIUM_JUDGE_{name}": value for name, value in (chosen | {"TIMEOUT": "3600"}).items()}
         by_project = {
             name: ask(known[name], options.stores, options.profile, options.every, settings)
             for name in options.projects or known

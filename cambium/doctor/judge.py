@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cambium.base.errors import CambiumError
 from cambium.doctor.finding import Finding, ok, warning
-from cambium.llm.model import TimedOut, quotable
+from cambium.llm.model import Model, TimedOut, quotable
 from cambium.recall.judge import Judge, Nonsense, model_of
 from cambium.recall.judge_prompt import Passage
 from cambium.recall.judge_threshold import LOWEST
@@ -47,30 +47,31 @@ _CASES = {
 
 def check(call: Call) -> Iterator[Finding]:
     """Yield nothing unless a judge is set. The cases are made up, so none of the clone's text is sent."""
-    passages = [Passage(*pair) for pair in _PASSAGES.items()]
-    mistakes, nonsense = 0, ""
     try:
-        if not (model := model_of(call)):
-            return
-        for question, heading in _CASES.items():
-            try:
-                verdicts = Judge(call, model).read(question, passages)
-            except Nonsense as error:
-                mistakes += 1
-                nonsense = f" One of its answers held no verdicts: {quotable(error.answer) or 'it was empty.'}"
-                continue
-            best, verdict = max(zip(_PASSAGES, verdicts, strict=True), key=lambda pair: pair[1].probability)
-            mistakes += (best if verdict.probability >= LOWEST else None) != heading
+        if model := model_of(call):
+            yield _tried(call, model)
     except (CambiumError, OSError) as error:
-        is_slow = isinstance(error, TimedOut)
-        remedy = (
-            "Raise CAMBIUM_JUDGE_TIMEOUT, or use a faster model." if is_slow else "Mend the CAMBIUM_JUDGE settings."
-        )
+        slow = "Raise CAMBIUM_JUDGE_TIMEOUT, or use a faster model."
+        remedy = slow if isinstance(error, TimedOut) else "Check the model, and the CAMBIUM_JUDGE settings."
         yield warning(_CHECK, f"Recalls are not judged. {error}", remedy)
-        return
-    score = f"Recalls go to {model.destination}, which got {len(_CASES) - mistakes} of {len(_CASES)} plain cases right."
-    if mistakes > _MOST_MISTAKES:
-        remedy = "Name a stronger model, or unset the judge. `cambium eval` measures one on your own questions."
-        yield warning(_CHECK, f"{score} It is too weak to trust.{nonsense}", remedy)
-    else:
-        yield ok(_CHECK, score)
+
+
+def _tried(call: Call, model: Model) -> Finding:
+    passages = [Passage(*pair) for pair in _PASSAGES.items()]
+    used, mistakes, nonsense = f"Recalls go to {model.destination}", 0, ""
+    for tried, (question, heading) in enumerate(_CASES.items(), 1):
+        call.progress(tried - 1, len(_CASES), "Trying the judge")
+        try:
+            verdicts = dict(zip(_PASSAGES, Judge(call, model).read(question, passages), strict=True))
+            best = max(verdicts, key=lambda name: verdicts[name].probability)
+            mistakes += (best if verdicts[best].probability >= LOWEST else None) != heading
+        except Nonsense as error:
+            mistakes += 1
+            nonsense = f" One of its answers held no verdicts: {quotable(error.answer) or 'it was empty.'}"
+        if mistakes > _MOST_MISTAKES:
+            return warning(
+                _CHECK,
+                f"{used}, which is too weak to trust: it got {mistakes} of {tried} plain cases wrong.{nonsense}",
+                "Name a stronger model, or unset the judge. `cambium eval` measures one on your own questions.",
+            )
+    return ok(_CHECK, f"{used}, which got {len(_CASES) - mistakes} of {len(_CASES)} plain cases right.")
