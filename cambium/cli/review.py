@@ -1,4 +1,4 @@
-"""The command that opens the review page."""
+"""This is the command that opens the review page."""
 
 from contextlib import closing, suppress
 from typing import Annotated

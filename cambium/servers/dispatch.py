@@ -22,8 +22,8 @@ T = TypeVar("T")
 Work = Callable[[], dict[str, Any]]
 Observe = Callable[[str, str, Work], dict[str, Any]]  # wraps a call in its thread, given the tool's name and the agent
 
-# More searches at once would only contend for the interpreter. A judged one spends its time waiting for the model.
-THREADS = {"recall": 4, "judged": 512, "reader": 8, "local": 4, "remote": 8}
+# More searches at once would only contend for the interpreter.
+THREADS = {"recall": 4, "reader": 8, "local": 4, "remote": 8}
 EVERYDAY = ("recall", "get_item", "capture", "feedback", "session_primer", "status")
 
 # Every tool takes these two. Only those whose reply grows with the store spend a model's tokens on saying so.
@@ -44,13 +44,14 @@ class Pools:
     """Each kind of call has its own threads, so that calls which wait for a remote or a judge hold up no others."""
 
     def __init__(self) -> None:
+        self.threads = dict(THREADS)
         self._background = Background()  # never closed, since a server does not wait for calls that a remote holds up
 
     def start(self, kind: str, work: Callable[[], None]) -> None:
-        self._background.submit(kind, THREADS[kind], work)
+        self._background.submit(kind, self.threads[kind], work)
 
     async def run(self, kind: str, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._background.submit(kind, THREADS[kind], work))
+        return await asyncio.wrap_future(self._background.submit(kind, self.threads[kind], work))
 
 
 class Dispatcher:
@@ -64,7 +65,6 @@ class Dispatcher:
         self.pools = pools
         self._session = session
         self._observe = observe
-        self._has_judge = False
 
     def offers(self, tool: "Tool") -> bool:
         return True
@@ -80,10 +80,8 @@ class Dispatcher:
         )
 
     def pool_for(self, tool: "Tool", arguments: Mapping[str, Any]) -> str:
-        if tool.name == "recall":
-            return "judged" if self._has_judge and arguments.get("judge") is not False else "recall"
         if tool.access == "read":
-            return "reader"
+            return "recall" if tool.name == "recall" else "reader"
         only_adds = tool.name in ("capture", "record_need") and not arguments.get("supersedes")
         only_renders = tool.name == "export_markdown" and arguments.get("scope") in ("local", "team", "all")
         return "local" if only_adds or only_renders or not self.writable else "remote"
@@ -117,7 +115,8 @@ class Dispatcher:
         if configuration is None:
             return tools
         settings = configuration.settings
-        self._has_judge = any(getattr(settings, name, None) for name in ("judge_url", "judge_command"))
+        # The judge lets no more recalls than that wait for it, so the other threads are always free.
+        self.pools.threads["recall"] = THREADS["recall"] + settings.judge_threads
         if settings.tools == "everyday":
             # A caller who cannot capture an answer says what is missing instead.
             names = EVERYDAY if "capture" in tools else (*EVERYDAY, "record_need")

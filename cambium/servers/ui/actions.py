@@ -1,23 +1,27 @@
-"""What a person can do from the page. Each form becomes a call of a tool, which is given the version that they saw."""
+"""This carries out the page's forms. Each becomes a call of a tool, which is given the version that the person saw."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from cambium import tools
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
 from cambium.notes import versions
-from cambium.notes.items import ScopedItem
+from cambium.notes.items import Item, ScopedItem
+from cambium.recall import dismissals, gaps, pipeline
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.servers.ui import fields
-from cambium.servers.ui.standing import Standing
+from cambium.servers.ui import fields, wording
+from cambium.servers.ui.item_state import ItemState
+from cambium.writing import editing
 
 Reply = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Action:
+    """This says which tool a form calls, and with which of its fields."""
+
     tool: str
     typed: tuple[str, ...] = ()  # given back if it is refused
     options: tuple[str, ...] = ()
@@ -36,33 +40,20 @@ ACTIONS = {
     "undo": Action("undo", (), ("entry",)),
     "deprecate": Action("deprecate", ("reason",)),
     "restore": Action("undo"),
+    "accept": Action("undo"),
     "merge": Action("merge", ("reason",), ("into_version",), retried_on=""),
     "answer": Action("feedback", ("query",), retried_on=""),
+    "refute": Action("feedback", (), ("query", "guess"), {"helpful": False}, retried_on=""),
     "dismiss": Action("dismiss", (), ("query",), retried_on=""),
+    "undismiss": Action("dismiss", retried_on=""),
     # Going back in the browser loads a new form, and fills it with what was saved.
     "capture": Action("capture", fields.EDITABLE, (), {"once": True}, retried_on="answer"),
-}
-
-# By the reply's status. Any other reply is a refusal, unless it waits in a pull request.
-_DONE = {
-    "captured": "Saved in local scope.",
-    "endorsed": "Endorsed.",
-    "promoted": "Promoted to {to} scope.",
-    "generalized": "Restated as a general rule.",
-    "verified": "Marked as verified today.",
-    "revised": "Revised.",
-    "reverted": "Undone.",
-    "deprecated": "Deprecated. It is no longer recalled.",
-    "restored": "Restored. It is recalled again.",
-    "merged": "Merged. The item that is kept has the asks, tags and trust of both.",
-    "recorded": "Recorded as the answer.",
-    "dismissed": "Dismissed.",
 }
 
 
 @dataclass(frozen=True)
 class Sent:
-    """A form. Its ids come from its address, where a browser changes no line ends."""
+    """This is a form that was sent. Its ids come from its address, where a browser changes no line ends."""
 
     form: Mapping[str, str]
     item_id: str | None
@@ -74,12 +65,16 @@ class Sent:
         return "merge" if self.form["action"] == "deprecate" and self.other_id is not None else self.form["action"]
 
     @property
+    def ids(self) -> list[str]:
+        return [item_id for item_id in (self.item_id, self.other_id) if item_id is not None]
+
+    @property
     def action(self) -> Action:
         return ACTIONS[self.name]
 
     @property
     def typed(self) -> dict[str, str]:
-        """Without the fields of a revision that were left alone: someone else may have changed those."""
+        """Return what was typed. Fields that a revision left alone are left out, as others may have changed them."""
         texts = {name: fields.as_typed(self.form[name]) for name in self.action.typed if name in self.form}
         return fields.edited(texts, self.form.get("marks", ""))
 
@@ -95,78 +90,140 @@ class Sent:
 
 @dataclass(frozen=True)
 class Outcome:
+    """This is what came of a form."""
+
     sent: Sent
     reply: Reply
+    code: str  # of the error or refusal, if there was one
 
     @property
     def done(self) -> bool:
-        return self.reply.get("status") in _DONE or "via" in self.reply
+        """Tell whether something was saved or proposed."""
+        return self.reply.get("status") in wording.DONE or self.is_partial or "via" in self.reply
+
+    @property
+    def is_partial(self) -> bool:
+        return self.reply.get("status") in wording.PARTLY_DONE
 
     @property
     def message(self) -> str:
         if "via" in self.reply:
             return "Proposed."
         if self.done:
-            return _DONE[self.reply["status"]].format_map(self.reply)
-        return str(self.reply.get("error") or self.reply.get("message") or self.reply.get("status"))
+            return (wording.DONE | wording.PARTLY_DONE)[self.reply["status"]].format_map(self.reply)
+        said = self.reply.get("error") or self.reply.get("message") or self.reply.get("status")
+        return wording.refusal(self.code, str(said))
 
     @property
     def item_id(self) -> str | None:
-        """Of the item that came of it."""
+        """Return the id of the item that came of it."""
         item_id: str | None = self.reply.get("item", {}).get("id", self.sent.item_id)
         return item_id
 
     @property
     def seen(self) -> str:
-        """For the next try. It moves on only when the person is shown what someone else changed."""
+        """Return the version for the next try. It moves on only once the person is shown what someone else changed."""
         return str(self.reply["version"]) if self.reply.get("conflicts") else self.sent.seen
 
 
 def perform(session: Session, sent: Sent) -> Outcome:
-    return Outcome(sent, tools.answer(Call(session), lambda call: _reply(call, sent)))
+    call = Call(session)
+    reply = tools.answer(call, lambda call: _reply(call, sent))
+    return Outcome(sent, reply, getattr(call.failure, "code", ""))
 
 
 def _reply(call: Call, sent: Sent) -> Reply:
     tool, arguments = sent.action.tool, sent.arguments
-    if sent.name == "capture" or (sent.name == "dismiss" and sent.item_id is None):
+    if sent.name == "capture":
         return tools.dispatch(call, tool, arguments)
+    if sent.name in ("dismiss", "undismiss"):
+        return (_dismiss if sent.name == "dismiss" else _undismiss)(call, sent)
     held = _held(call, sent)
-    item_id = held.item.id
-    if sent.name in ("answer", "dismiss"):  # their tools take no version
-        versions.require(held.item, sent.seen)
-    if sent.name == "answer":
-        return _answer(call, item_id, arguments, sent.form.get("gap", ""))
-    if sent.name == "dismiss":
-        return tools.dispatch(call, tool, {"ids": [item_id, *filter(None, [sent.other_id])]})
+    item = held.item
+    if tool == "feedback":
+        versions.require(item, sent.seen)  # the tool takes no version
+        if sent.name == "answer":
+            return _answer(call, held, str(arguments.get("query", "")), sent.form.get("gap", ""))
+        return {**tools.dispatch(call, tool, {**arguments, "item_id": item.id}), "status": "refuted"}
     if sent.name == "finish":
         tool, arguments = _finishing(call, held)
     elif sent.name == "merge":
         arguments["into"] = sent.other_id
     elif sent.name == "revise" and not arguments:
         raise CambiumError("The text is the same as before. Change a field, then save.")
-    if tool == "promote" and not item_id:  # the tool would take that for every eligible item
+    elif sent.name == "generalize":
+        _check_rule(item, str(arguments.get("org_content", "")), sent.seen)
+    elif sent.name in ("restore", "accept") and item.active:
+        raise CambiumError(f"It has been {'restored' if sent.name == 'restore' else 'accepted'} already.")
+    if tool == "promote" and not item.id:  # the tool would take that for every eligible item
         raise CambiumError("This item's id is empty. Give it one in its knowledge.json.")
-    return tools.dispatch(call, tool, {**arguments, "item_id": item_id, "version": sent.seen})
+    reply = tools.dispatch(call, tool, {**arguments, "item_id": item.id, "version": sent.seen})
+    return {**reply, "status": "accepted"} if sent.name == "accept" else reply
 
 
 def _held(call: Call, sent: Sent) -> ScopedItem:
     if sent.item_id is None or not sent.seen:
         raise CambiumError("The form does not say which text you read. Read the item again, then decide.")
-    if (held := call.space.catalog().get(sent.item_id)) is None:
-        raise CambiumError("The item is no longer stored.")
-    return held
+    return editing.locate(call.space, sent.item_id)
 
 
-def _answer(call: Call, item_id: str, arguments: Mapping[str, object], gap: str) -> Reply:
-    reply = tools.dispatch(call, "feedback", {**arguments, "item_id": item_id})
-    if gap and reply["ask_added"]:  # its other wordings would keep it open
+def _check_rule(item: Item, rule: str, seen: str) -> None:
+    """The tool would take an endorsement's note for a blank rule, and would report success for an unchanged one."""
+    if not rule.strip():
+        raise CambiumError(code="no_rule")
+    if rule.split() == item.content.split():
+        versions.require(item, seen)
+        raise CambiumError("The rule is the same as the present text. Reword it, then save.")
+
+
+def _answer(call: Call, held: ScopedItem, question: str, gap: str) -> Reply:
+    """Give the item the question as an ask, then search to see what that really did."""
+
+    def answers(query: str) -> bool:
+        found = pipeline.search(call, query, pipeline.MOST_RESULTS, pipeline.filters(call))
+        return any(hit.confident and shown.item.id == held.item.id for hit, shown in found.hits)
+
+    reply = tools.dispatch(call, "feedback", {"query": question, "item_id": held.item.id})
+    if "via" in reply:
+        return reply
+    is_open = bool(gap) and not answers(gap)
+    if not reply["ask_added"] and is_open and answers(question):
+        raise Refusal("unchanged", "It answers that wording already, but not the gap's own question. Save that one.")
+    if not reply["ask_added"] and not answers(question):
+        raise Refusal("unchanged", str(reply.get("message") or "The item did not gain the question as an ask."))
+    if reply["ask_added"] and "message" in reply:
+        call.warn(str(reply["message"]))
+    if is_open:
+        return {"status": "gap_open" if answers(question) else "not_confident"}
+    if gap:  # its other wordings would keep it on the list
         tools.run(call.session, "dismiss", {"query": gap})
-    return reply
+    return {"status": "not_shared" if held.scope != "local" and reply.get("shared") is False else "answered"}
+
+
+def _dismiss(call: Call, sent: Sent) -> Reply:
+    if sent.item_id is not None:
+        versions.require(_held(call, sent).item, sent.seen)  # the tool takes no version
+        return tools.dispatch(call, "dismiss", {"ids": sent.ids})
+    if not gaps.grouped_with(call, sent.form.get("query", "")):
+        raise CambiumError("That question is no longer on the list.")
+    return tools.dispatch(call, "dismiss", sent.arguments)
+
+
+def _undismiss(call: Call, sent: Sent) -> Reply:
+    if sent.item_id is None:
+        was_dismissed = gaps.restore(call, sent.form.get("query", ""))
+    else:
+        key = dismissals.of_items(*(editing.locate(call.space, item_id).item for item_id in sent.ids))
+        if was_dismissed := key in dismissals.read(call.space.home):
+            dismissals.withdraw(call.space.home, [key])
+    if not was_dismissed:
+        raise CambiumError("It is no longer dismissed.")
+    return {"status": "listed_again"}
 
 
 def _finishing(call: Call, held: ScopedItem) -> tuple[str, dict[str, object]]:
-    """Judged now, since the item may have been retired or restored after the page was loaded."""
-    if (left_in := Standing(call).left_in(held)) is None:
+    """What is left is worked out now, since the item may have been retired or restored after the page was loaded."""
+    if (left_in := ItemState(call).left_in(held)) is None:
         raise CambiumError("No copy is left behind any more, so there is nothing to finish.")
     if held.item.active:
         return "promote", {"to_scope": "team" if left_in == "local" else "org"}

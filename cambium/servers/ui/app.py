@@ -1,4 +1,4 @@
-"""Routes: a request becomes a library call, and its reply a page."""
+"""These are the page's routes. A request becomes a library call, and its reply becomes a page."""
 
 import asyncio
 import hashlib
@@ -27,8 +27,8 @@ from cambium.servers.ui import browsing, freshness, searching, worklists
 from cambium.servers.ui.actions import ACTIONS, Outcome, Sent, perform
 from cambium.servers.ui.browsing import Context, Query
 from cambium.servers.ui.guard import STATIC, Guard, Keys, matches
+from cambium.servers.ui.item_state import ItemState
 from cambium.servers.ui.rendering import link, render
-from cambium.servers.ui.standing import Standing
 
 # By path. Each has a template with its function's name.
 _PAGES: dict[str, Callable[[Call, Query], Context]] = {
@@ -69,11 +69,12 @@ def build(session: Session, keys: Keys) -> Starlette:
 
 
 class _Site:
+    """This shows the pages, and remembers what came of recent forms."""
+
     def __init__(self, session: Session, keys: Keys) -> None:
         self._session = session
         self._keys = keys
         self._outcomes: dict[str, Outcome] = {}  # of the forms that succeeded, oldest first
-        self._wordings: dict[str | None, str] = {}  # for the org, by item: typed, refused, and not yet saved
         self._running: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._pools = Pools()
 
@@ -109,13 +110,11 @@ class _Site:
         return _bare_page(error.status_code, "Request refused", error.detail, home)
 
     async def _perform(self, sent: Sent, key: str) -> Outcome:
-        """On threads of its own, so that forms which wait on a remote leave those of the pages free."""
+        """Forms have threads of their own, so that those which wait on a remote hold up no page."""
         pool = "local" if sent.name == "capture" else "remote"
         outcome = await self._pools.run(pool, partial(perform, self._session, sent))
         if outcome.done:
             self._outcomes = dict([*self._outcomes.items(), (key, outcome)][-_OUTCOMES_KEPT:])
-        if "org_content" in sent.typed:
-            self._wordings[sent.item_id] = "" if outcome.done else sent.typed["org_content"]
         return outcome
 
     def _page(self, path: str, query: Query, outcome: Outcome | None, back: str = "") -> Response:
@@ -134,14 +133,16 @@ class _Site:
             status, title = _REFUSALS.get(context.get("status", ""), (500, "This page could not be shown"))
             template, context = "problem", {"title": title, "message": problem, "warnings": call.warnings}
         copies = freshness.copies(call.space)
+        if outcome and not outcome.done:  # a remote's fault that stopped the form would else be told twice
+            told = [copy.error for copy in copies if copy.error and copy.error in outcome.message]
+            context["warnings"] = [line for line in context["warnings"] if not any(fault in line for fault in told)]
         return render(
             template,
             status,
             space=call.space,
-            standing=Standing(call),
+            state=ItemState(call),
             copies=copies,
             age=freshness.age(copies),
-            wordings=self._wordings,
             path=path,
             query=query,
             back=back or link(path, **query),
@@ -157,7 +158,7 @@ async def _form(request: Request) -> dict[str, str]:
 
 
 def _destination(back: str) -> tuple[str, dict[str, str]]:
-    """One of the pages, whatever the form says."""
+    """Return one of the pages, whatever the form says."""
     path, _, rest = back.removeprefix("./").partition("?")
     return path if path in _PAGES else "", dict(parse_qsl(rest, keep_blank_values=True))
 
@@ -172,5 +173,5 @@ async def _turned_away(request: Request, status: int, title: str, message: str) 
 
 
 def _bare_page(status: int, title: str, message: str, home: str) -> Response:
-    """A page that shows nothing of the project."""
+    """Render a page that shows nothing of the project."""
     return render("bare", status, title=title, message=message, home=home, typed={})

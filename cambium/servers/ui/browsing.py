@@ -1,32 +1,40 @@
-"""What the overview, the list of items and an item's page show. None of them counts a recall."""
+"""This gathers what the overview, the list of items and an item's page show. None of them counts a recall."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments, reporting
-from cambium.following.catalog import view_of
-from cambium.notes.items import SCOPES, Item, Scope
+from cambium.following.catalog import followed_warnings, searched, view_of
+from cambium.following.followed import has_followed_form, is_followed
+from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
 from cambium.servers.ui import freshness, history, pending
+from cambium.servers.ui.item_state import UNREVIEWED
 from cambium.servers.ui.paging import paged
+from cambium.stores.catalog import Catalog
 from cambium.tools import reports
 from cambium.tools.review import review_promotions
 from cambium.writing import editing
+from cambium_index.keywords import analysis
 
 Query = Mapping[str, str]
 Context = dict[str, Any]
 
 _MOST_RECALLED = 5
-_ORDERS: dict[str, Callable[[Item], tuple[float, str]]] = {
-    "newest": lambda item: (-clock.seconds(item.created_at), item.id),
-    "oldest": lambda item: (clock.seconds(item.created_at), item.id),
-    "most recalled": lambda item: (-item.trust.recalls, item.id),
+_ORDERS: dict[str, Callable[[Item], float]] = {
+    "newest": lambda item: -clock.seconds(item.created_at),
+    "oldest": lambda item: clock.seconds(item.created_at) or math.inf,
+    "most recalled": lambda item: -item.trust.recalls,
 }
 
 
 class ScopeTotals(NamedTuple):
+    """This is one row of the overview's chart."""
+
     scope: Scope
     held: int
     recalled: int  # items recalled at least once
@@ -47,40 +55,88 @@ def overview(call: Call, query: Query) -> Context:
         totals.append(ScopeTotals(scope, len(recalls), sum(count > 0 for count in recalls), sum(recalls)))
     recalled = [entry for entry in held if entry.item.trust.recalls > 0]
     review = review_promotions(call)
-    unfetched = any(copy.failing and not copy.synced_at for copy in freshness.copies(call.space))
+    unfetched = any(copy.error and not copy.synced_at for copy in freshness.copies(call.space))
     return {
         "totals": totals,
         "unreadable": unfetched or any(snapshot.damage or snapshot.warnings for snapshot in catalog.snapshots.values()),
-        "has_retired": not held and any(entry.item.status != attachments.STATUS for entry in catalog),
-        "followed": reporting.in_words(followed) if followed.docs.items or followed.history.items else "",
+        "has_retired": not held and any(entry.item.status == "deprecated" for entry in catalog),
+        "followed": reporting.in_words(followed)
+        if any(snapshot.items for snapshot in followed.snapshots.values())
+        else "",
         "review": review,
+        "unreviewed": sum(entry.item.status == UNREVIEWED for entry in catalog),
         "ready_for_org": len(pending.ready_for_org(review)),
         "premises": len(pending.due_for_a_check(reports.stale_report(call)["entries"])),
-        "most_recalled": sorted(recalled, key=lambda entry: _ORDERS["most recalled"](entry.item))[:_MOST_RECALLED],
+        "most_recalled": sorted(recalled, key=lambda entry: (-entry.item.trust.recalls, entry.item.id))[
+            :_MOST_RECALLED
+        ],
     }
 
 
 def items(call: Call, query: Query) -> Context:
-    scope = chosen(query, "scope", "all", *SCOPES)
+    catalog = call.read()
+    call.warn(*followed_warnings(catalog))
     status = chosen(query, "status", "active", "deprecated")
-    order = chosen(query, "order", *_ORDERS)
-    held = [entry for entry in call.read() if scope in ("all", entry.scope) and entry.item.status != attachments.STATUS]
-    held = [entry for entry in held if entry.item.active == (status == "active")]
-    held.sort(key=lambda entry: _ORDERS[order](entry.item))
-    return {
-        "filters": {"scope": scope, "status": status, "order": order},
-        "orders": list(_ORDERS),
-        "page": paged(held, query.get("page", "")),
+    retired = (held for held in catalog if held.item.status not in ("active", attachments.STATUS, UNREVIEWED))
+    listed = searched(catalog) if status == "active" else list(retired)
+    filters = {
+        "scope": chosen(query, "scope", "all", *SCOPES),
+        "status": status,
+        "order": chosen(query, "order", *_ORDERS),
+        **{name: query.get(name, "") for name in ("kind", "project", "file")},
     }
+    choices = {
+        name: sorted({filters[name], *(getattr(held.item, name) for held in listed)} - {""})
+        for name in ("kind", "project")
+    }
+    listed = [held for held in listed if filters["scope"] in ("all", held.scope)]
+    for name in choices:
+        listed = [held for held in listed if filters[name] in ("", getattr(held.item, name))]
+    if file := filters["file"].strip().removeprefix("./").strip("/").casefold():
+        listed = [held for held in listed if any(file in path.casefold() for path in _paths(call, catalog, held))]
+    listed.sort(key=lambda held: (_ORDERS[filters["order"]](held.item), *_place(held.item), held.item.id))
+    page = paged(listed, query.get("page", ""))
+    cited = [catalog.get(held.item.id) or held for held in page.rows]
+    return {"filters": filters, "choices": choices, "orders": list(_ORDERS), "page": replace(page, rows=cited)}
 
 
 def item(call: Call, query: Query) -> Context:
-    call.read()
+    catalog, item_id = call.read(), query.get("id", "")
     try:
-        held = editing.locate(call.space, query.get("id", ""))
+        held = catalog.get(item_id) or editing.locate(call.space, item_id)
     except CambiumError:
-        advice = "No item has this id. It may be in a teammate's local scope; try a search for its words."
-        raise Refusal("not_found", advice) from None
-    copies = call.space.catalog().copies(held.item.id)
-    also_in = [copy.scope for copy in copies if copy.scope != held.scope]
-    return {"held": held, "also_in": also_in, "steps": history.steps(held.item)}
+        if has_followed_form(item_id.rpartition(":")[2]):
+            cause = "This section or commit is no longer followed. Its page may have been changed, moved or deleted"
+        else:
+            cause = "No item has this id. It may be in a teammate's local scope"
+        raise Refusal("not_found", f"{cause}; try a search for its words.") from None
+    also_in = [copy.scope for copy in catalog.copies(held.item.id) if copy.scope != held.scope]
+    heading, text = headed(held.item, held.item.content)
+    return {
+        "held": held,
+        "heading": heading,
+        "text": text,
+        "terms": set(analysis.terms(query.get("q", ""))),
+        "also_in": also_in,
+        "steps": history.steps(held.item),
+    }
+
+
+def headed(item: Item, text: str) -> tuple[str, str]:
+    """Return a followed item's heading or subject, and this part of its text without that line."""
+    if not is_followed(item):
+        return "", text
+    first_line = item.content.partition("\n")[0]
+    heading = str(item.source.get("heading") or ("" if item.source.get("path") else first_line))
+    return heading, text.removeprefix(f"{heading}\n").lstrip("\n") if heading else text
+
+
+def _paths(call: Call, catalog: Catalog, held: ScopedItem) -> list[str]:
+    source = held.item.source
+    changed = source.get("files") if is_followed(held.item) else call.space.anchored.files_now(catalog, held)
+    return [str(source.get("path") or ""), *(changed or ())]
+
+
+def _place(item: Item) -> tuple[str, str, int]:
+    """Sections have no date, and are listed as they stand in their files."""
+    return (item.project, item.source.get("path", ""), item.source.get("line", 0)) if is_followed(item) else ("", "", 0)

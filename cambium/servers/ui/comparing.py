@@ -1,4 +1,4 @@
-"""A text with the words marked that another lacks."""
+"""This marks the words of a text that another text lacks."""
 
 import re
 from difflib import SequenceMatcher

@@ -1,4 +1,4 @@
-"""Why a hit ranked and scored as it did, for someone who has not read how the index works."""
+"""This says why a hit ranked and scored as it did, for someone who has not read how the index works."""
 
 import string
 from collections.abc import Mapping
@@ -42,6 +42,8 @@ _STAND_INS = {"ask": "passage", "guess_ask": "guess_passage"}
 
 
 class Part(NamedTuple):
+    """This is one term of a sum."""
+
     label: str
     value: float
     share: float  # of the largest part, from 0 to 1
@@ -49,6 +51,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Explanation:
+    """This is what the page shows under "Why this answer"."""
+
     named: bool  # the query is the item's id, so nothing was scored
     part_of_query: str  # if it matched one part of a long query
     only_a_lead: str  # why, if its score was held down

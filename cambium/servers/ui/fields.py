@@ -1,4 +1,4 @@
-"""An item's fields as a form holds them, and back again as a tool's arguments."""
+"""This turns an item's fields into the texts of a form, and those back into a tool's arguments."""
 
 import hashlib
 import json
@@ -24,7 +24,7 @@ _SEPARATORS = {"asks": "\n", "files": "\n", "tags": ", "}
 
 
 def as_text(value: object, name: str = "") -> str:
-    """Any stored value: files are edited by hand."""
+    """Turn any stored value into text, since files are edited by hand."""
     if isinstance(value, list) and name in _SEPARATORS:
         return _SEPARATORS[name].join(map(as_text, value))
     return value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
@@ -36,7 +36,7 @@ def texts(item: Item, files: list[str]) -> dict[str, str]:
 
 
 def as_typed(text: str) -> str:
-    """What comes back from a browser that was given this text, but with plain line ends."""
+    """Return what comes back from a browser that was given this text, but with plain line ends."""
     return str(encodable(text)).replace("\r\n", "\n").replace("\r", "\n").replace("\0", "\ufffd")
 
 

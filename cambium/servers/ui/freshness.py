@@ -1,4 +1,4 @@
-"""How well this clone's copies of the shared scopes stand for their remotes."""
+"""This tells how fresh this clone's copies of the shared scopes are."""
 
 import time
 from contextlib import suppress
@@ -13,15 +13,17 @@ _WAIT_SECONDS = 1.5
 
 
 class Copy(NamedTuple):
+    """This is the state of this clone's copy of one scope."""
+
     scope: Scope
     synced_at: float | None  # None if it has no remote, or was never fetched
     loss: str  # the warning, if its branch was deleted or rewound
-    failing: bool
+    error: str  # why the last fetch failed
 
 
 def catch_up(space: Workspace) -> None:
     """People pause between pages, so a fetch that has fallen due gets a moment to finish."""
-    if space.settings.sync_seconds and not any(copy.failing for copy in copies(space)):
+    if space.settings.sync_seconds and not any(copy.error for copy in copies(space)):
         for fetch in space.syncer.start_due():
             fetch.join(max(0.0, fetch.began + _WAIT_SECONDS - time.monotonic()))
 
@@ -32,11 +34,11 @@ def copies(space: Workspace) -> list[Copy]:
         with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
             seen = store.branch.sighting()
             synced_at = seen.synced_at if seen.has_remote else None
-            found.append(Copy(scope, synced_at, store.loss_warning(seen), bool(seen.error)))
+            found.append(Copy(scope, synced_at, store.loss_warning(seen), seen.error or ""))
     return found
 
 
 def age(held: list[Copy]) -> str:
-    """Of the oldest; empty if none was ever fetched."""
+    """Return the age of the oldest copy in words, or nothing if none was ever fetched."""
     times = [copy.synced_at for copy in held if copy.synced_at]
     return clock.describe_age(time.time() - min(times)) if times else ""

@@ -1,4 +1,4 @@
-"""Who may use the page: a browser on this machine that has opened the link printed at this start."""
+"""This admits only a browser on this machine that has opened the link printed at this start."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -35,7 +35,7 @@ def _secret() -> str:
 
 @dataclass(frozen=True)
 class Keys:
-    """Made at each start, and never stored."""
+    """These secrets are made at each start, and never stored."""
 
     link: str = field(default_factory=_secret)
     cookie: str = field(default_factory=_secret)

@@ -1,4 +1,4 @@
-"""An item's history, as its page shows it."""
+"""This lists an item's history as its page shows it."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,6 +11,8 @@ from cambium.servers.ui.fields import LABELS, as_text
 
 
 class Step(NamedTuple):
+    """This is one change to an item."""
+
     verb: str
     entry: dict[str, Any]
     former: dict[str, str]  # what it replaced, by field
@@ -18,7 +20,7 @@ class Step(NamedTuple):
 
 
 def steps(item: Item) -> list[Step]:
-    """Newest first."""
+    """Return the changes, newest first."""
     found = [_step(item, number, entry) for number, entry in enumerate(item.history, 1)]
     if item.example:
         at = item.generalized_at

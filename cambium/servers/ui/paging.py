@@ -1,4 +1,4 @@
-"""One page of a long list."""
+"""This cuts one page out of a long list."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The parts of the tools' reports that both a list and its tile on the overview count."""
+"""These are the parts of the tools' reports that both a list and its tile on the overview count."""
 
 from cambium.tools.reports import StaleEntry
 from cambium.tools.review import ReviewReply

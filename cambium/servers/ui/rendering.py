@@ -1,6 +1,5 @@
-"""Templates, and the formats that they use. Everything is escaped, and no template marks text as safe."""
+"""This renders the templates. Everything is escaped, and only `markup` makes HTML of an item's text."""
 
-import re
 import secrets
 from datetime import UTC, datetime
 from typing import Any
@@ -14,10 +13,7 @@ from cambium.base.text import counted, encodable, one_line
 from cambium.following.citing import citation
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, specificity, versions
-from cambium.servers.ui import comparing, fields, wording
-
-# With no user name, which could pass for the host.
-_WEB_ADDRESS = re.compile(r"https?://([^\s/\\?#@]+)(?:[/?#]\S*)?")
+from cambium.servers.ui import comparing, fields, markup
 
 
 def render(template: str, status: int, **context: Any) -> HTMLResponse:
@@ -25,7 +21,7 @@ def render(template: str, status: int, **context: Any) -> HTMLResponse:
 
 
 def link(page: str, /, **query: object) -> str:
-    """Relative, since all pages are siblings. Ids go in the query, where any string is safe."""
+    """Return a relative link, since all pages are siblings. Ids go in the query, where any string is safe."""
     return f"./{page}?{urlencode(encodable(query))}" if query else f"./{page}"
 
 
@@ -47,12 +43,6 @@ def _age(stamp: str) -> str:
     return f"{counted(days, 'day')} ago" if days > 0 else "within the last day"
 
 
-def _web_host(value: object) -> str:
-    """Empty unless it is a web address. A stored address may be any text, and no other kind is safe to follow."""
-    found = _WEB_ADDRESS.fullmatch(value) if isinstance(value, str) else None
-    return found[1] if found else ""
-
-
 _ENVIRONMENT = Environment(
     loader=PackageLoader("cambium.servers.ui"),
     autoescape=True,
@@ -66,16 +56,18 @@ _ENVIRONMENT.filters |= {
     "as_text": fields.as_text,
     "counted": counted,
     "day": _day,
-    "for_people": wording.for_people,
     "grouped": "{:,}".format,
+    "highlighted": markup.highlighted,
     "marked": comparing.marked,
     "one_line": one_line,
     "percent": _percent,
-    "web_host": _web_host,
+    "rendered": markup.rendered,
+    "web_host": markup.web_host,
 }
 _ENVIRONMENT.tests["followed"] = is_followed
 _ENVIRONMENT.globals |= {
     "assess": specificity.assess,
+    "checked_at": lifecycle.checked_at,
     "citation": citation,
     "endorsers": lifecycle.endorsers,
     "labels": fields.LABELS,

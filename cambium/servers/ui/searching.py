@@ -1,22 +1,19 @@
-"""The search page: what an agent would be told, and why. It counts no recall."""
+"""This gathers what the search page shows: what an agent would be told, and why. It counts no recall."""
 
 import string
 
 from cambium.base import limits
 from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments
-from cambium.following.followed import is_followed
 from cambium.following.generated import generated_asks
 from cambium.notes.items import SCOPES, ScopedItem
 from cambium.recall import feedback, pipeline
 from cambium.recall.reply import RecallReply, Result, WeakMatch
 from cambium.runtime.call import Call
-from cambium.servers.ui.browsing import Context, Query, chosen
+from cambium.servers.ui.browsing import Context, Query, chosen, headed
 from cambium.servers.ui.explanation import explained
 from cambium.stores.catalog import Catalog
-
-_HITS = 10
-_LEADS = 5
+from cambium_index.keywords import analysis
 
 
 def search(call: Call, query: Query) -> Context:
@@ -31,20 +28,24 @@ def search(call: Call, query: Query) -> Context:
         raise Refusal("bad_query", str(error)) from None
 
     def find(within: str) -> RecallReply:
-        return pipeline.find(call, text, _HITS, pipeline.filters(call, within), explain=True, count=False, guess=guess)
+        only = pipeline.filters(call, within)
+        return pipeline.find(call, text, None, only, explain=True, count=False, guess=guess, judge=True)
+
+    def row(hit: Result | WeakMatch, held: ScopedItem) -> Context:
+        heading, content = headed(held.item, hit["content"])
+        explanation = explained(text, hit.get("explanation", {}), has_asks=_has_asks(held))
+        return {
+            **hit,
+            "held": held,
+            "heading": heading or hit.get("heading", ""),
+            "content": content,
+            "explanation": explanation,
+            "terms": set(analysis.terms(" ".join([text, *explanation.corrections.values()]))),
+            "refuted": hit not in reply["results"] and feedback.is_refuted(call, held.item, text),
+        }
 
     def rows(hits: list[Result] | list[WeakMatch]) -> list[Context]:
-        return [
-            {
-                **hit,
-                **_headed(hit, held),
-                "held": held,
-                "explanation": explained(text, hit.get("explanation", {}), has_asks=_has_asks(held)),
-                "refuted": not hit["relevance"] and feedback.is_refuted(call, held.item, text),
-            }
-            for hit in hits
-            if (held := catalog.get(hit["id"]))
-        ]
+        return [row(hit, held) for hit in hits if (held := catalog.get(hit["id"]))]
 
     reply = find(scope)
     elsewhere = find("auto")["results"] if scope != "auto" and not reply["results"] else []
@@ -53,18 +54,11 @@ def search(call: Call, query: Query) -> Context:
         "scope": scope,
         "reply": reply,
         "answers": rows(reply["results"]),
-        "leads": rows(reply["weak_matches"][:_LEADS]),
+        "leads": rows(reply["weak_matches"]),
         "answered_in": list(dict.fromkeys(result["scope"] for result in elsewhere)),
         "retired": _retired_by_id(catalog, text),
         "ask": feedback.gist(query.get("gap") or text),
     }
-
-
-def _headed(hit: Result | WeakMatch, held: ScopedItem) -> Context:
-    """A section starts with its headings and a commit with its subject, which would run into the text on one line."""
-    heading, _, rest = hit["content"].partition("\n\n")
-    starts_with_it = is_followed(held.item) and rest and held.item.content.startswith(f"{heading}\n")
-    return {"heading": heading, "content": rest} if starts_with_it else {}
 
 
 def _has_asks(held: ScopedItem) -> bool:

@@ -1,4 +1,4 @@
-"""The page's listener."""
+"""This serves the review page on loopback."""
 
 import os
 import socket
@@ -52,7 +52,7 @@ class ReviewServer:
 
 
 def _on_a_free_port(session: Session) -> socket.socket:
-    """The same one for a clone each time if it can be, so that a form which was open during a restart still arrives."""
+    """A clone gets the same port each time if it is free, so a form that was open during a restart still arrives."""
     if space := session.state().space:
         usual = _USUAL_PORTS[zlib.crc32(os.fsencode(space.home.path)) % len(_USUAL_PORTS)]
         with suppress(OSError):

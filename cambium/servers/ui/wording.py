@@ -1,27 +1,41 @@
-"""The library's messages are written for callers of tools. On the page they name what is on the page."""
+"""This is what the page says of an action. The library's messages name tools and arguments, which it lacks."""
 
-import re
-
-_ON_THE_PAGE = {
-    'give to_scope="org"': "promote it to org",
-    "Give the rule as org_content": "Type the rule",
-    "with org_content": "with a wording",
-    "org_content": "your wording",
-    "Give it to generalize": "Save it with Generalize",
-    "valid_while": "premise",
-    "promote again to remove it": "finish the promotion to remove it",
-    "or use force": "or force it",
-    "promote with force": "force the promotion",
-    "Restore it with undo": "Restore it",
-    "with revise": "with Revise",
-    "Find its id with recall": "Search for its words",
-    "get_item shows the history": "Read its history again",
-    "Call setup": "Run `cambium setup`",
-    "Call status": "Run `cambium status`",
-    "see status": "see `cambium status`",
+# By the reply's status. Any other reply is a refusal, unless it waits in a pull request.
+DONE = {
+    "captured": "Saved in local scope.",
+    "endorsed": "Endorsed.",
+    "promoted": "Promoted to {to} scope.",
+    "generalized": "Restated as a general rule.",
+    "verified": "Marked as verified today.",
+    "revised": "Revised.",
+    "reverted": "Undone.",
+    "deprecated": "Deprecated. It is no longer recalled.",
+    "restored": "Restored. It is recalled again.",
+    "accepted": "Accepted. It is now a need in local scope.",
+    "merged": "Merged. The item that is kept has the asks, tags and trust of both.",
+    "answered": "Recorded as the answer.",
+    "refuted": "Recorded. It is no longer given as the answer to this question.",
+    "dismissed": "Dismissed. You can bring it back from the Dismissed tab.",
+    "listed_again": "It is back on its list.",
 }
-_PHRASE = re.compile("|".join(rf"(?<![\w/-]){re.escape(phrase)}(?![\w/-])" for phrase in _ON_THE_PAGE))
+# Something was saved, but not all that the person set out to do.
+PARTLY_DONE = {
+    "not_shared": "It answers this question in this clone, but the ask is not shared yet.",
+    "gap_open": "Your wording was saved, but the gap stays open: its own question still has no confident answer.",
+    "not_confident": "The ask was saved, but the item is still not a confident answer to it.",
+}
+# By the error's code, with the fields of its reply. Other errors are shown in the library's words.
+_REFUSED = {
+    "too_few_recalls": "It has no endorsement, and too few recalls. Endorse it, or force the promotion.",
+    "already_there": "It is in team scope already. To go further, promote it to org.",
+    "scope_not_configured": "That scope is not set up. `cambium status` says how.",
+    "retired": "It has been retired, so it cannot be changed. Restore it first.",
+    "is_local": "Only a shared item can be generalized. Revise it, or promote it to team first.",
+    "no_rule": "The rule is blank. Type the rule.",
+    "bad_history": "That entry of its history cannot be undone. Revise the item instead.",
+    "not_found": "The item is no longer stored.",
+}
 
 
-def for_people(message: str) -> str:
-    return _PHRASE.sub(lambda found: _ON_THE_PAGE[found[0]], message)
+def refusal(code: str, message: str) -> str:
+    return _REFUSED.get(code, message)

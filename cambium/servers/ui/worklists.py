@@ -1,11 +1,14 @@
-"""What the pages that ask for a decision show. Each is a tool's report, in pages."""
+"""This gathers what the pages that ask for a decision show. Most are a tool's report, in pages."""
 
-from cambium.recall import feedback, similar
+from cambium.recall import dismissals, feedback, labels, similar
+from cambium.recall import gaps as recalled_gaps
 from cambium.runtime.call import Call
 from cambium.servers.ui import pending
 from cambium.servers.ui.browsing import Context, Query, chosen
+from cambium.servers.ui.item_state import UNREVIEWED
 from cambium.servers.ui.paging import paged
-from cambium.tools import learning, reports
+from cambium.stores.catalog import Catalog
+from cambium.tools import reports
 from cambium.tools.review import review_promotions
 
 _MOST_GAPS = 100
@@ -39,8 +42,10 @@ def review(call: Call, query: Query) -> Context:
         "unhelpful": {row["id"]: row for row in report["unhelpful"]},
         "disputed": {row["id"]: row for row in report["disputed"]},
         "unfinished": {row["id"]: row for row in report["unfinished"]},
+        "reported": {item.id: {} for _, item in catalog if item.status == UNREVIEWED},
     }
-    shown = chosen(query, "list", *sorted(lists, key=lambda name: not lists[name]))
+    shown = chosen(query, "list", *sorted(lists, key=lambda name: not lists[name]), "dismissed")
+    lists["dismissed"] = _dismissed_as_unhelpful(call, catalog, lists["unhelpful"])
     rows = [(held, row) for item_id, row in lists[shown].items() if (held := catalog.get(item_id))]
     return {
         "shown": shown,
@@ -64,14 +69,26 @@ def stale(call: Call, query: Query) -> Context:
 
 
 def gaps(call: Call, query: Query) -> Context:
-    return {"page": paged(learning.knowledge_gaps(call, _MOST_GAPS)["gaps"], query.get("page", ""))}
+    shown = chosen(query, "list", "open", "dismissed")
+    listed = (recalled_gaps.most_asked if shown == "open" else recalled_gaps.dismissed)(call, _MOST_GAPS)
+    return {"shown": shown, "page": paged(listed, query.get("page", ""))}
 
 
 def answer(call: Call, query: Query) -> Context:
-    """The form that fills a gap."""
+    """This is the form for a new note, which may answer a question."""
     return {"question": feedback.gist(query.get("ask", ""))}
 
 
 def duplicates(call: Call, query: Query) -> Context:
-    pairs = similar.likely_duplicates(call, _MOST_PAIRS)
-    return {"page": paged(pairs, query.get("page", "")), "has_more": len(pairs) == _MOST_PAIRS}
+    shown = chosen(query, "list", "open", "dismissed")
+    pairs = similar.likely_duplicates(call, _MOST_PAIRS, dismissed=shown == "dismissed")
+    return {"shown": shown, "page": paged(pairs, query.get("page", "")), "has_more": len(pairs) == _MOST_PAIRS}
+
+
+def _dismissed_as_unhelpful(call: Call, catalog: Catalog, listed: Context) -> Context:
+    dismissed = dismissals.read(call.space.home)
+    # Only an item that someone found unhelpful can have been dismissed, which spares a digest of every other.
+    doubted = {label.item_id for label in labels.read(call.space.home) if not label.helpful}
+    doubted |= {item.id for _, item in catalog.active() if item.trust.unhelpful_by} if dismissed else set()
+    found = filter(None, map(catalog.get, sorted(doubted - {"", *listed})))
+    return {item.id: {} for _, item in found if item.active and dismissals.of_items(item) in dismissed}

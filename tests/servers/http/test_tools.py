@@ -78,7 +78,7 @@ def test_the_tokens_agent_acts_whatever_the_server_is_called(world, team):
 def test_recalls_and_needs_are_served_while_more_writes_than_threads_wait_for_the_remote(world, team):
     remote, clone = team
     served = InThread(world, clone, writable=True)
-    writes = sum(THREADS.values()) - THREADS["judged"]
+    writes = sum(THREADS.values())
     with ThreadPoolExecutor(writes) as pool:
         pushes = HeldPushes(world, remote)
         try:

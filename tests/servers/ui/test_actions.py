@@ -32,7 +32,7 @@ def test_force_is_offered_only_once_a_gate_has_refused(world):
 
     refused = visitor.act("to_team", "k-1")
 
-    assert "0 of the 3 recalls" in refused.text
+    assert "too few recalls" in refused.text
     assert "Force it" in refused.text
     assert "Promoted to team scope." in visitor.send(refused.form("to_team"), force="true").text
     assert list(remote_items(store.remote)) == ["k-1"]
@@ -69,7 +69,7 @@ def test_a_failed_push_is_shown_with_gits_reason_and_the_same_form_can_be_sent_a
 
     refused = visitor.send(form, note="Checked with finance")
 
-    assert "frozen for the audit" in refused.text
+    assert refused.text.count("frozen for the audit") == 1
     assert refused.form("endorse").fields["note"] == "Checked with finance"
     hook.unlink()
     assert "Endorsed." in visitor.send(form, note="Checked with finance").text
@@ -172,7 +172,9 @@ def test_org_wording_that_was_refused_is_still_there_after_endorsing(world):
     refused = visitor.act("to_org", "k-1", org_content=RULE)
     assert "Endorse it first" in refused.text
 
-    visitor.send(visitor.send(refused.form("endorse"), note="Finance has checked this twice").form("to_org"))
+    endorsed = visitor.send(refused.form("endorse"), note="Finance has checked this twice")
+    assert RULE not in visitor.get("item", id="k-1").text, "a later visit must not offer it"
+    visitor.send(endorsed.form("to_org"))
 
     assert remote_items(store.org_remote, "main")["k-1"]["content"] == RULE
 
@@ -186,7 +188,7 @@ def test_no_message_names_an_argument_or_a_tool(world):
     said = {
         "To go further, promote it to org.": visitor.send(stale, nonce="another tab"),
         "Type the rule.": visitor.act("generalize", "k-1", org_content=" "),
-        "in its premise": visitor.act("revise", "k-1", valid_while=TOKEN),
+        "secret": visitor.act("revise", "k-1", valid_while=TOKEN),
     }
 
     names = {name for tool in TOOLS.values() for name in (tool.name, *tool.arguments.model_fields) if "_" in name}

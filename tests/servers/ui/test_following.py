@@ -2,7 +2,7 @@
 
 from tests.following.repos import DEPLOY, TOML, commit
 from tests.servers.ui.support import note, visit, visitor_to
-from tests.support.world import git, local_items
+from tests.support.world import git, local_items, write_local
 
 WHY = "Pin the gateway\n\nVersion nine of the gateway drops the idempotency header, which made us refund people twice."
 
@@ -58,3 +58,23 @@ def test_a_note_shows_and_edits_its_files_and_is_flagged_until_it_is_verified(wo
     assert pages[0].form("revise").fields["files"] == "payments.py\ntax.py"
     assert "May be stale" in visitor.act("revise", item_id, why="The law says so").text
     assert "Due for a check 0" in visitor.send(visitor.get("stale").form("verify")).text
+
+
+def test_the_list_has_sections_commits_code_and_other_projects_and_filters_them(world, project):
+    code = 'def refund(order):\n    """Pay the order back, within *thirty* days of `__init__`."""\n'
+    commit(project, {"cambium.toml": TOML + 'code = ["*.py"]\n', "docs/deploy.md": DEPLOY, "pay.py": code}, WHY)
+    write_local(project, [note("k-1", "Refunds in __init__.py and *.log are *slow*", files=["pay.py"])])
+    other = world.remote("shop")
+    world.commit_to(other, "main", {"cambium.toml": TOML, "cart.md": "# Cart\n\nA cart is kept for a fortnight."})
+    visitor = visitor_to(world, project, CAMBIUM_OTHER_REPOS=str(world.clone(other)))
+
+    def listed(**filters):
+        return visitor.get("items", **filters).item_ids
+
+    [note_id], [commit_id], [symbol] = (listed(kind=kind, project="billing") for kind in ("note", "commit", "code"))
+    assert set(listed(file="./pay.py")) == {note_id, commit_id, symbol}
+    assert len(listed(kind="doc")) == 3 and len(listed(kind="doc", file="docs/")) == 2
+    assert "in __init__.py and *.log are *slow*" in visitor.get("item", id=note_id).text
+    [foreign] = listed(project="shop")
+    assert visitor.get("item", id=foreign).actions == []
+    assert f"{foreign} shop doc" in visitor.get("search", q="how long is a cart kept, a fortnight?").text

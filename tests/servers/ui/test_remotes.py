@@ -127,3 +127,17 @@ def test_without_a_working_gh_the_page_names_the_branch_to_merge(rig, host):
     assert f"Proposed. The change takes effect once the branch {EDITS} is merged." in page.text
     assert "not logged in" in page.text and "no longer recalled," not in page.text
     assert "status" not in remote_items(rig.org, "main")["k-1"]
+
+
+def test_a_remotes_fault_is_told_once_and_a_push_that_timed_out_is_not_called_undone(rig):
+    rig.seed_team(note("k-1"))
+    visitor = visitor_to(rig.world, rig.clone, CAMBIUM_GIT_TIMEOUT="2")
+    form = visitor.get("item", id="k-1").form("verify")
+    rig.intercept("push|fetch", 'echo "fatal: the cable is cut" >&2; exit 128')
+    assert visitor.send(form).text.count("the cable is cut") == 1
+
+    cut = rig.programs / "cut"
+    rig.intercept("push|fetch", f'[ -e "{cut}" ] && exit 128; [ "$1" = fetch ] || {{ touch "{cut}"; exec sleep 60; }}')
+    page = visitor.send(form)
+
+    assert "It is not known whether that was done." in page.text and "That was not done" not in page.text

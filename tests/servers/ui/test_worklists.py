@@ -143,3 +143,35 @@ def test_a_promotion_or_a_deprecation_that_stopped_half_way_has_a_button_to_fini
         "active",
         "deprecated",
     ]
+
+
+def test_a_dismissed_pair_or_unhelpful_item_is_shown_and_can_be_brought_back(world):
+    clone, visitor = visit(world, [note("k-1", RULE), note("k-2", f"{RULE} too")])
+    world.open(clone).call("feedback", query=QUESTION, item_id="k-1", helpful=False)
+
+    for path, listed in (("review", ["k-1"]), ("duplicates", ["k-1", "k-2"])):
+        visitor.send(visitor.get(path).form("dismiss"))
+        assert visitor.get(path).item_ids == []
+        dismissed = visitor.get(path, list="dismissed")
+        assert sorted(dismissed.item_ids) == listed
+        assert "It is back on its list." in visitor.send(dismissed.form("undismiss")).text
+        assert sorted(visitor.get(path).item_ids) == listed
+        assert visitor.send(dismissed.form("undismiss"), nonce="another tab").status == 422
+
+
+def test_a_lead_with_ten_asks_is_confirmed_for_this_clone_and_the_page_says_so(world):
+    store = Store(world, team=[note("k-1", RULE, asks=[f"question {number}" for number in range(10)])])
+    visitor = store.visit()
+
+    page = visitor.send(visitor.get("search", q="k-1", gap=QUESTION).form("answer"))
+
+    assert "the ask is not shared yet" in page.text and "Recorded as the answer" not in page.text
+    assert "1 confident answer" in visitor.get("search", q=QUESTION).text
+
+
+def test_a_need_from_a_read_only_caller_waits_until_it_is_accepted(world):
+    clone, visitor = visit(world, [note("k-1", "A guide to backups", type="need", status="unreviewed")])
+    assert "1 To review" in visitor.get().text and visitor.get("items", status="deprecated").item_ids == []
+
+    assert "Accepted." in visitor.send(visitor.get("review").form("accept")).text
+    assert local_items(clone)["k-1"]["status"] == "active"

@@ -1,10 +1,11 @@
-"""What a row says of an item beyond its own fields, and which actions can work on it."""
+"""This works out what a row says of an item beyond its own fields, and which actions can work on it."""
 
 from functools import cached_property
 from typing import NamedTuple
 
 from cambium.base.errors import Refusal
 from cambium.following import attachments
+from cambium.following.catalog import is_foreign
 from cambium.following.followed import is_followed
 from cambium.notes import succession
 from cambium.notes.items import Scope, ScopedItem
@@ -13,14 +14,18 @@ from cambium.servers.ui import fields
 from cambium.stores.catalog import Catalog
 from cambium.tools import gates
 
+UNREVIEWED = "unreviewed"
+
 
 class Challenge(NamedTuple):
+    """This is a replacement that someone has written for an item."""
+
     by: str
     replacement: ScopedItem | None  # None while it is in someone else's clone
 
 
-class Standing:
-    """For one page."""
+class ItemState:
+    """This answers the templates' questions about items, for the time of one page."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
@@ -32,8 +37,10 @@ class Standing:
     def offered(self, held: ScopedItem) -> list[str]:
         scope, item = held
         shared = self._call.space.shared
-        if item.status == attachments.STATUS or (is_followed(item) and not item.active):
+        if item.status == attachments.STATUS or (is_followed(item) and not item.active) or self.is_foreign(held):
             return []
+        if item.status == UNREVIEWED:
+            return ["accept", "deprecate"]
         if is_followed(item):
             return ["revise", *(["to_team"] if self._has_local_asks(held) else [])]
         applies = {
@@ -49,8 +56,12 @@ class Standing:
         }
         return [name for name, possible in applies.items() if possible]
 
+    def is_foreign(self, held: ScopedItem) -> bool:
+        """Tell whether it comes from another repository, which is only read here."""
+        return is_foreign(self.catalog, held.item.id)
+
     def left_in(self, held: ScopedItem) -> Scope | None:
-        """The scope that still has a copy which a promotion or a deprecation should have cleared away."""
+        """Return the scope that still has a copy which a promotion or a deprecation should have cleared away."""
         return self._left_behind.get(held.item.id)
 
     def challenges(self, held: ScopedItem) -> list[Challenge]:

@@ -1,0 +1,95 @@
+"""This turns an item's text into HTML that is safe to show, with the words that match a search marked.
+
+Raw HTML stays text, no image is loaded, and only web addresses become links.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from pathlib import PurePosixPath
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+from mdit_py_plugins.admon import admon_plugin
+
+from cambium.following.followed import is_followed
+from cambium.notes.items import Item
+from cambium_index.keywords import analysis
+
+_WORD = re.compile(r"(\w+)")
+# With no user name, which could pass for the host.
+_WEB_ADDRESS = re.compile(r"https?://([^\s/\\?#@]+)(?:[/?#]\S*)?")
+_MARKDOWN_FILES = (".md", ".markdown", ".mdx", ".ipynb")
+_STRUCTURE = ("fence", "table_open")
+_PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).use(admon_plugin)
+_PARSER.parse("*a*")  # it compiles its rules at first use, which two threads must not do at once
+
+
+def web_host(value: object) -> str:
+    """Return the host of a web address. A stored address may be any text, and no other kind is safe to follow."""
+    found = _WEB_ADDRESS.fullmatch(value) if isinstance(value, str) else None
+    return found[1] if found else ""
+
+
+def highlighted(text: str, terms: Collection[str] = ()) -> Markup:
+    """Escape the text, and mark each word that the index reads as one of these terms."""
+    if not terms:
+        return escape(text)
+    pieces = _WORD.split(text)
+    return Markup().join(
+        Markup("<mark>%s</mark>") % piece if place % 2 and not _terms_of(piece).isdisjoint(terms) else piece
+        for place, piece in enumerate(pieces)
+    )
+
+
+def rendered(text: str, item: Item, terms: Collection[str] = ()) -> Markup:
+    """Render all or part of an item's text.
+
+    Pages in Markdown are rendered, and so are notes with a table or a code block. Other text is shown as it was typed,
+    since Markdown would eat the marks in `__init__.py` or `*.log`, and join the lines of other formats.
+    """
+    path = str(item.source.get("path") or "") if is_followed(item) else ""
+    is_markdown = PurePosixPath(path).suffix.lower() in _MARKDOWN_FILES
+    tokens = _PARSER.parse(text) if is_markdown or not is_followed(item) else []
+    if is_markdown or any(token.type in _STRUCTURE for token in tokens):
+        line_end = "\n" if is_markdown else "<br>"
+        return Markup('<div class="body prose" dir="auto">%s</div>') % Markup("".join(_html(tokens, terms, line_end)))
+    style = "body text source" if path else "body text"
+    return Markup('<div class="%s" dir="auto">%s</div>') % (style, highlighted(text, terms))
+
+
+def _html(tokens: Sequence[Token], terms: Collection[str], line_end: str) -> Iterator[str]:
+    """Tags come from the parser's own list, and the only attributes are those written here."""
+    is_linked = False
+    for token in tokens:
+        match token.type:
+            case "inline":
+                yield from _html(token.children or (), terms, line_end)
+            case "fence" | "code_block":
+                yield f'<pre tabindex="0"><code>{highlighted(token.content, terms)}</code></pre>'
+            case "code_inline":
+                yield f"<code>{highlighted(token.content, terms)}</code>"
+            case "softbreak":
+                yield line_end
+            case "image":
+                yield f'<span class="word">image: {highlighted(token.content, terms) or "not shown"}</span>'
+            case "link_open" if is_linked := bool(web_host(token.attrs["href"])):
+                yield f'<a href="{escape(token.attrs["href"])}" rel="noreferrer">'
+            case "link_open" | "link_close":
+                yield "</a>" if is_linked else ""
+            case "heading_open" | "heading_close":  # below the page's own
+                yield "<h3>" if token.nesting > 0 else "</h3>"
+            case "ordered_list_open":
+                yield f'<ol start="{int(token.attrs.get("start", 1))}">'
+            case _ if token.hidden:  # the paragraphs of a tight list
+                pass
+            case _ if token.tag:
+                yield f"</{token.tag}>" if token.nesting < 0 else f"<{token.tag}>"
+            case _:
+                yield highlighted(token.content, terms)
+
+
+@lru_cache(maxsize=20_000)
+def _terms_of(word: str) -> frozenset[str]:
+    return frozenset(analysis.terms(word))
