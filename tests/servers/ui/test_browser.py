@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote, urlsplit
 
 import pytest
@@ -343,25 +345,39 @@ def test_a_section_is_listed_and_rendered_safely_with_the_matching_words_marked(
     expect(page.get_by_text("This section or commit is no longer followed.")).to_be_visible()
 
 
-def test_a_citation_opens_the_cited_line_on_the_forge(page, world, remote, clone):
-    head = commit(clone, {"cambium.toml": TOML, "docs/the spooler.md": PAGE})
-    git(clone, "config", f"url.{remote.as_uri()}.insteadOf", "https://gitlab.example.test/acme/billing.git")
-    git(clone, "remote", "set-url", "origin", "https://gitlab.example.test/acme/billing.git")
-    git(clone, "push", "origin", "HEAD")
+@pytest.fixture
+def forge(remote):
+    """A forge on loopback that shows the remote's files. It gives its address, and the referrers that it was sent."""
     referrers = []
 
-    def forge(route):
-        referrers.append(route.request.headers.get("referer"))
-        cited = unquote(urlsplit(route.request.url).path).removeprefix("/acme/billing/-/blob/")
-        route.fulfill(body=git(remote, "show", cited.replace("/", ":", 1)), content_type="text/plain")
+    class Files(BaseHTTPRequestHandler):
+        def do_GET(self):
+            referrers.append(self.headers["Referer"] if "/blob/" in self.path else None)
+            cited = unquote(urlsplit(self.path).path).removeprefix("/acme/billing/-/blob/")
+            self.send_response(200)
+            self.send_header("Content-Type", "text/plain")
+            self.end_headers()
+            self.wfile.write(git(remote, "show", cited.replace("/", ":", 1), check=False).encode())
 
-    page.route("https://gitlab.example.test/**", forge, times=1)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Files) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,)).start()
+        yield f"http://gitlab.localhost:{server.server_port}/acme/billing.git", referrers
+        server.shutdown()
+
+
+def test_a_citation_opens_the_cited_line_on_the_forge(page, world, remote, clone, forge):
+    address, referrers = forge
+    head = commit(clone, {"cambium.toml": TOML, "docs/the spooler.md": PAGE})
+    git(clone, "push", "origin", "HEAD")
+    git(clone, "config", f"url.{remote.as_uri()}.insteadOf", address)
+    git(clone, "remote", "set-url", "origin", address)
+
     page.goto(opened(page, serve(world, clone)) + "search?q=spool_ceiling")
-    click(page, page.get_by_role("link", name="Open on gitlab.example.test").first)
+    click(page, page.get_by_role("link", name="Open on gitlab.localhost").first)
 
     line = int(page.url.rpartition("#L")[2])
     assert page.inner_text("body").splitlines()[line - 1] == "## Limits"
-    assert head in page.url and referrers == [None]
+    assert head in page.url and set(referrers) == {None}
 
 
 def test_a_gap_leaves_only_when_its_own_question_is_answered_and_a_dismissal_can_be_undone(page, world):
