@@ -111,8 +111,7 @@ class Outcome:
             return "Proposed."
         if self.done:
             return (wording.DONE | wording.PARTLY_DONE)[self.reply["status"]].format_map(self.reply)
-        said = self.reply.get("error") or self.reply.get("message") or self.reply.get("status")
-        return wording.refusal(self.code, str(said))
+        return wording.refusal(self.code, self.reply)
 
     @property
     def item_id(self) -> str | None:
@@ -186,18 +185,17 @@ def _answer(call: Call, held: ScopedItem, question: str, gap: str) -> Reply:
     reply = tools.dispatch(call, "feedback", {"query": question, "item_id": held.item.id})
     if "via" in reply:
         return reply
-    is_open = bool(gap) and not answers(gap)
-    if not reply["ask_added"] and is_open and answers(question):
+    is_answer, is_open = answers(question), bool(gap) and not answers(gap)
+    if not reply["ask_added"] and not is_answer:
+        raise Refusal("unchanged", str(reply["message"]))
+    if not reply["ask_added"] and is_open:
         raise Refusal("unchanged", "It answers that wording already, but not the gap's own question. Save that one.")
-    if not reply["ask_added"] and not answers(question):
-        raise Refusal("unchanged", str(reply.get("message") or "The item did not gain the question as an ask."))
-    if reply["ask_added"] and "message" in reply:
-        call.warn(str(reply["message"]))
-    if is_open:
-        return {"status": "gap_open" if answers(question) else "not_confident"}
+    if is_open or not is_answer:
+        return {"status": "gap_open" if is_answer else "not_confident"}
     if gap:  # its other wordings would keep it on the list
         tools.run(call.session, "dismiss", {"query": gap})
-    return {"status": "not_shared" if held.scope != "local" and reply.get("shared") is False else "answered"}
+    stays_here = reply["ask_added"] and held.scope != "local" and not reply["shared"]
+    return {"status": "not_shared" if stays_here else "answered"}
 
 
 def _dismiss(call: Call, sent: Sent) -> Reply:

@@ -133,8 +133,8 @@ class _Site:
             status, title = _REFUSALS.get(context.get("status", ""), (500, "This page could not be shown"))
             template, context = "problem", {"title": title, "message": problem, "warnings": call.warnings}
         copies = freshness.copies(call.space)
-        if outcome and not outcome.done:  # a remote's fault that stopped the form would else be told twice
-            told = [copy.error for copy in copies if copy.error and copy.error in outcome.message]
+        if outcome and not outcome.done:  # what stopped the form would else be told again as a warning
+            told = [outcome.message, *(copy.error for copy in copies if copy.error and copy.error in outcome.message)]
             context["warnings"] = [line for line in context["warnings"] if not any(fault in line for fault in told)]
         return render(
             template,

@@ -15,6 +15,7 @@ from cambium.runtime.call import Call
 from cambium.servers.ui import freshness, history, pending
 from cambium.servers.ui.item_state import UNREVIEWED
 from cambium.servers.ui.paging import paged
+from cambium.stores import kept_back
 from cambium.stores.catalog import Catalog
 from cambium.tools import reports
 from cambium.tools.review import review_promotions
@@ -118,6 +119,7 @@ def item(call: Call, query: Query) -> Context:
         "text": text,
         "terms": set(analysis.terms(query.get("q", ""))),
         "also_in": also_in,
+        "kept_here": kept_back.of(catalog.snapshots, held.item.id),
         "steps": history.steps(held.item),
     }
 

@@ -27,7 +27,10 @@ LABELS = {
     "full_coverage": "Share of your words that it has",
     "both_legs": "Overlap of keywords and meaning",
     "close_rivals": "Other items that match nearly as well",
-    "manual": "The nearest items read like a manual",
+    "manual": "It is a section of the docs",
+    "manual_score": "Strength of the match, for a section",
+    "manual_rivals": "Other sections may answer too",
+    "guess_score": "How much of the match is your guess",
     "part_of_query": "It matches one part of a long query",
     "guess_keywords": "Keywords that your guess adds",
     "guess_pairs": "Words of your guess side by side",
@@ -53,7 +56,7 @@ class Part(NamedTuple):
 class Explanation:
     """This is what the page shows under "Why this answer"."""
 
-    named: bool  # the query is the item's id, so nothing was scored
+    named: bool  # the query gives the item's id or its file, so nothing was scored
     part_of_query: str  # if it matched one part of a long query
     only_a_lead: str  # why, if its score was held down
     found: list[str]

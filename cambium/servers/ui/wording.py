@@ -1,5 +1,8 @@
 """This is what the page says of an action. The library's messages name tools and arguments, which it lacks."""
 
+from collections.abc import Mapping
+from typing import Any
+
 # By the reply's status. Any other reply is a refusal, unless it waits in a pull request.
 DONE = {
     "captured": "Saved in local scope.",
@@ -12,7 +15,7 @@ DONE = {
     "deprecated": "Deprecated. It is no longer recalled.",
     "restored": "Restored. It is recalled again.",
     "accepted": "Accepted. It is now a need in local scope.",
-    "merged": "Merged. The item that is kept has the asks, tags and trust of both.",
+    "merged": "Merged. The item that is kept has the asks, tags and recalls of both.",
     "answered": "Recorded as the answer.",
     "refuted": "Recorded. It is no longer given as the answer to this question.",
     "dismissed": "Dismissed. You can bring it back from the Dismissed tab.",
@@ -24,7 +27,7 @@ PARTLY_DONE = {
     "gap_open": "Your wording was saved, but the gap stays open: its own question still has no confident answer.",
     "not_confident": "The ask was saved, but the item is still not a confident answer to it.",
 }
-# By the error's code, with the fields of its reply. Other errors are shown in the library's words.
+# By the error's code. Other errors are shown in the library's words.
 _REFUSED = {
     "too_few_recalls": "It has no endorsement, and too few recalls. Endorse it, or force the promotion.",
     "already_there": "It is in team scope already. To go further, promote it to org.",
@@ -33,9 +36,12 @@ _REFUSED = {
     "is_local": "Only a shared item can be generalized. Revise it, or promote it to team first.",
     "no_rule": "The rule is blank. Type the rule.",
     "bad_history": "That entry of its history cannot be undone. Revise the item instead.",
+    "secret": "It appears to hold a secret or a personal address ({secrets}), which would stay in git's history. Leave it out.",
     "not_found": "The item is no longer stored.",
 }
 
 
-def refusal(code: str, message: str) -> str:
-    return _REFUSED.get(code, message)
+def refusal(code: str, reply: Mapping[str, Any]) -> str:
+    if code in _REFUSED:
+        return _REFUSED[code].format(secrets=", ".join(reply.get("secrets", ())))
+    return str(reply.get("error") or reply.get("message") or reply.get("status"))

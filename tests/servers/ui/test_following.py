@@ -77,4 +77,4 @@ def test_the_list_has_sections_commits_code_and_other_projects_and_filters_them(
     assert "in __init__.py and *.log are *slow*" in visitor.get("item", id=note_id).text
     [foreign] = listed(project="shop")
     assert visitor.get("item", id=foreign).actions == []
-    assert f"{foreign} shop doc" in visitor.get("search", q="how long is a cart kept, a fortnight?").text
+    assert f"{foreign} project shop doc" in visitor.get("search", q="how long is a cart kept, a fortnight?").text

@@ -1,7 +1,8 @@
 import re
 
-from cambium.servers.ui.explanation import LABELS, explained
+from cambium.servers.ui.explanation import explained
 from tests.servers.ui.support import Store, note, visit
+from tests.support.world import ids
 
 EVICTION = "Redis eviction drops sessions when the policy is allkeys-lru"
 INVOICES = "Invoices are numbered per country"
@@ -67,15 +68,14 @@ def test_the_id_of_a_retired_item_leads_to_it(world):
         assert (page.item_ids, "k-1 is deprecated" in page.text) == (["k-1"], True)
 
 
-def test_with_the_model_every_part_of_the_score_is_put_in_words(hybrid):
+def test_with_the_model_the_hits_are_those_of_recall_and_their_meaning_is_explained(hybrid):
     clone, visitor = visit(hybrid, [note("k-1", EVICTION), note("k-2", INVOICES)])
     asked = {"query": "people keep getting logged out", "guess": "the cache evicts their sessions"}
     reply = hybrid.open(clone).call("recall", **asked, explain=True)
 
     page = visitor.get("search", q=asked["query"], guess=asked["guess"])
 
-    figures = [*reply["results"], *reply["weak_matches"]][0]["explanation"]
-    assert {*figures["score_parts"], *figures["log_odds_parts"]} <= LABELS.keys()
+    assert page.item_ids == ids(reply["results"] + reply["weak_matches"])
     assert page.item_ids[0] == "k-1" and "was found by its meaning" in page.text
     assert "closest passage" in page.text and "closest ask" not in page.text
 

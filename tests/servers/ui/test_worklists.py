@@ -58,7 +58,9 @@ def test_a_difference_shows_in_any_field_and_however_late_and_a_false_pair_can_b
 
     assert sorted(marks(page)) == ["Adyen", "Stripe", "ninety", "thirty"]
     assert len(page.text) < 5_000
-    left = visitor.send(page.form("dismiss", "k-Adyen"))
+    left = visitor.send(
+        next(form for form in page.forms if "k-Adyen" in form.address and form.fields["action"] == "dismiss")
+    )
     assert sorted(marks(left)) == ["ninety", "thirty"]
     assert list(local_items(clone).values()) == items
 
@@ -128,7 +130,7 @@ def test_a_promotion_or_a_deprecation_that_stopped_half_way_has_a_button_to_fini
     promoted = [visitor.send(form) for form in forms]
     retired = visitor.act("deprecate", "k-2")
 
-    assert "finish the promotion to remove it" in promoted[0].text
+    assert "the team copy remains" in promoted[0].text
     assert (retired.status, "not done" in retired.text, "a team copy is left" in retired.text) == (200, False, True)
     assert "Finish the deprecation" in retired.text
     assert visitor.get("review").item_ids == ["k-1", "k-2"]
@@ -167,6 +169,7 @@ def test_a_lead_with_ten_asks_is_confirmed_for_this_clone_and_the_page_says_so(w
 
     assert "the ask is not shared yet" in page.text and "Recorded as the answer" not in page.text
     assert "1 confident answer" in visitor.get("search", q=QUESTION).text
+    assert f"in this clone only“{QUESTION}”" in visitor.get("item", id="k-1").text
 
 
 def test_a_need_from_a_read_only_caller_waits_until_it_is_accepted(world):
