@@ -112,25 +112,13 @@ def item(call: Call, query: Query) -> Context:
             cause = "No item has this id. It may be in a teammate's local scope"
         raise Refusal("not_found", f"{cause}; try a search for its words.") from None
     also_in = [copy.scope for copy in catalog.copies(held.item.id) if copy.scope != held.scope]
-    heading, text = headed(held.item, held.item.content)
     return {
         "held": held,
-        "heading": heading,
-        "text": text,
         "terms": set(analysis.terms(query.get("q", ""))),
         "also_in": also_in,
         "kept_here": kept_back.of(catalog.snapshots, held.item.id),
         "steps": history.steps(held.item),
     }
-
-
-def headed(item: Item, text: str) -> tuple[str, str]:
-    """Return a followed item's heading or subject, and this part of its text without that line."""
-    if not is_followed(item):
-        return "", text
-    first_line = item.content.partition("\n")[0]
-    heading = str(item.source.get("heading") or ("" if item.source.get("path") else first_line))
-    return heading, text.removeprefix(f"{heading}\n").lstrip("\n") if heading else text
 
 
 def _paths(call: Call, catalog: Catalog, held: ScopedItem) -> list[str]:
@@ -140,5 +128,5 @@ def _paths(call: Call, catalog: Catalog, held: ScopedItem) -> list[str]:
 
 
 def _place(item: Item) -> tuple[str, str, int]:
-    """Sections have no date, and are listed as they stand in their files."""
+    """Sections of one date are listed as they stand in their files."""
     return (item.project, item.source.get("path", ""), item.source.get("line", 0)) if is_followed(item) else ("", "", 0)

@@ -43,6 +43,16 @@ def highlighted(text: str, terms: Collection[str] = ()) -> Markup:
     )
 
 
+def headed(text: str, item: Item) -> tuple[str, str]:
+    """Return a followed item's headings or subject, and all or part of its text without a line that repeats them."""
+    if not is_followed(item):
+        return "", text
+    heading = str(item.source.get("heading") or ("" if item.source.get("path") else item.content.partition("\n")[0]))
+    first_line, _, rest = text.partition("\n")
+    repeats = heading and f" > {heading}".endswith(f" > {first_line}")
+    return heading, rest.lstrip("\n") if repeats else text
+
+
 def rendered(text: str, item: Item, terms: Collection[str] = ()) -> Markup:
     """Render all or part of an item's text.
 

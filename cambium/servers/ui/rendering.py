@@ -57,6 +57,7 @@ _ENVIRONMENT.filters |= {
     "counted": counted,
     "day": _day,
     "grouped": "{:,}".format,
+    "headed": markup.headed,
     "highlighted": markup.highlighted,
     "marked": comparing.marked,
     "one_line": one_line,

@@ -10,7 +10,7 @@ from cambium.notes.items import SCOPES, ScopedItem
 from cambium.recall import feedback, pipeline
 from cambium.recall.reply import RecallReply, Result, WeakMatch
 from cambium.runtime.call import Call
-from cambium.servers.ui.browsing import Context, Query, chosen, headed
+from cambium.servers.ui.browsing import Context, Query, chosen
 from cambium.servers.ui.explanation import explained
 from cambium.stores.catalog import Catalog
 from cambium_index.keywords import analysis
@@ -32,13 +32,10 @@ def search(call: Call, query: Query) -> Context:
         return pipeline.find(call, text, None, only, explain=True, count=False, guess=guess, judge=True)
 
     def row(hit: Result | WeakMatch, held: ScopedItem) -> Context:
-        heading, content = headed(held.item, hit["content"])
         explanation = explained(text, hit.get("explanation", {}), has_asks=_has_asks(held))
         return {
             **hit,
             "held": held,
-            "heading": heading or hit.get("heading", ""),
-            "content": content,
             "explanation": explanation,
             "terms": set(analysis.terms(" ".join([text, *explanation.corrections.values()]))),
             "refuted": hit not in reply["results"] and feedback.is_refuted(call, held.item, text),

@@ -29,14 +29,14 @@ PARTLY_DONE = {
 }
 # By the error's code. Other errors are shown in the library's words.
 _REFUSED = {
-    "too_few_recalls": "It has no endorsement, and too few recalls. Endorse it, or force the promotion.",
+    "too_few_recalls": "The item that would be shared has no endorsement, and too few recalls. Endorse it first.",
     "already_there": "It is in team scope already. To go further, promote it to org.",
     "scope_not_configured": "That scope is not set up. `cambium status` says how.",
     "retired": "It has been retired, so it cannot be changed. Restore it first.",
     "is_local": "Only a shared item can be generalized. Revise it, or promote it to team first.",
     "no_rule": "The rule is blank. Type the rule.",
     "bad_history": "That entry of its history cannot be undone. Revise the item instead.",
-    "secret": "It appears to hold a secret or a personal address ({secrets}), which would stay in git's history. Leave it out.",
+    "secret": "It appears to hold a secret ({secrets}), which would stay in git's history. Leave that out.",
     "not_found": "The item is no longer stored.",
 }
 

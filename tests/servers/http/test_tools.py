@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,6 +8,7 @@ from mcp import MCPError
 
 from cambium.servers.dispatch import THREADS
 from cambium.tools import TOOLS
+from tests.llm.support import ModelServer
 from tests.servers.http.conftest import (
     NOTE,
     PATIENCE,
@@ -18,6 +20,7 @@ from tests.servers.http.conftest import (
     HeldPushes,
     InProcess,
     InThread,
+    eventually,
     item,
     store_of,
 )
@@ -90,6 +93,27 @@ def test_recalls_and_needs_are_served_while_more_writes_than_threads_wait_for_th
         finally:
             pushes.release()
         assert {stamp.result()["status"] for stamp in stamps} == {"endorsed"}
+
+
+def test_recalls_that_wait_for_a_judge_hold_up_no_other_caller(world, team):
+    released = threading.Event()
+    with ModelServer(lambda prompt: released.wait(PATIENCE) and "{}") as judge, ThreadPoolExecutor(12) as pool:
+        settings = {"CAMBIUM_JUDGE_URL": judge.url, "CAMBIUM_JUDGE_MODEL": "m", "CAMBIUM_JUDGE_TIMEOUT": PATIENCE}
+        served = InThread(world, team[1], CAMBIUM_JUDGE_CALLS=2, **settings)
+        try:
+            judged = [pool.submit(served.call, "recall", query=f"{QUERY} {number}") for number in range(12)]
+            eventually(lambda: sum(call.done() for call in judged) == 4)  # the judge takes eight, and turns these away
+            assert ids(served.call("recall", query=QUERY, judge=False)["results"]) == ["k-00000001"]
+            assert served.call("get_item", item_id="k-00000001")["scope"] == "team"
+            assert sum(call.done() for call in judged) == 4
+        finally:
+            released.set()
+
+
+def test_a_read_only_servers_everyday_tools_let_a_bot_say_what_is_missing(world, team):
+    served = InThread(world, team[1], CAMBIUM_TOOLS="everyday")
+    assert names(served.client()) == {"recall", "get_item", "feedback", "record_need", "session_primer", "status"}
+    assert served.plain("stale_report").status_code == 404
 
 
 def test_two_replicas_see_each_others_writes_and_lose_none(world, team):

@@ -77,4 +77,6 @@ def test_the_list_has_sections_commits_code_and_other_projects_and_filters_them(
     assert "in __init__.py and *.log are *slow*" in visitor.get("item", id=note_id).text
     [foreign] = listed(project="shop")
     assert visitor.get("item", id=foreign).actions == []
-    assert f"{foreign} project shop doc" in visitor.get("search", q="how long is a cart kept, a fortnight?").text
+    found = visitor.get("search", q="a cart is kept for a fortnight")
+    assert f"{foreign} project shop doc" in found.text
+    assert "No confident answer" in visitor.send(found.form("refute", foreign)).text

@@ -1,6 +1,8 @@
+import json
 import re
 
 from cambium.servers.ui.explanation import explained
+from tests.llm.support import ModelServer
 from tests.servers.ui.support import Store, note, visit
 from tests.support.world import ids
 
@@ -58,6 +60,17 @@ def test_a_search_in_one_scope_says_that_another_has_the_answer(world):
     nowhere = visitor.get("search", q="repotting orchids", scope="local")
     assert "Only local scope was searched" in nowhere.text
     assert "write it down" not in page.text + nowhere.text
+
+
+def test_a_judges_quote_and_each_hits_project_are_shown(world):
+    verdict = {"passage": 1, "quote": "Redis eviction drops sessions", "probability": 0.95}
+    with ModelServer(lambda prompt: json.dumps({"verdicts": [verdict]})) as judge:
+        visitor = Store(world, [note("k-1", EVICTION)]).visit(CAMBIUM_JUDGE_URL=judge.url, CAMBIUM_JUDGE_MODEL="m")
+        assert visitor.get("items").status == 200 and judge.requests == []
+
+        page = visitor.get("search", q="why are sessions lost", guess="redis drops them")
+
+    assert "The judge quotesRedis eviction drops sessions" in page.text and "k-1 project billing" in page.text
 
 
 def test_the_id_of_a_retired_item_leads_to_it(world):

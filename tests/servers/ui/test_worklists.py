@@ -42,6 +42,8 @@ def test_retiring_a_team_twin_promotes_the_local_note_with_its_asks(world):
     page = visitor.get("duplicates")
     assert page.text.count("The other is promoted to team scope") == 1
 
+    assert "Endorse it first." in visitor.send(page.form("deprecate", "k-ours")).text
+    visitor.act("endorse", "k-mine")
     assert "Merged." in visitor.send(page.form("deprecate", "k-ours")).text
 
     stored = remote_items(store.remote)
