@@ -134,7 +134,7 @@ class _Docs(Source):
 def _blobs(section: Item, docs: Snapshot) -> dict[str, str]:
     """Return the blobs of the files that a section was read from, by path."""
     page = docs.other_keys["pages"][section.source["path"]]
-    included = {path: page["uses"][path] for path in section.source.get("includes", ())}
+    included = {path: blob for path, blob in page["uses"].items() if path in section.source.get("includes", ())}
     return {section.source["path"]: page["blob"], **included}
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cambium.base.errors import CambiumError
 from cambium.base.text import counted
+from cambium.config.anchor import CloneMoved
 from cambium.config.home import Clone, Home, find_clone_at
 from cambium.config.settings import Settings, user_path
 from cambium.following.anchored import Anchored
@@ -43,6 +44,7 @@ class OtherRepo:
         self._checkout: RemoteCheckout | None = None
         self._notes: GitReader | None = None
         self._retry_at = 0.0
+        self._reading = threading.Lock()  # several views share it
         self._latest: tuple[object, State] = None, (None, ())
 
     def open(self, clone: Clone) -> None:
@@ -60,22 +62,27 @@ class OtherRepo:
 
     def state(self) -> State:
         """Return the same object for as long as nothing has changed."""
-        try:
-            return self._read()
-        except (CambiumError, OSError) as error:
-            warning = f"{self.origin.project} is not searched. {error}"
-            if self._latest[0] != warning:
-                self._latest = warning, (None, (warning,))
-            return self._latest[1]
+        with self._reading:
+            try:
+                return self._read()
+            except (CambiumError, OSError) as error:
+                warning = f"{self.origin.project} is not searched. {error}"
+                if self._latest[0] != warning:
+                    self._latest = warning, (None, (warning,))
+                return self._latest[1]
 
     def _read(self) -> State:
-        if self._checkout is None and time.monotonic() >= self._retry_at:
+        if self._checkout and self.origin.scope != "org":
+            try:
+                self._checkout.branch.anchor.check()
+            except CloneMoved:  # it was deleted, and perhaps cloned anew
+                self._checkout, self.branches, self._retry_at = None, [], 0.0
+        if self._checkout is None:
+            if time.monotonic() < self._retry_at:
+                return self._latest[1]
             self._retry_at = time.monotonic() + self._space.settings.sync_seconds
             self.open(_find(self._path, self._space.settings.git_timeout))
-        if self._checkout is None:
-            return self._latest[1]
-        if not self._checkout.clone.git_dir.is_dir():
-            raise _missing(self._path)
+            self._latest = None, (None, ())
         snapshots: dict[Scope, Snapshot] = {}
         if self._notes:  # what a rewrite has dropped from the remote is for that project's own users to judge
             seen = self._notes.branch.sighting()
@@ -87,7 +94,8 @@ class OtherRepo:
             for branch in self.branches
             if (error := branch.sighting().error)
         ]
-        warnings = tuple(f"{self.origin.project}: {line}" for line in (*errors[:1], *catalog.warnings, *view.warnings))
+        faults = *errors[:1], *(notes.damage for notes in snapshots.values() if notes.damage), *view.warnings
+        warnings = tuple(f"{self.origin.project}: {line}" for line in faults)
         key = (
             view.commit,
             view.forge,
@@ -170,12 +178,10 @@ def _clones(settings: Settings) -> Iterator[tuple[Path, Clone | None]]:
 
 def _find(path: Path, timeout: float) -> Clone:
     if not (clone := find_clone_at(path, timeout)):
-        raise _missing(path)
+        raise CambiumError(
+            f"{path} is not the top folder of a git clone. Clone it there, or correct CAMBIUM_OTHER_REPOS."
+        )
     return clone
-
-
-def _missing(path: Path) -> CambiumError:
-    return CambiumError(f"{path} is not the top folder of a git clone. Clone it there, or correct CAMBIUM_OTHER_REPOS.")
 
 
 def _unused_name(name: str, path: Path, taken: set[str]) -> str:

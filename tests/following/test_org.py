@@ -129,6 +129,8 @@ def test_a_missing_or_broken_clone_is_a_warning_until_it_is_mended(world):
     assert "shop: Its remote could not be fetched" in recall(session, "walrus")[1][-1]
     shutil.rmtree(shop)
     assert projects(session, "walrus", kind="doc") == ["billing", "late"]
+    repository(world, "shop")
+    assert projects(session, "walrus", kind="doc") == ["billing", "late", "shop"]
 
 
 def test_many_unchanged_clones_are_not_looked_at_and_a_commit_embeds_only_its_change(hybrid, project, monkeypatch):
