@@ -39,7 +39,7 @@ def measure(model: str, pages: int) -> dict[str, object]:
         engine.embed_all(no_progress)
         figures["followed"] = tools.run(repository.scratch.session, "status", {})["following"]
         figures["unchanged HEAD, share of a recall"] = round(_share_of_looking(repository), 3)
-        figures |= _cost_of_history(repository)
+        figures |= _cost_of_history(repository, pages * _COMMITS_PER_PAGE)
         path, text = next(iter(texts.items()))
         before = embedder.embedded
         repository.check_out("main", [Commit("Edit", {path: f"\n\n{text}One more sentence.\n"})], "main")
@@ -83,20 +83,24 @@ def _share_of_looking(repository: Repository) -> float:
     return statistics.median(looks) / statistics.median(recalls)
 
 
-def _cost_of_history(repository: Repository) -> dict[str, object]:
-    """Compare recalls with and without the newest commits followed. Neither side has seen its questions before."""
+def _cost_of_history(repository: Repository, written: int) -> dict[str, object]:
+    """Compare median recalls with and without history. A commit costs more when it is first shown, and is checked."""
     queries = [query.text for query in datasets.project("ledger").queries[:_ROUNDS]]
-    seconds = {}
+    medians = {}
     for history in (False, True):
         repository.follow(history=history)
         _recall(repository, "warm up")
         repository.scratch.engine.embed_all(no_progress)
-        ending = "?" * history  # a query's vector is cached by its text
-        seconds[history] = [_seconds(partial(_recall, repository, query + ending)) for query in queries]
-    name = f"recall with {repository.call.space.settings.history_commits:,} commits followed, to that without"
+        for again in (False, True):
+            ending = "." * (2 * history + again + 1)  # a query's vector is cached by its text
+            seconds = [_seconds(partial(_recall, repository, query + ending)) for query in queries]
+            medians[history, again] = statistics.median(seconds)
+    commits = min(repository.call.space.settings.history_commits, written)
     return {
-        f"{name} ({average.__name__})": round(average(seconds[True]) / average(seconds[False]), 2)
-        for average in (statistics.median, statistics.mean)
+        f"recall with {commits:,} commits followed, to that without, {when}": round(
+            medians[True, again] / medians[False, again], 2
+        )
+        for again, when in ((False, "at first"), (True, "once the commits shown are checked"))
     }
 
 
