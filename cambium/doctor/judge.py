@@ -50,6 +50,9 @@ def check(call: Call) -> Iterator[Finding]:
     try:
         if model := model_of(call):
             yield _tried(call, model)
+        elif call.space.settings.judge_model:
+            remedy = "Also set CAMBIUM_JUDGE_URL or CAMBIUM_JUDGE_COMMAND."
+            yield warning(_CHECK, "Recalls are not judged, since only the model's name is set.", remedy)
     except (CambiumError, OSError) as error:
         slow = "Raise CAMBIUM_JUDGE_TIMEOUT, or use a faster model."
         remedy = slow if isinstance(error, TimedOut) else "Check the model, and the CAMBIUM_JUDGE settings."

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from cambium.base import files
 from cambium.following.places import digest
@@ -18,11 +17,12 @@ _SCORES = TypeAdapter(list[float])
 
 
 def threshold(call: Call, rate: float) -> float:
-    with suppress(FileNotFoundError):
-        try:
-            return from_scores(_SCORES.validate_json(path(call).read_bytes()), rate)
-        except ValidationError:
-            call.warn(f"{path(call)} is damaged, so the judge has its default threshold. Run `cambium calibrate`.")
+    try:
+        return from_scores(_SCORES.validate_json(path(call).read_bytes()), rate)
+    except FileNotFoundError:
+        pass
+    except (OSError, ValueError):
+        call.warn("The judge's calibration cannot be read, so it has its default threshold. Run `cambium calibrate`.")
     return default(rate)
 
 

@@ -264,3 +264,13 @@ def test_doctor_tells_a_sound_judge_from_a_weak_one(stocked, server):
     server.reply = lambda prompt: (401, {"error": KEY})
     state, detail = finding()
     assert state == "warning" and "answered 401" in detail and KEY not in detail
+
+
+def test_a_judged_answer_closes_its_gap_and_can_become_an_ask(world, stocked, server):
+    cambium, query = world.open(stocked), "nothing happens all day"
+    assert cambium.call("recall", query=query, judge=False)["no_confident_match"]
+    assert len(cambium.call("knowledge_gaps")["gaps"]) == 1
+    assert ids(cambium.call("recall", query=query)["results"]) == ["k-queue"]
+    assert cambium.call("knowledge_gaps")["gaps"] == []
+    cambium.call("feedback", item_id="k-queue", query=query, helpful=True)
+    assert ids(cambium.call("recall", query=query, judge=False)["results"]) == ["k-queue"]
