@@ -19,6 +19,10 @@ from cambium.tools.setup import setup
 commands = typer.Typer()
 
 _KEYWORD_ONLY = "Recall is keyword-only"
+_JUDGE = (
+    "For callers that cannot read the hits, such as bots, set CAMBIUM_JUDGE_URL and CAMBIUM_JUDGE_MODEL. Your model "
+    "will then judge each recall (docs/judge.md)."
+)
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _KINDS = get_args(Kind)
 
@@ -132,7 +136,7 @@ def _with_clients(reply: dict[str, Any], *, accept: bool, ask: bool) -> dict[str
         steps.append("Add it to your agent: cambium install claude-code (or cursor, codex, vscode or gemini).")
     clients = {"installed": installed, "not_installed": left}
     next_step = " ".join(steps) or "Ask your agent about this project."
-    return reply | {"clients": clients, "next_step": next_step, "warnings": warnings}
+    return reply | {"clients": clients, "next_step": next_step, "optional": _JUDGE, "warnings": warnings}
 
 
 def _prepared(call: Call) -> dict[str, object]:
