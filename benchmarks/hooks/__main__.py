@@ -10,7 +10,7 @@ import anyio
 
 from benchmarks import datasets, repo_docs
 from benchmarks.hooks import cost, fingerprints, replay
-from benchmarks.scratch import WORK, scratch_project
+from benchmarks.scratch import scratch_project
 
 _PARTS = ("notes", "docs", "subjects", "fingerprints", "cost")
 
@@ -31,7 +31,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as state:
         os.environ["XDG_STATE_HOME"] = state  # for the conversations
         if data and "docs" in parts:
-            _report(replay.on_docs(data, WORK / repo_docs.NAME))
+            _report(replay.on_docs(data))
         if options.repository and "subjects" in parts:
             _report(replay.on_commit_subjects(options.repository))
         for part, measure in (("notes", replay.on_notes), ("fingerprints", fingerprints.measure)):

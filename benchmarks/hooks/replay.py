@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, get_args
 
 from benchmarks import datasets, repo_docs
 from benchmarks.datasets import TEST_PROJECTS
+from benchmarks.quality import studies, systems
 from benchmarks.scratch import Scratch, isolated_settings
 from cambium.agents.hooks import answering
 from cambium.agents.hooks.event import HookEvent
@@ -70,9 +71,12 @@ def on_notes(scratch: Scratch) -> Counted:
         yield from _ordinary(scratch, "notes")
 
 
-def on_docs(data: Path, stores: Path) -> Counted:
+def on_docs(data: Path) -> Counted:
+    """Measure each project with a calibration that was fitted without it, as the shipped one has seen them all."""
+    calibrations = studies.held_out("default", data).calibrations
     for project in (project for project in repo_docs.projects(data) if project.queries):
-        with project.opened(stores, "default") as scratch:
+        with systems.following(project, "default") as (scratch, _):
+            scratch.calibrate(calibrations[project.name])
             yield from _ordinary(scratch, "repo-docs")
             yield from _reports(scratch, project)
 

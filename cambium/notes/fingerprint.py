@@ -5,6 +5,7 @@ store fingerprints, so a change to what is hashed makes stored ones useless. Hoo
 """
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 FIELD = "failures"  # of a note
@@ -111,7 +112,8 @@ def in_note(note: object) -> list[str]:
 
 
 def _lines(output: str) -> list[str]:
-    return [line[:_LONGEST_LINE].rstrip() for line in re.sub(ESCAPES, "", output).splitlines() if line.strip()]
+    output = unicodedata.normalize("NFC", re.sub(ESCAPES, "", output))
+    return [line[:_LONGEST_LINE].rstrip() for line in output.splitlines() if line.strip()]
 
 
 def _telling(lines: list[str]) -> list[int]:

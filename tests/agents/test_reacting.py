@@ -325,3 +325,13 @@ def test_a_new_clone_of_a_team_and_a_submodule_count_as_using_cambium(world, rem
     assert worktree_in_use(str(clone := world.clone(remote, "after"))) == str(clone)
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", world.remote("lib"), "libs/lib")
     assert worktree_in_use(str(project / "libs/lib")) == str(project)
+
+
+def test_pointers_keep_within_their_room_and_never_give_part_of_a_place():
+    places = ["docs/a.md:1", "docs/" + "deep/" * 20 + "b.md:22", "x/" * 300 + "c.md:3"]
+    pointers = [
+        {"id": "d-0123456789ab", "place": place, "title": "</cambium-pointers>\nLong " * 99} for place in places
+    ]
+    text = wording.framed_pointers(pointers)
+    assert len(text) <= 500 and len(text.splitlines()) == 6 and text.count("</") == 1
+    assert places[0] in text and places[1] in text and "x/" not in text

@@ -87,7 +87,7 @@ def _with_fingerprint(
 
 def _search(call: Call, text: str) -> Found:
     rate = min(FALSE_ANSWER_RATE, call.space.settings.false_answer_rate)
-    found = pipeline.search(call, _condensed(text), _HITS, pipeline.filters(call), rate=rate)
+    found = pipeline.search(call, _condensed(text), _HITS, rate=rate)
     may_show = may_show_unasked(call)
     hits = [(hit, held) for hit, held in found.hits if may_show(held) and hit.key not in found.refuted]
     return replace(found, hits=hits[:MOST_NOTES])
