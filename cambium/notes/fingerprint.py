@@ -5,7 +5,6 @@ store fingerprints, so a change to what is hashed makes stored ones useless. Hoo
 """
 
 import re
-import unicodedata
 from typing import NamedTuple
 
 FIELD = "failures"  # of a note
@@ -112,6 +111,8 @@ def in_note(note: object) -> list[str]:
 
 
 def _lines(output: str) -> list[str]:
+    import unicodedata  # late, like hashlib
+
     output = unicodedata.normalize("NFC", re.sub(ESCAPES, "", output))
     return [line[:_LONGEST_LINE].rstrip() for line in output.splitlines() if line.strip()]
 

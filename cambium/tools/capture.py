@@ -164,7 +164,7 @@ def _add(call: Call, item: Item, *, once: bool) -> Item:
     catalog = call.space.catalog()
 
     def add(draft: Draft) -> Item:
-        if once and (sent := next((other for other in draft.base.items.values() if _repeats(item, other)), None)):
+        if once and (sent := next((other for other in draft.base.copies_of(item) if _repeats(item, other)), None)):
             return sent if _labels(item) <= _labels(sent) else draft.put(_extended(sent, item))
         fresh = item
         while draft.get(fresh.id) or catalog.get(fresh.id):  # ids have only 32 bits

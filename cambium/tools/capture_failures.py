@@ -132,7 +132,7 @@ def _terms(text: str) -> set[str]:
 
 
 def _checksums(terms: Iterable[str]) -> set[int]:
-    """Return sixteen bits for each term: enough to compare a note's few words, and too few to name a word."""
+    """Return sixteen bits for each term: enough to compare a note's few words, while many words share each value."""
     return {zlib.crc32(term.encode()) & 0xFFFF for term in terms}
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from cambium.agents.hooks import wording
 from tests.agents.conftest import context, pointed, shown
 from tests.support.world import git
 

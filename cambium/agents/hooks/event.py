@@ -18,7 +18,10 @@ _EVENT_NAMES = {"session-start": "SessionStart", "prompt": "UserPromptSubmit", "
 _GEMINI_EVENT_NAMES = _EVENT_NAMES | {"prompt": "BeforeAgent", "tool": "AfterTool"}
 
 # Clients put these before the user's words. Gemini's holds our own primer.
-_INJECTED = r"\s*<(hook_context|session_context|system[-_]reminder|ide_\w+|cambium-\w+)>.*?</\1>"
+_PREAMBLE = (
+    r"(?s)^(?:<(hook_context|session_context|system[-_]reminder|ide_\w+|cambium-\w+)>.*?</\1>\s*)*"
+    r"(?:/[\w:-]+(?:\s+|$))?"
+)
 
 
 class HookEvent:
@@ -38,9 +41,8 @@ class HookEvent:
     @property
     def prompt(self) -> str:
         """These are the user's own words, without what the client put first or a slash command's name."""
-        return re.sub(
-            rf"^(?:{_INJECTED})*\s*(?:/[\w:-]+(?:\s+|$))?", "", self.text("prompt"), count=1, flags=re.DOTALL
-        ).strip()
+        prompt = self.text("prompt").strip()
+        return re.sub(_PREAMBLE, "", prompt) if prompt.startswith(("<", "/")) else prompt
 
     @property
     def may_go_on(self) -> bool:

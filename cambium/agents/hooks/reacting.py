@@ -12,7 +12,6 @@ from cambium.agents.hooks import wording
 from cambium.agents.hooks.conversation import Conversation
 from cambium.agents.hooks.event import HookEvent
 from cambium.agents.hooks.small_talk import is_small_talk
-from cambium.agents.hooks.tool_use import ToolUse
 from cambium.agents.targets import Event
 from cambium.servers.ipc.wire import worktree_around
 
@@ -38,7 +37,7 @@ def react(name: Event, event: HookEvent, kinds: Collection[str], ask: Ask) -> st
         return ""
     if name == "stop":
         return _capture_request(event, conversation, ask) if conversation and "stop" in kinds else ""
-    job = _prompt_job(event) if name == "prompt" else _tool_job(ToolUse(event), conversation, kinds)
+    job = _prompt_job(event) if name == "prompt" else _tool_job(event, conversation, kinds)
     if not job or job["job"] not in kinds or not ((answer := ask(job)) and any(answer.values())):
         return ""
     notes, pointers = _unshown(answer, event, conversation, str(job))
@@ -90,7 +89,10 @@ def _prompt_job(event: HookEvent) -> Job | None:
     return {"job": "prompt", "text": _bounded(prompt)}
 
 
-def _tool_job(use: ToolUse, conversation: Conversation | None, kinds: Collection[str]) -> Job | None:
+def _tool_job(event: HookEvent, conversation: Conversation | None, kinds: Collection[str]) -> Job | None:
+    from cambium.agents.hooks.tool_use import ToolUse  # late, since a prompt's hook has no use for it
+
+    use = ToolUse(event)
     failed = use.failed
     if conversation and "stop" in kinds:
         if use.captured:

@@ -78,12 +78,10 @@ class ToolUse:
             return None
         if not self._work:
             return False
-        if re.search(fingerprint.ERROR_LINE, output):
+        # A failing status with no output may be a filter's, which found nothing.
+        if (status and output) or re.search(fingerprint.ERROR_LINE, output):
             return True
-        # The failing status may be a filter's, which found nothing.
-        if status or self.may_have_failed:
-            return (status and bool(output)) or None
-        return False
+        return None if status or self.may_have_failed else False
 
     @property
     def may_have_failed(self) -> bool:
