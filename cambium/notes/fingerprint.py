@@ -7,6 +7,8 @@ store fingerprints, so a change to what is hashed makes stored ones useless. Hoo
 import re
 from typing import NamedTuple
 
+from cambium.base.text import digest
+
 FIELD = "failures"  # of a note
 MOST_FOR_A_NOTE = 20
 
@@ -111,7 +113,7 @@ def in_note(note: object) -> list[str]:
 
 
 def _lines(output: str) -> list[str]:
-    import unicodedata  # late, like hashlib
+    import unicodedata  # late, since a hook that only reads the patterns has no use for it
 
     output = unicodedata.normalize("NFC", re.sub(ESCAPES, "", output))
     return [line[:_LONGEST_LINE].rstrip() for line in output.splitlines() if line.strip()]
@@ -178,6 +180,4 @@ def _without_digits(word: str) -> str:
 
 
 def _hash(words: list[str]) -> str:
-    import hashlib  # late, since a hook that only reads the patterns has no use for it
-
-    return hashlib.sha256(" ".join(words).encode(errors="replace")).hexdigest()[:12]
+    return digest(" ".join(words))

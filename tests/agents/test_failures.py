@@ -1,5 +1,6 @@
 """A failure that was solved once is recognised."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -75,6 +76,11 @@ def test_paths_numbers_and_addresses_make_no_difference(first, second):
 )
 def test_another_failure_of_the_same_tool_is_told_apart(form, first, second):
     assert is_same(form.format(first), form.format(first)) and not is_same(form.format(first), form.format(second))
+
+
+def test_a_stored_fingerprint_keeps_its_meaning_from_one_release_to_the_next():
+    words = "psycopg operationalerror connection failed connection to server at port failed connection refused"
+    assert fingerprint.of(FIRST).general == hashlib.sha256(words.encode()).hexdigest()[:12]
 
 
 def test_the_note_on_a_failure_takes_its_fingerprint_and_no_other_note_does(capture, fail):

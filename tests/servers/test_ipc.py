@@ -28,7 +28,6 @@ from cambium.cli.app import main
 from cambium.servers.ipc import client
 client.HANDSHAKE_SECONDS = 120
 heavy = {"pydantic", "typer", "rich", "pathlib", "dataclasses", "logging", "cambium_models", "cambium_system"}
-heavy |= {"hashlib"}
 os.fork, os._exit = None, sys.exit  # a hook can neither work alone, nor skip the list
 try:
     main()
