@@ -87,15 +87,22 @@ class Dispatcher:
         return "local" if only_adds or only_renders or not self.writable else "remote"
 
     def call(self, tool: "Tool", given: Mapping[str, Any], agent: str, progress: "Progress") -> Served:
-        """Run the tool on this thread."""
+        """Run the tool on this thread. It never raises, so that no caller is left without a response."""
+        from cambium.tools import explained
+
+        try:
+            return self._call(tool, given, agent, progress)
+        except Exception as error:
+            return _served({"error": explained(error)}, error)
+
+    def _call(self, tool: "Tool", given: Mapping[str, Any], agent: str, progress: "Progress") -> Served:
         from cambium.runtime.call import Call
         from cambium.tools import attempt
 
         arguments = dict(given)
         page, full = arguments.pop("page", None) or 1, arguments.pop("full", None) in (True, "true")
         if page != 1 and not (re.fullmatch(r"[1-9][0-9]{0,8}", str(page)) and (tool.idempotent or page == "1")):
-            fault = BadArguments("Bad arguments. page is a number from 1, for a tool that is safe to call again.")
-            return _served({"error": str(fault)}, fault)
+            raise BadArguments("Bad arguments. page is a number from 1, for a tool that is safe to call again.")
         call = Call(self._session(), agent, progress, self.writable)
         reply = self._observe(tool.name, agent, lambda: attempt(call, lambda call: self._run(call, tool, arguments)))
         reply = self._screened(reply, arguments)

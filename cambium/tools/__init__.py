@@ -14,7 +14,7 @@ from cambium.runtime.call import Call, Progress, no_progress
 from cambium.runtime.session import Session
 from cambium.tools.registry import TOOLS, Tool
 
-__all__ = ["TOOLS", "answer", "attempt", "dispatch", "run", "validated"]
+__all__ = ["TOOLS", "answer", "attempt", "dispatch", "explained", "run", "validated"]
 
 # Importing a module registers its tools; this is the order in which they are listed.
 for _module in (
@@ -61,12 +61,13 @@ def attempt(call: Call, work: Callable[[Call], Mapping[str, object]]) -> dict[st
         call.failure, reply = refusal, refusal.reply()
     except Exception as error:
         call.failure = error
-        return {"error": _explained(error)}
+        return {"error": explained(error)}
     call.warn(*call.session.take_warnings())
     return {**reply, "warnings": call.warnings}
 
 
-def _explained(error: Exception) -> str:
+def explained(error: Exception) -> str:
+    """Return what a caller is told of a failure, and log it if it was unexpected."""
     if isinstance(error, CambiumError):
         return str(error)
     if isinstance(error, OSError):

@@ -15,6 +15,8 @@ Function = TypeVar("Function", bound=Callable[..., Mapping[str, object]])
 
 @dataclass(frozen=True)
 class Tool:
+    """This is a registered function, with what the fronts must know of it."""
+
     function: Callable[..., Mapping[str, object]]
     access: Access
     idempotent: bool

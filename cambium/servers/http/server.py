@@ -124,6 +124,7 @@ class HttpServer:
         try:
             asyncio.run(serve())
         finally:
+            self._hang_up()
             self.refresher.close(FLUSH_SECONDS)
 
     def _hear(self, channel: socket.socket) -> None:
@@ -150,8 +151,13 @@ class HttpServer:
         if not said or self._uvicorn.should_exit:
             loop.remove_reader(channel)
             self.stop()
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        """Make the supervisor send no more connections."""
+        if self._channel:
             with suppress(OSError):
-                channel.shutdown(socket.SHUT_RDWR)  # so that the supervisor sends no more
+                self._channel.shutdown(socket.SHUT_RDWR)
 
     def _tell(self, message: bytes) -> None:
         if self._channel:

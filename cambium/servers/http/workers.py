@@ -106,7 +106,10 @@ class Supervisor:
     def _start_missing(self) -> None:
         """The others wait until one is ready, so that the store is indexed once and they only open its files."""
         running = {worker.number for worker in self._workers.values()}
-        for number in range(self._counts.workers if any(self._counts[PROCESS_ID]) else not running):
+        is_indexed = any(self._counts[PROCESS_ID])
+        if running and not is_indexed:
+            return
+        for number in range(self._counts.workers if is_indexed else 1):
             if number not in running and time.monotonic() >= self._started_at[number] + _RESTART_SECONDS:
                 self._started_at[number] = time.monotonic()
                 ours, theirs = socket.socketpair()

@@ -52,7 +52,7 @@ ACTIONS = {
 
 
 @dataclass(frozen=True)
-class Sent:
+class SentForm:
     """This is a form that was sent. Its ids come from its address, where a browser changes no line ends."""
 
     form: Mapping[str, str]
@@ -89,10 +89,10 @@ class Sent:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FormResult:
     """This is what came of a form."""
 
-    sent: Sent
+    sent: SentForm
     reply: Reply
     code: str  # of the error or refusal, if there was one
 
@@ -125,13 +125,13 @@ class Outcome:
         return str(self.reply["version"]) if self.reply.get("conflicts") else self.sent.seen
 
 
-def perform(session: Session, sent: Sent) -> Outcome:
+def perform(session: Session, sent: SentForm) -> FormResult:
     call = Call(session)
     reply = tools.answer(call, lambda call: _reply(call, sent))
-    return Outcome(sent, reply, getattr(call.failure, "code", ""))
+    return FormResult(sent, reply, getattr(call.failure, "code", ""))
 
 
-def _reply(call: Call, sent: Sent) -> Reply:
+def _reply(call: Call, sent: SentForm) -> Reply:
     tool, arguments = sent.action.tool, sent.arguments
     if sent.name == "capture":
         return tools.dispatch(call, tool, arguments)
@@ -152,6 +152,8 @@ def _reply(call: Call, sent: Sent) -> Reply:
         raise CambiumError("The text is the same as before. Change a field, then save.")
     elif sent.name == "generalize":
         _check_rule(item, str(arguments.get("org_content", "")), sent.seen)
+    elif sent.name == "deprecate" and item.status == "deprecated":  # the tool would keep the first reason
+        raise CambiumError("It has been deprecated already.")
     elif sent.name in ("restore", "accept") and item.active:
         raise CambiumError(f"It has been {'restored' if sent.name == 'restore' else 'accepted'} already.")
     if tool == "promote" and not item.id:  # the tool would take that for every eligible item
@@ -160,7 +162,7 @@ def _reply(call: Call, sent: Sent) -> Reply:
     return {**reply, "status": "accepted"} if sent.name == "accept" else reply
 
 
-def _held(call: Call, sent: Sent) -> ScopedItem:
+def _held(call: Call, sent: SentForm) -> ScopedItem:
     if sent.item_id is None or not sent.seen:
         raise CambiumError("The form does not say which text you read. Read the item again, then decide.")
     return editing.locate(call.space, sent.item_id)
@@ -198,7 +200,7 @@ def _answer(call: Call, held: ScopedItem, question: str, gap: str) -> Reply:
     return {"status": "not_shared" if stays_here else "answered"}
 
 
-def _dismiss(call: Call, sent: Sent) -> Reply:
+def _dismiss(call: Call, sent: SentForm) -> Reply:
     if sent.item_id is not None:
         versions.require(_held(call, sent).item, sent.seen)  # the tool takes no version
         return tools.dispatch(call, "dismiss", {"ids": sent.ids})
@@ -207,7 +209,7 @@ def _dismiss(call: Call, sent: Sent) -> Reply:
     return tools.dispatch(call, "dismiss", sent.arguments)
 
 
-def _undismiss(call: Call, sent: Sent) -> Reply:
+def _undismiss(call: Call, sent: SentForm) -> Reply:
     if sent.item_id is None:
         was_dismissed = gaps.restore(call, sent.form.get("query", ""))
     else:

@@ -24,7 +24,7 @@ from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.servers.dispatch import Pools
 from cambium.servers.ui import browsing, freshness, searching, worklists
-from cambium.servers.ui.actions import ACTIONS, Outcome, Sent, perform
+from cambium.servers.ui.actions import ACTIONS, FormResult, SentForm, perform
 from cambium.servers.ui.browsing import Context, Query
 from cambium.servers.ui.guard import STATIC, Guard, Keys, matches
 from cambium.servers.ui.item_state import ItemState
@@ -74,7 +74,7 @@ class _Site:
     def __init__(self, session: Session, keys: Keys) -> None:
         self._session = session
         self._keys = keys
-        self._outcomes: dict[str, Outcome] = {}  # of the forms that succeeded, oldest first
+        self._outcomes: dict[str, FormResult] = {}  # of the forms that succeeded, oldest first
         self._running: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._pools = Pools()
 
@@ -88,7 +88,7 @@ class _Site:
             raise HTTPException(403, "This form did not come from the review page. Nothing was changed.")
         if form.get("action") not in ACTIONS:
             raise HTTPException(400, "The form names no known action. Nothing was changed.")
-        sent = Sent(form, request.query_params.get("id"), request.query_params.get("other"))
+        sent = SentForm(form, request.query_params.get("id"), request.query_params.get("other"))
         # Each form has a nonce, so a double click is the same request twice, and acts once.
         key = hashlib.sha256(json.dumps([sent.item_id, sent.other_id, form]).encode()).hexdigest()[:16]
         turn = self._running.setdefault(key, asyncio.Lock())
@@ -109,7 +109,7 @@ class _Site:
             return _bare_page(error.status_code, "No such page", "There is nothing to show at this address.", home)
         return _bare_page(error.status_code, "Request refused", error.detail, home)
 
-    async def _perform(self, sent: Sent, key: str) -> Outcome:
+    async def _perform(self, sent: SentForm, key: str) -> FormResult:
         """Forms have threads of their own, so that those which wait on a remote hold up no page."""
         pool = "local" if sent.name == "capture" else "remote"
         outcome = await self._pools.run(pool, partial(perform, self._session, sent))
@@ -117,7 +117,7 @@ class _Site:
             self._outcomes = dict([*self._outcomes.items(), (key, outcome)][-_OUTCOMES_KEPT:])
         return outcome
 
-    def _page(self, path: str, query: Query, outcome: Outcome | None, back: str = "") -> Response:
+    def _page(self, path: str, query: Query, outcome: FormResult | None, back: str = "") -> Response:
         """`back` is where the page's forms return to; by default, the page itself."""
         call, view = Call(self._session), _PAGES[path]
         call.warn(*(outcome.reply.get("warnings", ()) if outcome else ()))
@@ -168,7 +168,7 @@ async def _turned_away(request: Request, status: int, title: str, message: str) 
     typed: dict[str, str] = {}
     with suppress(HTTPException, MultiPartException):
         if status == 401 and (form := await _form(request)).get("action") in ACTIONS:
-            typed = Sent(form, None, None).typed
+            typed = SentForm(form, None, None).typed
     return render("bare", status, title=title, message=message, home="", typed=typed)
 
 

@@ -12,13 +12,13 @@ from cambium.following.catalog import followed_warnings, searched, view_of
 from cambium.following.followed import has_followed_form, is_followed
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
-from cambium.servers.ui import freshness, history, pending
+from cambium.servers.ui import freshness, history
 from cambium.servers.ui.item_state import UNREVIEWED
 from cambium.servers.ui.paging import paged
 from cambium.stores import kept_back
 from cambium.stores.catalog import Catalog
 from cambium.tools import reports
-from cambium.tools.review import review_promotions
+from cambium.tools.review import ReviewReply, review_promotions
 from cambium.writing import editing
 from cambium_index.keywords import analysis
 
@@ -47,6 +47,16 @@ def chosen(query: Query, name: str, *choices: str) -> str:
     return query[name] if query.get(name) in choices else choices[0]
 
 
+def ready_for_org(review: ReviewReply) -> list[str]:
+    """The report also lists those that would pass only with other wording."""
+    tied = {row["id"] for row in review["org_needs_generalization"]}
+    return [row["id"] for row in review["eligible_for_org"] if row["id"] not in tied]
+
+
+def due_for_a_check(entries: list[reports.StaleEntry]) -> list[reports.StaleEntry]:
+    return [entry for entry in entries if "may_be_stale" in entry or (entry["valid_while"] and entry["due"])]
+
+
 def overview(call: Call, query: Query) -> Context:
     catalog = call.read()
     held, followed = catalog.active(), view_of(catalog)
@@ -66,8 +76,8 @@ def overview(call: Call, query: Query) -> Context:
         else "",
         "review": review,
         "unreviewed": sum(entry.item.status == UNREVIEWED for entry in catalog),
-        "ready_for_org": len(pending.ready_for_org(review)),
-        "premises": len(pending.due_for_a_check(reports.stale_report(call)["entries"])),
+        "ready_for_org": len(ready_for_org(review)),
+        "premises": len(due_for_a_check(reports.stale_report(call)["entries"])),
         "most_recalled": sorted(recalled, key=lambda entry: (-entry.item.trust.recalls, entry.item.id))[
             :_MOST_RECALLED
         ],

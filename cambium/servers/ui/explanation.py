@@ -44,7 +44,7 @@ LABELS = {
 _STAND_INS = {"ask": "passage", "guess_ask": "guess_passage"}
 
 
-class Part(NamedTuple):
+class ScorePart(NamedTuple):
     """This is one term of a sum."""
 
     label: str
@@ -62,8 +62,8 @@ class Explanation:
     found: list[str]
     missing: list[str]
     corrections: Mapping[str, str]
-    rank_parts: list[Part]
-    confidence_parts: list[Part]
+    rank_parts: list[ScorePart]
+    confidence_parts: list[ScorePart]
 
 
 def explained(query: str, figures: Mapping[str, Any], *, has_asks: bool = True) -> Explanation:
@@ -93,10 +93,10 @@ def explained(query: str, figures: Mapping[str, Any], *, has_asks: bool = True) 
     )
 
 
-def _parts(values: Mapping[str, float]) -> list[Part]:
+def _parts(values: Mapping[str, float]) -> list[ScorePart]:
     largest = max(map(abs, values.values()), default=0.0)
     return [
-        Part(LABELS.get(name, name.replace("_", " ").capitalize()), value, abs(value) / largest)
+        ScorePart(LABELS.get(name, name.replace("_", " ").capitalize()), value, abs(value) / largest)
         for name, value in sorted(values.items(), key=lambda pair: -pair[1])
         if round(value, 1)  # as it is shown
     ]

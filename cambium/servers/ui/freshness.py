@@ -12,7 +12,7 @@ from cambium.runtime.workspace import Workspace
 _WAIT_SECONDS = 1.5
 
 
-class Copy(NamedTuple):
+class ScopeCopy(NamedTuple):
     """This is the state of this clone's copy of one scope."""
 
     scope: Scope
@@ -28,17 +28,17 @@ def catch_up(space: Workspace) -> None:
             fetch.join(max(0.0, fetch.began + _WAIT_SECONDS - time.monotonic()))
 
 
-def copies(space: Workspace) -> list[Copy]:
+def copies(space: Workspace) -> list[ScopeCopy]:
     found = []
     for scope, store in space.shared.items():
         with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
             seen = store.branch.sighting()
             synced_at = seen.synced_at if seen.has_remote else None
-            found.append(Copy(scope, synced_at, store.loss_warning(seen), seen.error or ""))
+            found.append(ScopeCopy(scope, synced_at, store.loss_warning(seen), seen.error or ""))
     return found
 
 
-def age(held: list[Copy]) -> str:
+def age(held: list[ScopeCopy]) -> str:
     """Return the age of the oldest copy in words, or nothing if none was ever fetched."""
     times = [copy.synced_at for copy in held if copy.synced_at]
     return clock.describe_age(time.time() - min(times)) if times else ""

@@ -49,6 +49,8 @@ def matches(given: str, key: str) -> bool:
 
 
 class Guard(BaseHTTPMiddleware):
+    """This turns away every other request, and adds the headers that keep a page safe."""
+
     def __init__(self, app: ASGIApp, keys: Keys, refuse: Refuse) -> None:
         super().__init__(app)
         self._keys = keys

@@ -3,8 +3,7 @@
 from cambium.recall import dismissals, feedback, labels, similar
 from cambium.recall import gaps as recalled_gaps
 from cambium.runtime.call import Call
-from cambium.servers.ui import pending
-from cambium.servers.ui.browsing import Context, Query, chosen
+from cambium.servers.ui.browsing import Context, Query, chosen, due_for_a_check, ready_for_org
 from cambium.servers.ui.item_state import UNREVIEWED
 from cambium.servers.ui.paging import paged
 from cambium.stores.catalog import Catalog
@@ -22,7 +21,7 @@ def queue(call: Call, query: Query) -> Context:
     lists = {
         "team": [row["id"] for row in review["eligible_for_team"]],
         "endorse": [item.id for item in sorted(unendorsed, key=lambda item: (-item.trust.recalls, item.id))],
-        "org": pending.ready_for_org(review),
+        "org": ready_for_org(review),
         "wording": [row["id"] for row in review["org_needs_generalization"]],
         "pending": [row["id"] for row in review["org_prs_pending"]],
         "asks": [row["id"] for row in review["needs_asks"]],
@@ -58,7 +57,7 @@ def stale(call: Call, query: Query) -> Context:
     entries = reports.stale_report(call)["entries"]
     catalog = call.space.catalog()
     shared = [entry for entry in entries if entry["scope"] != "local"]
-    lists = {"premises": pending.due_for_a_check(entries), "all": shared}
+    lists = {"premises": due_for_a_check(entries), "all": shared}
     shown = chosen(query, "list", *lists)
     rows = [held for entry in lists[shown] if (held := catalog.get(entry["id"]))]
     return {

@@ -175,8 +175,11 @@ def test_a_lead_with_ten_asks_is_confirmed_for_this_clone_and_the_page_says_so(w
 
 
 def test_a_need_from_a_read_only_caller_waits_until_it_is_accepted(world):
-    clone, visitor = visit(world, [note("k-1", "A guide to backups", type="need", status="unreviewed")])
-    assert "1 To review" in visitor.get().text and visitor.get("items", status="deprecated").item_ids == []
+    clone, visitor = visit(world, [note(f"k-{n}", f"A guide {n}", type="need", status="unreviewed") for n in (1, 2)])
+    assert "2 To review" in visitor.get().text and visitor.get("items", status="deprecated").item_ids == []
 
-    assert "Accepted." in visitor.send(visitor.get("review").form("accept")).text
-    assert local_items(clone)["k-1"]["status"] == "active"
+    assert "Accepted." in visitor.send(visitor.get("review").form("accept", "k-1")).text
+    junk = visitor.get("review").form("deprecate")
+    assert "Reported needs 0" in visitor.send(junk).text
+    assert "deprecated already" in visitor.send(junk, reason="From another tab").text
+    assert [item["status"] for item in local_items(clone).values()] == ["active", "deprecated"]
