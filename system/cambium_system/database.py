@@ -116,7 +116,8 @@ class Database:
         is_frozen = not (self._is_cache or os.access(self.path.parent, os.W_OK) or Path(f"{self._name}-wal").exists())
         address = f"{self.path.absolute().as_uri()}?{'immutable=1' if is_frozen else 'mode=rw'}"
         connection = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
-        self._disconnect = weakref.finalize(self, connection.close)
+        self._disconnect = closer = weakref.finalize(self, connection.close)
+        closer.atexit = False  # a daemon thread may still be using it then
         if (found := connection.execute("PRAGMA user_version").fetchone()[0]) != self._format_version:
             raise sqlite3.DatabaseError(f"its format is {found}, and this release reads {self._format_version}")
         # With a write-ahead log, NORMAL flushes only at checkpoints. A power cut then costs the last rows at most.
