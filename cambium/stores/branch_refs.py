@@ -6,7 +6,6 @@ from pathlib import Path
 from cambium.base.git_command import Git
 
 SEEN = "seen"
-LAST = "seen"
 UNPUBLISHED = "unpublished"
 _DROPPED = "dropped/"
 
@@ -32,7 +31,7 @@ class BranchRefs:
         orders = (f"{'update' if new else 'delete'} {self.prefix}{name} {new}".strip() for name, new in commits.items())
         self._git("update-ref", "--stdin", stdin="".join(f"{order}\n" for order in orders).encode())
 
-    def hold(self, tip: str, dropped: Iterable[str], *, guarded: bool = False) -> None:
+    def hold(self, tip: str, dropped: Iterable[str]) -> None:
         self.update({_DROPPED + commit: commit for commit in dropped})  # first, since a kill may come between the two
         if tip:
             self.update({SEEN: tip})

@@ -41,6 +41,7 @@ class StatusReply(TypedDict):
     gaps: list[Gap]
     needs_setup: NotRequired[bool]
     next_step: NotRequired[str]
+    projects: NotRequired[list[str]]
     scopes: NotRequired[dict[Scope, ScopeCounts]]
     imported: NotRequired[dict[str, int]]
     following: NotRequired[reporting.Summary]
@@ -71,6 +72,8 @@ def status(call: Call) -> StatusReply:
     try:
         reply["substrates"] = substrates(state.space, call.session)
         catalog = call.read(searchable=True)
+        if len(projects := state.space.projects) > 1:
+            reply["projects"] = projects
         reply["scopes"] = {scope: _counts(catalog, scope) for scope in SCOPES}
         reply["imported"] = imported_counts(catalog, state.space.project)
         if (view := view_of(catalog)).is_on:

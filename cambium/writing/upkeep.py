@@ -12,7 +12,7 @@ from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.snapshot import Draft
 from cambium.stores.scopes import Scopes
-from cambium.writing import promotion, superseding
+from cambium.writing import asks, promotion, superseding
 
 PUSH_STAMP = "usage.pushed"  # its time is that of the clone's last try, and its text says why that failed
 _PAUSE_SECONDS = 5.0  # between rounds, so that a burst of recalls costs one write
@@ -52,7 +52,8 @@ class Upkeep:
                 return
             self._reconciled, self._reconcile_by = tips, time.monotonic() + _RETRY_SECONDS
         pending = "org" in shared and shared["team"].snapshot().having("promotion")
-        if pending or any(self._stranded_retirements()) or superseding.overtaken(self._space):
+        unfinished = pending or any(self._stranded_retirements()) or superseding.overtaken(self._space)
+        if unfinished or asks.are_waiting(self._space):
             self._background.start_once("reconcile", self._reconcile_quietly, grace=_CLOSING_SECONDS)
 
     def reconcile(self) -> list[str]:
@@ -60,7 +61,9 @@ class Upkeep:
             for copy, served in self._stranded_retirements():
                 promotion.absorb(self._space, [copy.item], copy.scope, served.scope, _log.info)
             superseding.finish(self._space, _log.info)
-            return promotion.reconcile(self._space)
+            merged = promotion.reconcile(self._space)
+            asks.share_waiting(self._space, _log.info)  # last, so that a refused push holds nothing else up
+            return merged
 
     def fold(self, scope: Scope) -> int:
         """Write the scope's outstanding recalls now, and count the items that gained some."""

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -206,6 +207,8 @@ def test_a_damaged_index_is_found_and_its_remedy_works(hybrid, clone):
     assert "2 of 2 items" in trouble(doctor(clone))["index"]
     assert hybrid.cli(clone, "reindex").returncode == 0
     assert doctor(clone)["status"] == "healthy"
-    [vectors] = (clone / ".cambium" / "index").glob("*.bin")
-    vectors.write_bytes(vectors.read_bytes()[:-100] + b"\x55" * 100)
-    assert "1 of 2 items" in trouble(doctor(clone))["index"]
+    for path in filter(Path.is_file, (clone / ".cambium" / "index").rglob("*")):
+        path.write_bytes(path.read_bytes()[:100])
+    assert "2 of 2 items" in trouble(doctor(clone))["index"]
+    assert hybrid.cli(clone, "reindex").returncode == 0
+    assert doctor(clone)["status"] == "healthy"

@@ -10,6 +10,13 @@ from tests.releases.surface import broken, describe
 
 each_release = pytest.mark.parametrize("release", RELEASES)
 _described = {}
+# What was changed on purpose. CHANGELOG.md gives the upgrade step for each.
+CHANGED = ("/tools/recall/arguments/limit/default ", "/commands/cambium recall/flags/--limit/default ")
+CHANGED += ("/tools/promote/arguments/to_scope/default ",)  # the schema now states what it always meant
+
+
+def unannounced(offered, present):
+    return [line for line in broken(offered, present) if not line.startswith(CHANGED)]
 
 
 @pytest.fixture
@@ -24,7 +31,7 @@ def present(world):
 def test_nothing_has_gone_and_each_loss_would_be_reported(release, present):
     """One test, so that a parallel run does not describe the code for each half."""
     offered = recorded(release, "surface")
-    assert broken(offered, present) == []
+    assert not (lines := unannounced(offered, present)), "\n".join(lines)
 
     for *parents, last in [
         ("tools", "recall"),
@@ -53,7 +60,7 @@ def test_nothing_has_gone_and_each_loss_would_be_reported(release, present):
         for key in parents:
             holder = holder[key]
         (holder.remove if isinstance(holder, list) else holder.pop)(last)
-        (line,) = broken(offered, damaged)
+        (line,) = unannounced(offered, damaged)
         assert line.startswith("/" + "/".join(parents)) and last in line
 
 
