@@ -60,7 +60,7 @@ def edit(space: Scopes, item: Item, rule: Rule, warn: Warn) -> Item:
 
 def add(space: Scopes, item: Item, asks: list[str], tags: list[str], warn: Warn) -> str:
     """Attach asks and tags. Return why some stay in this clone, or "" if the team has them all."""
-    stub = new_stub(space, item, asks=asks, tags=tags)
+    stub = new_stub(view_of(space.catalog()), item, space.agent, asks=asks, tags=tags)
     try:
         return attach(space, {item.id: stub}, warn)
     except CambiumError as error:
@@ -142,9 +142,9 @@ def share(space: Scopes, due: Mapping[str, Item], warn: Warn) -> None:
         space.local.apply(forget)
 
 
-def new_stub(space: Scopes, item: Item, **fields: Any) -> Item:
+def new_stub(view: View, item: Item, agent: str, **fields: Any) -> Item:
     """Return an attachment for the present text of a section or a commit. It holds none of that text."""
-    address, at = view_of(space.catalog()).finder.address(item), clock.now()
+    address, at = view.finder.address(item), clock.now()
     return Item(
         id=f"a-{digest(item.id, address.get('text', ''))}",
         content=f"Asks and tags for {item.id}, in {item.source.get('path') or f'commit {item.source_ref}'}",
@@ -152,7 +152,7 @@ def new_stub(space: Scopes, item: Item, **fields: Any) -> Item:
         status=STATUS,
         scope="team",
         project=item.project,
-        created_by=space.agent,
+        created_by=agent,
         created_at=at,
         updated_at=at,
     ).changed(attached_to=address, **fields)
@@ -174,7 +174,7 @@ def _shareable(space: Scopes, view: View, item_id: str, stub: Item) -> tuple[Ite
     had = {ask for shared in in_team for ask in shared.asks}
     unfit = unfit_asks([ask for ask in stub.asks if ask not in had], limits.ASKS - len(had))
     # The address is made afresh, and generated asks must be current: an earlier text may never have been pushed.
-    part = new_stub(space, item, asks=[ask for ask in stub.asks if ask not in unfit])
+    part = new_stub(view, item, space.agent, asks=[ask for ask in stub.asks if ask not in unfit])
     part = part.changed(tags=[tag for tag in stub.tags if not private_parts(tag)])
     if stub.extra(SHARE, bool) and generated_asks(with_attachment(item, stub)):
         part = part.changed(generated_asks=stub.extra("generated_asks", dict))

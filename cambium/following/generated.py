@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cambium.base import limits
 from cambium.base.text import distinct
 from cambium.following import attachments
+from cambium.following.catalog import view_of
 from cambium.following.followed import is_followed
 from cambium.notes.asks import generated_asks, text_hash
 from cambium.notes.items import SCOPES, Scope
@@ -32,7 +33,9 @@ def save(space: Scopes, found: Mapping[str, Generated], warn: Warn, *, share: bo
     served = [held for item_id in found if (held := catalog.get(item_id))]
     current = [held for held in served if text_hash(held.item) == found[held.item.id].text]
     stubs = {
-        item.id: attachments.new_stub(space, item, generated_asks=_stored(found[item.id]), **{attachments.SHARE: share})
+        item.id: attachments.new_stub(view_of(catalog), item, space.agent, **{attachments.SHARE: share}).changed(
+            generated_asks=_stored(found[item.id])
+        )
         for _, item in current
         if is_followed(item)
     }

@@ -23,7 +23,8 @@ Entry = dict[str, Any]  # of an item's history
 
 # These name who did something, as git's own author line does. An e-mail address there is the user's chosen name.
 _SIGNATURES = ("created_by", "deprecated_by", "replaced_by", "by", "recall_marks")
-_WORDING = ("content", "why", "example", "valid_while", "tags", "asks", "asks_added", "files", "deprecated_reason")
+_REVISABLE = ("content", "why", "valid_while", "tags", "asks", "files")
+_WORDING = (*_REVISABLE, "example", "asks_added", "deprecated_reason")
 _RESTORATION = ("status", "deprecated_at", "superseded_by", "replaced_by", "replaced_at")
 _ATTACHMENT = ("content", "asks", "tags", "generated_asks", "attached_to")
 
@@ -206,7 +207,8 @@ def refuse_private(item: Item, before: Item | None = None) -> None:
         return
     fields, kinds = sorted({name for name, _ in new}), sorted({kind for _, kind in new})
     what = "a personal address" if kinds == [ADDRESS] else f"a secret ({', '.join(kinds)})"
-    remedy = "Leave it out of this change." if before else "Revise it out, or promote with force if it may be shared."
+    mend = "Revise it out" if set(fields) <= set(_REVISABLE) else "Capture the item again without it"
+    remedy = "Leave it out of this change." if before else f"{mend}, or promote it with force if it may be shared."
     raise Refusal(
         "not_eligible",
         f"{item.id} appears to hold {what} in its {' and '.join(fields)}, which would stay in git history. {remedy}",

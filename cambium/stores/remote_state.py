@@ -25,7 +25,7 @@ class RemoteState(BaseModel):
     in_refs: bool = False  # whether the private refs hold those commits
 
 
-class SightingFile:
+class RemoteStateFile:
     def __init__(self, path: Path, rebuild: Callable[[RemoteState | None], RemoteState]) -> None:
         """`rebuild` is given what an earlier release wrote, or None if the file is lost."""
         self._path = path

@@ -12,7 +12,7 @@ from cambium.base.git_command import Git, GitError, GitTimeoutError
 from cambium.config.anchor import Anchor
 from cambium.stores import git_plumbing
 from cambium.stores.branch_refs import SEEN, UNPUBLISHED, BranchRefs, dropped_in
-from cambium.stores.remote_state import RemoteState, SightingFile
+from cambium.stores.remote_state import RemoteState, RemoteStateFile
 
 
 class TrackedBranch:
@@ -31,7 +31,7 @@ class TrackedBranch:
         self.anchor = Anchor(git_dir)
         self.guarded = guarded
         self._refs = BranchRefs(git, git_dir, key)
-        self._file = SightingFile(self.folder / "sighting.json", self._rebuilt)
+        self._file = RemoteStateFile(self.folder / "sighting.json", self._rebuilt)
         self._fetched = ""  # a commit that this process knows the clone to have
         self._all_published = False
 

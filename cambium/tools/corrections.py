@@ -8,6 +8,7 @@ from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import distinct, split_tags
 from cambium.following import anchors
+from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, undoing, versions
 from cambium.notes.items import Item, Scope, check_size, within_limits
 from cambium.runtime.call import Call
@@ -76,7 +77,7 @@ def revise(
     scope, item, _ = edited
     if (forget or given["asks"] == []) and (kept := kept_back.of(call.space.catalog().snapshots, item_id)):
         kept_back.erase(call.space.local, kept.id, asks=given["asks"] == [], history=forget)
-    if forget and scope != "local":
+    if forget and scope != "local" and not is_followed(item):
         call.warn(f"The earlier versions of {item_id} are gone from the file, but git's history still has them.")
     if scope == "team" and item.promotion:
         call.warn("Its open pull request still has the earlier text. Promote it to org again to update that.")

@@ -30,6 +30,11 @@ def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", force: Force 
     doubted = {copies.key(local.items[key]) for key in unhelpful if key in local.items}
     plan = TeamPlan()
     named = filter(None, [local.items.get(item_id)]) if item_id else local.where(lambda facet: facet.status != ATTACHED)
+    if not (item_id or force):  # nearly all of a large store is ruled out here, before any sorting or look-up
+        shared = {key for scope in call.space.shared for key in catalog.snapshots[scope].items}
+        named = [
+            one for one in named if one.id in shared or lifecycle.earned_team(catalog.journal.counted(one), needed)
+        ]
     for stored in sorted(named, key=lambda item: copies.best_first(catalog.journal.counted(item))):
         scope, served = next(catalog.copies(stored.id))
         # A copy that an interrupted promotion left behind passed the gate then.
@@ -90,7 +95,7 @@ def refuse_twin(catalog: Catalog, item: Item) -> None:
 def left_behind(catalog: Catalog) -> list[tuple[ScopedItem, ScopedItem]]:
     """Active copies that a promotion or a deprecation has yet to clear away, each with the copy that is served."""
     found = []
-    pairs = combinations((snapshot.items.keys() for snapshot in catalog.snapshots.values()), 2)
+    pairs = combinations((set(snapshot.items) for snapshot in catalog.snapshots.values()), 2)
     for item_id in sorted({item_id for one, other in pairs for item_id in one & other}):
         served, *narrower = catalog.copies(item_id)
         found += [

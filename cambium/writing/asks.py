@@ -5,12 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 from cambium.base import clock, limits
-from cambium.base.errors import CambiumError
+from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments
 from cambium.following.catalog import is_foreign, refuse_foreign
 from cambium.following.followed import is_followed
 from cambium.notes.asks import learned, with_learned
-from cambium.notes.items import Item, ScopedItem, check_size
+from cambium.notes.items import Item, Scope, ScopedItem, check_size
 from cambium.notes.snapshot import Proposal, Warn
 from cambium.stores import kept_back
 from cambium.stores.gate import not_written, unfit_asks
@@ -84,19 +84,35 @@ def are_waiting(space: Scopes) -> bool:
 
 def share_waiting(space: Scopes, warn: Warn) -> None:
     """Give items the asks that waited for the remote, for room, or for their page to be pushed."""
-    for item_id, asks in _due(space).items():
-        edited = editing.edit(space, item_id, partial(with_learned, asks=asks, at=clock.now()), "Add an ask to", warn)
-        forget(space, item_id, edited.item.asks.__contains__)
-    attachments.share(space, attachments.waiting(space), warn)
+    writes = [partial(_give, space, scope, asks, warn) for scope, asks in _due(space).items()]
+    faults = []
+    for write in (*writes, partial(attachments.share, space, attachments.waiting(space), warn)):
+        try:
+            write()
+        except (CambiumError, Refusal) as error:  # one store must not hold up the others
+            faults.append(str(error))
+    if faults:
+        raise CambiumError(f"Some asks still wait in this clone. {' '.join(dict.fromkeys(faults))}")
 
 
-def _due(space: Scopes) -> dict[str, list[str]]:
-    catalog, due = space.catalog(), {}
+def _give(space: Scopes, scope: Scope, asks: dict[str, list[str]], warn: Warn) -> None:
+    at = clock.now()
+
+    def change(draft: Draft) -> list[Item]:
+        return [draft.put(with_learned(item, asks[item.id], at)) for item in map(draft.get, asks) if item]
+
+    for item in space.stores[scope].write(change, "Add asks that waited", warn)[0]:
+        forget(space, item.id, item.asks.__contains__)
+
+
+def _due(space: Scopes) -> dict[Scope, dict[str, list[str]]]:
+    catalog = space.catalog()
+    due: dict[Scope, dict[str, list[str]]] = {}
     for item_id, asks in kept_back.asks_by_note(catalog.snapshots).items():
         if (held := catalog.get(item_id)) and held.item.active:
             unfit = _unfit(space, held, [ask for ask in asks if ask not in held.item.asks])
             if fit := [ask for ask in asks if ask not in unfit]:
-                due[item_id] = fit
+                due.setdefault(held.scope, {})[item_id] = fit
     return due
 
 
