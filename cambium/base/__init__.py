@@ -1,1 +1,1 @@
-"""Wraps the system: errors, limits, time, text, files, processes and git."""
+"""This package wraps the system: errors, limits, time, text, files, processes and git."""

@@ -1,4 +1,4 @@
-"""Times as the stores hold them: ISO 8601 in UTC."""
+"""These functions handle times as the stores hold them, which is ISO 8601 in UTC."""
 
 from datetime import UTC, datetime
 
@@ -12,7 +12,7 @@ def today() -> str:
 
 
 def parse(stamp: str | None) -> datetime | None:
-    """The moment that a stamp names, or None if it names none. A stamp with no zone is UTC."""
+    """Return the moment that a stamp names, or None if it names none. A stamp with no zone is UTC."""
     try:
         moment = datetime.fromisoformat(stamp or "")
     except ValueError:
@@ -21,7 +21,7 @@ def parse(stamp: str | None) -> datetime | None:
 
 
 def seconds(stamp: str | None) -> float:
-    """A stamp as a sort key; a missing one is the oldest."""
+    """Return a stamp as a sort key. A missing stamp is the oldest."""
     moment = parse(stamp)
     return moment.timestamp() if moment else 0.0
 

@@ -1,4 +1,4 @@
-"""Runs git and gh: with a time-out, never prompting, and blind to the git variables of whoever started us."""
+"""This runs git and gh with a time-out, without prompts, and unaffected by the user's git variables and settings."""
 
 import atexit
 import os
@@ -103,7 +103,7 @@ class Git:
     timeout: float
 
     def __call__(self, *arguments: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> str:
-        """The output of a command that must succeed."""
+        """Return the output of a command that must succeed."""
         return self.checked(*arguments, stdin=stdin, env=env).text
 
     def checked(self, *arguments: str, stdin: bytes | None = None, env: Mapping[str, str] | None = None) -> Outcome:
@@ -160,18 +160,18 @@ class Git:
         return Outcome(process.returncode, stdout, stderr.decode(errors="replace"))
 
     def resolve(self, revision: str) -> str:
-        """The object that a revision names, or "" if there is none."""
+        """Return the object that a revision names, or "" if there is none."""
         return self._ask("rev-parse", "--quiet", "--verify", "--end-of-options", revision).text
 
     def contains(self, tip: str, commit: str) -> bool:
         return bool(tip) and self._ask("merge-base", "--is-ancestor", commit, tip).ok
 
     def fork_point(self, first: str, *others: str) -> str:
-        """The newest commit that `first` shares with any of the others, or "" if this clone knows of none."""
+        """Return the newest commit that `first` shares with any of the others, or "" if this clone knows none."""
         return self._ask("merge-base", first, *filter(None, others)).text if first and any(others) else ""
 
     def _ask(self, *arguments: str) -> Outcome:
-        """For a question that git denies by failing: no answer must not pass for a no."""
+        """Run a command that says no by failing. If it is killed, raise, so that this does not pass for a no."""
         outcome = self.attempt(*arguments)
         if outcome.status < 0:
             raise outcome.error(f"git {arguments[0]} failed in {self.folder}: {outcome.reason}")
@@ -203,7 +203,7 @@ def _communicate(process: "subprocess.Popen[bytes]", stdin: bytes | None, timeou
 
 @atexit.register
 def stop_running() -> None:
-    """Nothing would enforce the time-out of a command that outlived this process."""
+    """Stop the commands that are running, since nothing would enforce their time-out once this process ends."""
     _exiting.set()
     for group in list(_running):
         with suppress(ProcessLookupError, PermissionError):

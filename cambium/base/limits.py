@@ -1,4 +1,4 @@
-"""Sizes past which input is refused. What is already stored loads whatever its size."""
+"""These are the sizes past which input is refused. What is already stored loads whatever its size."""
 
 from cambium.base.errors import CambiumError
 
@@ -28,7 +28,7 @@ def checked_guess(guess: str) -> str:
 
 
 def nests_too_deep(value: object) -> bool:
-    """Whether parsed JSON has more than JSON_DEPTH levels."""
+    """Say whether parsed JSON has more than JSON_DEPTH levels."""
     level = [value]
     for _ in range(JSON_DEPTH):
         level = [

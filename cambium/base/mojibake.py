@@ -1,4 +1,4 @@
-"""Repairs UTF-8 that was once read as cp1252 or Latin-1.
+"""This repairs UTF-8 that was once read as cp1252 or Latin-1.
 
 ftfy's own repair also rewrites some correct text, such as “IRMÃ” or √π. Here it only judges, and doubt changes nothing.
 """

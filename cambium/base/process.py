@@ -1,4 +1,4 @@
-"""Interpreter settings for Cambium's own processes. A program that imports the library keeps its own."""
+"""These are interpreter settings for Cambium's own processes. A program that imports the library keeps its own."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # options of mallopt
 
 
 class collector_paused:  # a class, because contextlib would be one more import for the shortest commands
-    """For large imports. They make many objects that last, and passes over those are a tenth of their time."""
+    """This pauses garbage collection during large imports, where it would take a tenth of the time."""
 
     def __enter__(self) -> None:
         gc.disable()
@@ -30,7 +30,7 @@ def tune() -> None:
 
 
 def keep_little_spare_memory() -> None:
-    """For a server, before it starts any thread. Only glibc has these settings."""
+    """Make glibc's allocator hold less free memory. A server calls this before it starts any thread."""
     import ctypes
 
     from cambium_system.background import CORES

@@ -1,6 +1,5 @@
-"""Small helpers for users' text."""
+"""These are small helpers for users' text."""
 
-import hashlib
 import re
 from typing import Any
 
@@ -11,7 +10,7 @@ _MOST_REPAIRED = 1_000_000  # characters; no item is near that, and the repair t
 
 
 def encodable(value: Any) -> Any:
-    """A JSON value with each lone surrogate replaced, since UTF-8 cannot carry one."""
+    """Return a JSON value with each lone surrogate replaced, since UTF-8 cannot carry one."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
@@ -22,7 +21,7 @@ def encodable(value: Any) -> Any:
 
 
 def split_tags(tags: str | list[str]) -> list[str]:
-    """Distinct tags in order. A string splits on commas and spaces; a list's members only on commas."""
+    """Return distinct tags in order. A string splits on commas and spaces, and a list's members only on commas."""
     if isinstance(tags, str):
         return distinct(_listed(tags) if _PRINTED_LIST.fullmatch(tags) else re.split(r"[,\s]+", tags))
     members = (_listed(text) if _PRINTED_LIST.fullmatch(text) else text.split(",") for text in tags)
@@ -39,6 +38,8 @@ def distinct(texts: list[str]) -> list[str]:
 
 def digest(*parts: str) -> str:
     """Return a short hash of some texts. It is stored in items, so it must never change."""
+    import hashlib  # late, since every hook imports this file
+
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
 
 
@@ -52,12 +53,12 @@ def counted(number: int, noun: str) -> str:
 
 
 def tidy(text: str) -> str:
-    """Text from a file, as it is stored."""
+    """Return text from a file in the form in which it is stored."""
     return repaired(encodable(text)).replace("\r\n", "\n").strip()
 
 
 def repaired(text: str) -> str:
-    """The text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
+    """Return the text without mojibake, which is UTF-8 that was once read as cp1252 or the like."""
     if text.isascii() or len(text) > _MOST_REPAIRED:
         return text
     from cambium.base import mojibake  # late, since it loads ftfy

@@ -1,4 +1,4 @@
-"""A subcommand for each tool, made from the tool's own signature."""
+"""This makes a subcommand for each tool from the tool's own signature."""
 
 import inspect
 import re
@@ -25,7 +25,7 @@ _TEXT_MARK = "\0"  # no real argument can hold it
 
 class _ToolCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """No option has a space in its name, so "--force skips the gates" is text."""
+        """Take an argument such as "--force skips the gates" as text, since no option has a space in its name."""
         return super().parse_args(ctx, [_TEXT_MARK + word if _DASHED_TEXT.match(word) else word for word in args])
 
 
@@ -36,7 +36,7 @@ def add_tool_commands(app: typer.Typer) -> None:
 
 
 def parsed(name: str, words: list[str]) -> tuple[dict[str, Any], bool]:
-    """The tool's arguments, and whether --json was given. Bad usage raises, and so does a request for help."""
+    """Return the tool's arguments, and whether --json was given. Bad usage and a request for help both raise."""
     given = dict(_parser(name).make_context(name, words, help_option_names=[]).params)
     as_json = given.pop("as_json")
     # Typer gives a command None for a list that was left out; its context holds an empty tuple.

@@ -1,4 +1,4 @@
-"""Asks and tags for a section or a commit, kept in the ordinary stores.
+"""An attachment holds the asks and tags of a followed section or commit, in the team store or the local one.
 
 Each is an item with the status "attached", which every release keeps and merges, and none serves.
 """
@@ -31,7 +31,7 @@ Rule = Callable[[Item], Item]
 
 
 def read_only(item: Item) -> CambiumError:
-    """The error that says what to do instead of changing it."""
+    """Return the error that says what to do instead of changing a section or a commit."""
     if path := item.source.get("path"):
         return CambiumError(
             f"{item.id} is a section of {path}, which is followed from git. Edit {path} at line "

@@ -1,4 +1,4 @@
-"""Asks that a model wrote. They stand apart from people's, and count only while the text is the one that it read."""
+"""This saves the asks that a model wrote. They are stored apart from people's asks."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Generated(NamedTuple):
 
 
 def save(space: Scopes, found: Mapping[str, Generated], warn: Warn, *, share: bool) -> list[str]:
-    """One write to each store. Returns the ids that were saved, which leaves out any whose text has changed since.
+    """Save asks in one write to each store, and return the ids saved. An item whose text has changed is left out.
 
     A note keeps its asks wherever it is stored. Those of sections and commits stay local unless `share` is set.
     """

@@ -1,4 +1,4 @@
-"""What the stores add to sections and commits: attached asks and tags, and earlier imports of the same text."""
+"""The overlay is what the stores add to sections and commits: attached asks and tags, and earlier imports."""
 
 import hashlib
 import re
@@ -26,7 +26,7 @@ _DIGITS = 4
 
 
 class Finder:
-    """Finds a section from what was once known of it. A shallow clone may know it by another id."""
+    """This finds a section from what was once known of it. A shallow clone may know it by another id."""
 
     def __init__(self, docs: Snapshot) -> None:
         self._docs = docs
@@ -125,7 +125,7 @@ def _still_says(section: Item, sample: str) -> bool:
 
 
 def _imported_copies(imports: list[ScopedItem], finder: Finder) -> Iterable[tuple[Item, Item | None]]:
-    """Each with its section, if that is still there. A copy that someone has reworded is a note of its own."""
+    """Yield each imported copy with its section, if that is still there. A reworded copy is a note of its own."""
     paths = {_import_digest(path): path for path in finder.pages} if imports else {}
     for scope, copy in imports:
         tracking = (copy.model_extra or {}).get("tracking")
@@ -150,5 +150,5 @@ def _with_same_text(copy: Item, finder: Finder) -> Item | None:
 
 
 def _import_digest(*parts: str) -> str:
-    """As an import stores it under `tracking`."""
+    """Return the digest that an import stores under `tracking`."""
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]

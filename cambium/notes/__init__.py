@@ -1,1 +1,1 @@
-"""Items and their rules, as pure functions."""
+"""This package defines items, and their rules as pure functions."""

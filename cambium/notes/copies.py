@@ -1,4 +1,4 @@
-"""Two items that say the same: telling exact copies, and making one item of two."""
+"""These functions make one item of two that say the same, and part them again."""
 
 from collections.abc import Collection
 from typing import Any
@@ -17,7 +17,7 @@ _LISTS = ("asks", "tags", "also_supersedes", "failures")
 
 
 def best_first(item: Item) -> tuple[bool, int, float]:
-    """A sort key among copies, so that the same one goes on earning trust."""
+    """Return a sort key among exact copies, so that the same one goes on earning trust."""
     return not item.standing_endorsements, -lifecycle.credit(item), clock.seconds(item.created_at)
 
 

@@ -1,4 +1,4 @@
-"""The unit of knowledge, as it is stored. Unknown fields are kept at every level."""
+"""An item is the unit of knowledge, as it is stored. Unknown fields are kept at every level."""
 
 import secrets
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
@@ -24,14 +24,14 @@ Tags = Annotated[list[str], BeforeValidator(lambda value: split_tags(value) if i
 
 
 def _keyword(default: str) -> BeforeValidator:
-    """A status typed as "Active" must not hide its item."""
+    """Return a validator that lowers a word's case, so that a status typed as "Active" does not hide its item."""
     return BeforeValidator(
         lambda value: value.strip().lower() if isinstance(value, str) else default if value is None else value
     )
 
 
 class Record(BaseModel):
-    """Immutable, because snapshots share these objects between threads."""
+    """This is the base of all stored objects. It is immutable, because threads share it through snapshots."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
 
@@ -47,7 +47,7 @@ class Record(BaseModel):
         return value if isinstance(value, kind) else kind()
 
     def stored(self) -> dict[str, Any]:
-        """The fields that were read or set, and no defaults."""
+        """Return the fields that were read or set, and no defaults."""
         return self.model_dump(exclude_unset=True)
 
 
@@ -123,7 +123,7 @@ class Item(Record):
 
     @property
     def standing_endorsements(self) -> list[Endorsement]:
-        """Those given to the present body."""
+        """Return the endorsements that were given to the present body."""
         return [endorsement for endorsement in self.trust.endorsements if not endorsement.outdated]
 
     @property
@@ -132,7 +132,7 @@ class Item(Record):
 
 
 class ScopedItem(NamedTuple):
-    """An item and the scope that serves it."""
+    """This is an item with the scope that serves it."""
 
     scope: Scope
     item: Item
@@ -143,7 +143,7 @@ def new_id() -> str:
 
 
 def new_item(content: str, *, agent: str, project: str, **fields: Any) -> Item:
-    """A local item with every field that other readers of the format expect. `fields` override the defaults."""
+    """Return a local item with every field that other readers of the format expect. `fields` override defaults."""
     stamp = clock.now()
     item = Item.model_validate(
         {
@@ -168,7 +168,7 @@ def new_item(content: str, *, agent: str, project: str, **fields: Any) -> Item:
 
 
 def within_limits(item: Item) -> Item:
-    """The item, or an error that names the limit it passes."""
+    """Return the item, or raise an error that names the limit which it passes."""
     if not item.content.strip():
         raise CambiumError("The content is empty. Say what was learned.")
     if len(item.tags) > limits.TAGS:

@@ -1,4 +1,4 @@
-"""Each rule of the trust lifecycle, as a pure function on items. They hold in every scope."""
+"""Each rule of the trust lifecycle is a pure function on items here. The rules hold in every scope."""
 
 import re
 from typing import Any
@@ -31,7 +31,7 @@ def verified(item: Item, at: str, note: str) -> Item:
 
 
 def deprecated(item: Item, by: str, at: str, reason: str, successor: str = "") -> Item:
-    """Deprecating again keeps the first stamp."""
+    """Return the item retired. Deprecating it again keeps the first stamp."""
     if item.status != "deprecated":
         item = item.changed(
             status="deprecated", deprecated_at=at, deprecated_by=by, deprecated_reason=reason, updated_at=at
@@ -45,7 +45,7 @@ def revived(item: Item, at: str) -> Item:
 
 
 def revised(item: Item, by: str, at: str, edits: dict[str, Any]) -> Item:
-    """What is replaced goes to the history. A new body outdates the endorsements that the old one had earned."""
+    """Return the item with these edits, and the old values in its history. A new body outdates endorsements."""
     edits = {name: value for name, value in edits.items() if getattr(item, name, None) != value}
     if not edits:
         return item
@@ -59,7 +59,7 @@ def revised(item: Item, by: str, at: str, edits: dict[str, Any]) -> Item:
 
 
 def former(item: Item, by: str, at: str, fields: list[str]) -> dict[str, Any]:
-    """An entry of the history. It always has the body, which its readers expect; `fields` says what was replaced."""
+    """Return an entry for the history. `fields` says what was replaced; the body is always there for old readers."""
     values = item.model_dump(include={"why", *fields} - {"content"})
     # Taking a secret out of a detail must leave the item fit to share.
     kept = {name: value for name, value in values.items() if not holds_secret(value)}
@@ -71,7 +71,7 @@ def former(item: Item, by: str, at: str, fields: list[str]) -> dict[str, Any]:
 
 
 def generalized(item: Item, by: str, at: str, statement: str) -> Item:
-    """The first body becomes the example; a statement that a later one replaces goes to the history."""
+    """Return the item with a rule as its body. The first body becomes the example, and later ones history."""
     if statement == item.content:
         return item
     if item.example:
@@ -86,17 +86,17 @@ def promoted(item: Item, scope: Scope, at: str) -> Item:
 
 
 def endorsers(item: Item) -> list[Endorsement]:
-    """Each person's newest endorsement of the present body."""
+    """Return each person's newest endorsement of the present body."""
     return list({stamp.by.strip().casefold(): stamp for stamp in item.standing_endorsements}.values())
 
 
 def helped(item: Item) -> list[str]:
-    """Those whose last word on the item was that it helped."""
+    """Return the agents whose last word on the item was that it helped."""
     return _last_said(item.trust.helpful_by, item.trust.unhelpful_by)
 
 
 def doubters(item: Item) -> list[str]:
-    """Those whose last word was that it did not help, unless it has been checked or revised since."""
+    """Return the agents whose last word was that it did not help, unless it was verified or revised since."""
     said = item.trust.unhelpful_by
     reviewed = max(clock.seconds(checked_at(item)), clock.seconds(item.revised_at))
     return [agent for agent in _last_said(said, item.trust.helpful_by) if clock.seconds(said[agent]) > reviewed]
@@ -107,7 +107,7 @@ def _last_said(these: dict[str, str], those: dict[str, str]) -> list[str]:
 
 
 def credit(item: Item) -> int:
-    """What counts towards team scope, in recalls."""
+    """Return what counts towards team scope, measured in recalls."""
     return item.trust.recalls + _HELPFUL_RECALLS * len(helped(item))
 
 
@@ -147,7 +147,7 @@ def is_due(item: Item) -> bool:
 
 
 def staleness(item: Item) -> tuple[float, float, str]:
-    """A sort key: never verified first, then the oldest check."""
+    """Return a sort key that puts items which were never verified first, and then the oldest check."""
     return clock.seconds(item.last_verified), clock.seconds(item.created_at), item.id
 
 

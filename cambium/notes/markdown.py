@@ -1,4 +1,4 @@
-"""Items as Markdown in which their text shows as it was typed.
+"""These functions render items as Markdown in which their text shows as it was typed.
 
 There is no total and no date of generation, and items are in id order, so that two pull requests merge cleanly.
 """
@@ -21,7 +21,7 @@ _BLOCK_OPENER = re.compile(r"^[-+=:]|(?:(?<=^\d)|(?<=^\d\d)|(?<=\d{3}))[.)](?=\s
 
 
 def escaped(text: str) -> str:
-    """Inline Markdown that renders as the text, line breaks and indentation included."""
+    """Return inline Markdown that renders as the text, line breaks and indentation included."""
     return _as_typed(repaired(encodable(text)))
 
 

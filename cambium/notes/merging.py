@@ -1,4 +1,4 @@
-"""Two copies of one item made into one. Merging the same copy again changes nothing, so a retry is safe."""
+"""These functions join two copies of one item. Merging the same copy again changes nothing, so a retry is safe."""
 
 from typing import Any
 
@@ -39,13 +39,13 @@ def admitted(draft: Draft, kept: Item | None, arriving: Item) -> Item:
 
 
 def substance(item: Item) -> dict[str, object]:
-    """What an item says and who vouches for it, without its recall counts and bookkeeping."""
+    """Return what an item says and who vouches for it, without its recall counts and bookkeeping."""
     endorsements = [endorsement.stored() for endorsement in item.trust.endorsements]
     return _omit(item, ("trust", "updated_at", "promotion")) | {"endorsements": endorsements}
 
 
 def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Item:
-    """`kept`, with all that `arriving` knows besides. Retirement wins, and wording that loses goes to the history.
+    """Return `kept` with all that `arriving` adds. Retirement wins, and wording that loses goes to the history.
 
     Wording that only one of them has changed since `origin` is taken from that one, whatever the clocks say.
     Otherwise the later revision's wins.
@@ -105,13 +105,13 @@ def merged(kept: Item | None, arriving: Item, origin: Item | None = None) -> Ite
 
 
 def is_restored(retired: Item, active: Item) -> bool:
-    """Whether the active copy is so because that very retirement was undone."""
+    """Say whether the active copy is active because the other copy's retirement was undone."""
     undone = (entry.get("deprecated_at") for entry in active.history if entry.get("status") == retired.status)
     return retired.deprecated_at in undone
 
 
 def joined_verdicts(kept: Trust, arriving: Trust) -> Trust:
-    """`kept`, with each agent's newest feedback from either."""
+    """Return `kept` with each agent's newest feedback from either side."""
     for name in ("helpful_by", "unhelpful_by"):
         ours, theirs = getattr(kept, name), getattr(arriving, name)
         if newer := {agent: at for agent, at in theirs.items() if clock.seconds(at) > clock.seconds(ours.get(agent))}:

@@ -78,7 +78,9 @@ _REFERENCE = re.compile(
     r"|[A-Za-z_-]+\d{0,3}(?:(?:\.|/|::?)[A-Za-z_-]+\d{0,3})+$"
 )
 _NAME_OF_A_SECRET = re.compile(r"[a-z_-]*(?:pass|pwd|secret|token)[a-z_-]*")
-_NO_VALUE = re.compile(r"(?i)none|null|true|false|yes|no|not|an?|the|\W+")
+_NO_VALUE = re.compile(
+    r"(?i)none|null|true|false|yes|no|not|an?|the|in|too|set|wrong|empty|(?:in)?(?:correct|valid)|[a-z]+(?:ed|ing)|\W+"
+)
 _LETTER_AND_DIGIT = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{6}|(?=.*[a-z])(?=.*[A-Z]).{5,}[!#@$%^]")
 _RANDOM = re.compile(r"(?:\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z])")
 _TECHNICAL_TERM = re.compile(
@@ -97,7 +99,7 @@ _NO_MAILBOX = re.compile(
 _LOGIN_COMMAND = re.compile(r"\b(?:ssh|scp|sftp|rsync|mosh)(?: -\w+(?: \S+)?)* $")
 _ROLE = re.compile(
     r"(?:.*[._+-])?(?:no-?reply|support|security|on-?call|admin|root|info|help(?:desk)?|team|ops|devops|sre|dev|eng|it|hr"
-    r"|alerts?|billing|sales|legal|privacy|contact|hello|bot|ci|deploy|release|platform|infra|postmaster|abuse"
+    r"|alerts?|billing|sales|legal|privacy|contact|hello|bot|ci|deploy|release|platform|infra|postmaster|abuse|inbox"
     r"|user(?:name)?|you|your|me|name|e?mail|test|foo|someone|example)s?(?:[._+-].*)?",
     re.IGNORECASE,
 )
@@ -233,7 +235,7 @@ def _password(match: re.Match[str], if_plain: Doubt | None, kind: str = "Passwor
     elif is_sample or len(value) <= 3 or _NAME_OF_A_SECRET.fullmatch(value):
         doubt = None if if_plain is None or _NO_VALUE.fullmatch(value) else Doubt.MUCH
     else:
-        doubt = if_plain
+        doubt = None if if_plain == Doubt.MUCH and _NO_VALUE.fullmatch(value) else if_plain
     if doubt is not None:
         yield Finding(match.start(group), match.start(group) + len(value), kind, doubt)
 

@@ -1,4 +1,4 @@
-"""The generalization gate: what ties a body to one project."""
+"""These functions find what ties a text to one project, and so keeps it out of org scope."""
 
 import re
 from typing import TypedDict
@@ -60,7 +60,7 @@ def assess(item: Item) -> Specificity:
 
 
 def project_signals(body: str, project: str) -> list[str]:
-    """Each thing in the body that a reader in another project would not know."""
+    """Describe each thing in the body that a reader in another project would not know."""
     prose = _URL.sub(" ", body)
     text = _UNSPACED_SCRIPTS.sub(" ", prose)
     signals = []

@@ -28,7 +28,7 @@ def retire_replaced(draft: Draft, arriving: Item, heir_id: str = "") -> None:
 
 
 def was_upheld(old: Item, heir: Item) -> bool:
-    """Whether someone has stood by an item since its replacement was written."""
+    """Say whether someone has stood by an item since its replacement was written."""
     return _was_restored(old, heir) or clock.seconds(lifecycle.checked_at(old)) > clock.seconds(heir.created_at)
 
 
@@ -37,7 +37,7 @@ def _was_restored(old: Item, heir: Item) -> bool:
 
 
 def challenger(dispute: Dispute, lookup: Lookup) -> ScopedItem | None:
-    """The item that now carries the dispute. None if it is in someone else's clone."""
+    """Return the item that now carries the dispute, or None if it is in someone else's clone."""
     held, passed = lookup(dispute.id), {dispute.id}
     while held and not held.item.active and (heir := held.item.superseded_by) and heir not in passed:
         passed.add(heir)
@@ -46,7 +46,7 @@ def challenger(dispute: Dispute, lookup: Lookup) -> ScopedItem | None:
 
 
 def open_disputes(item: Item, lookup: Lookup) -> list[Dispute]:
-    """Without those whose replacement was itself retired, or merged into the item."""
+    """Return an item's disputes, except those whose replacement was itself retired or merged into the item."""
     return [
         dispute
         for dispute in item.pending_successors
@@ -61,7 +61,7 @@ def refuse_disputed(item: Item, lookup: Lookup, unless_by: str = "") -> None:
 
 
 def arrived(held: ScopedItem, lookup: Lookup) -> Item | None:
-    """The replacement, if it is shared as widely already: a release that knows no disputes may have promoted it."""
+    """Return the replacement if it is shared as widely already, as a teammate's older release may have done."""
     for dispute in open_disputes(held.item, lookup):
         if (heir := challenger(dispute, lookup)) and heir.scope in (held.scope, "org"):
             return heir.item

@@ -1,4 +1,4 @@
-"""Taking back a revision or a retirement. Each is itself kept in the history, so nothing is lost by it."""
+"""These functions take back a revision or a retirement. That is itself kept in the history, so nothing is lost."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ def _last(item: Item) -> Entry:
 
 
 def _first_generalization(item: Item) -> list[Entry]:
-    """It has no entry of its own, since the example holds the body that it replaced."""
+    """Make up the entry for the first generalization, which has none since the example holds the old body."""
     if not item.example:
         return []
     is_latest = all(entry.get("replaced_at") != item.revised_at for entry in item.history)
@@ -78,6 +78,6 @@ def _first_generalization(item: Item) -> list[Entry]:
 
 
 def _fields(entry: Entry) -> list[str]:
-    """An entry that names none was written when only the body had a history."""
+    """Return the fields that an entry can restore. One that names none dates from when only bodies had a history."""
     named = entry.get("fields", ["content", "why"])
     return [name for name in _RESTORABLE if name in entry and isinstance(named, list) and name in named]

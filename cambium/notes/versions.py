@@ -1,4 +1,4 @@
-"""An item's version: a short digest of each field that people edit.
+"""An item's version is a short digest of each field that people edit.
 
 It is computed and never stored, so it is right whoever edits the file. It also tells which fields have changed since,
 which is all that merging two edits needs.
@@ -40,7 +40,7 @@ def version(item: Item) -> str:
 
 
 def of_text(item: Item) -> str:
-    """A version that changes only with what the item says."""
+    """Return a version that changes only with what the item says."""
     return _joined(_digests(item, TEXT))
 
 
@@ -62,7 +62,7 @@ def was_retired(seen: str) -> bool:
 
 
 def rebased(item: Item, seen: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Of the fields given, those that the caller edited. Refuses if someone else edited one of them otherwise."""
+    """Return those given fields that the caller edited. Refuse if someone else edited one of them otherwise."""
     if not seen:
         return dict(given)
     before, now = _parsed(seen), _digests(item)

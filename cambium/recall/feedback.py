@@ -1,4 +1,4 @@
-"""What feedback does to an item's standing: which queries it no longer answers, and what it keeps of its recalls."""
+"""Feedback decides which queries an item no longer answers, and which of its recalls it keeps."""
 
 import hashlib
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ def gist(query: str) -> str:
 
 
 def trace(call: Call, query: str) -> str:
-    """What the journal keeps of a query. Where queries are not to be logged, only an exact repeat is recognised."""
+    """Return what the journal keeps of a query. If queries are not to be logged, that is only a hash."""
     if call.space.settings.gap_log:
         return gist(query)
     return "#" + hashlib.sha256(labels.wording(gist(query)).encode()).hexdigest()[:12]
@@ -38,7 +38,7 @@ def record(call: Call, held: ScopedItem, query: str, *, helpful: bool) -> None:
 
 
 def is_refuted(call: Call, item: Item, query: str) -> bool:
-    """Whether feedback said that the item does not answer the query, or a rewording of it."""
+    """Say whether feedback found that the item does not answer the query, or a rewording of it."""
     given = labels.about(call.space.home, [item.id, *item.merged_recalls])  # an exact copy has the same text
     standing = sorted((label for label in given if _stands(label, item)), key=lambda label: label.at)
     if all(label.helpful for label in standing):
@@ -51,7 +51,7 @@ def is_refuted(call: Call, item: Item, query: str) -> bool:
 
 
 def unhelpful(call: Call, catalog: Catalog, shared: Iterable[ScopedItem] = ()) -> dict[str, list[str]]:
-    """The items that await review, each with the queries that it failed here. Teammates' queries are not shared."""
+    """Return the items that await review, each with the queries that it failed in this clone."""
     dismissed = dismissals.read(call.space.home)
     found: dict[str, list[str]] = {}
     for label in labels.read(call.space.home):
@@ -71,7 +71,7 @@ def unhelpful(call: Call, catalog: Catalog, shared: Iterable[ScopedItem] = ()) -
 
 
 def _stands(label: Label, item: Item) -> bool:
-    """A verdict belongs to the text that was judged. An older release did not record which that was."""
+    """Say whether a label is about the item's present text. An older release did not record which text it judged."""
     return label.text == versions.of_text(item) if label.text else not item.revised_at
 
 

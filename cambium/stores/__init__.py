@@ -1,1 +1,1 @@
-"""Where items live: one interface, a local file and a git branch."""
+"""This package holds the stores, which are a local file and git branches behind one interface."""

@@ -1,4 +1,4 @@
-"""Finishes a fetch in a process of its own, so that short commands catch up with a remote that is slow to answer."""
+"""This finishes a fetch in a process of its own, so that short commands catch up with a slow remote."""
 
 import atexit
 import sys
@@ -15,13 +15,13 @@ _put_off: dict[Path, TrackedBranch] = {}
 
 
 def put_off(branch: TrackedBranch) -> None:
-    """Commands that all exit before their fetch ends would otherwise serve the same old copy for ever."""
+    """Note a branch to fetch after this process ends. Short commands would otherwise serve an old copy for ever."""
     _put_off[branch.folder] = branch
 
 
 @atexit.register
 def start_put_off() -> None:
-    """Only as the process ends, since nothing may write to a clone that a living program has closed."""
+    """Start the fetches as the process ends. Earlier, they would write to a clone that a program has closed."""
     while _put_off:
         _, branch = _put_off.popitem()
         if branch.git_dir.is_dir():

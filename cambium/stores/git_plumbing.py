@@ -35,7 +35,7 @@ class RemoteBranch(NamedTuple):
 
 
 def read_file(git: Git, commit: str, name: str) -> bytes | None:
-    """None if the commit has no such file."""
+    """Return a file of a commit, or None if the commit has no such file."""
     blob = blob_id(git, commit, name)
     return git.checked("cat-file", "blob", blob).stdout if blob else None
 
@@ -131,7 +131,7 @@ def current_branch(git: Git) -> str:
 
 
 def name_clash(git: Git, remote: str, branch: str) -> str:
-    """Why the remote cannot have this branch, if it has one that is a folder of it or lies within it."""
+    """Say why the remote cannot have this branch, if it has one that is a folder of it or lies within it."""
     listing = git.attempt("ls-remote", "--heads", "--", remote).text
     names = re.findall(r"^\w+\trefs/heads/(.+)$", listing, re.MULTILINE)
     clashing = [name for name in names if name.startswith(f"{branch}/") or branch.startswith(f"{name}/")]
@@ -175,7 +175,7 @@ def _repack(git: Git, objects: Path, record: Path, names: list[str], earlier: Pa
 
 
 def _replaceable_pack(objects: Path, record: Path) -> Path | None:
-    """The one that we made last, unless git has since removed it or come to count on it."""
+    """Return the pack that we made last, unless git has since removed it or come to count on it."""
     with suppress(FileNotFoundError):
         pack = objects / "pack" / f"pack-{record.read_text(encoding='ascii', errors='replace')}.pack"
         relied_on = any(pack.parent.glob("multi-pack-index*")) or any(

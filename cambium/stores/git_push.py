@@ -1,4 +1,4 @@
-"""Moves a remote branch by compare-and-swap, and tells a lost race from a refusal and from an outage."""
+"""This moves a remote branch by compare-and-swap, and tells a lost race from a refusal and from an outage."""
 
 import random
 import re
@@ -23,7 +23,7 @@ def clash_remedy(scope: str) -> str:
 
 
 class Race:
-    """The attempts of one write."""
+    """This keeps count of one write's attempts to push."""
 
     def __init__(self, git: Git, remote: str, scope: str, advice: str = "Check your push rights.") -> None:
         """`advice` is the remedy for a refusal."""

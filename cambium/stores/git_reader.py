@@ -1,4 +1,4 @@
-"""The reading half of a shared store: what its branch holds, with whatever a rewrite took from it."""
+"""This is the reading half of a shared store. It serves what the branch holds, and what a rewrite took from it."""
 
 import threading
 from functools import partial
@@ -49,7 +49,7 @@ class GitReader:
             return self._snapshot
 
     def read_at(self, commit: str) -> Snapshot:
-        """The snapshot of a commit that is not to be served."""
+        """Return the snapshot of a commit without caching it as the one to serve."""
         data = git_plumbing.read_file(self.git, commit, codec.FILE_NAME)
         return Snapshot() if data is None else codec.decode(data, self._snapshot, self.name, _REMEDY)
 
@@ -65,7 +65,7 @@ class GitReader:
         )
 
     def draft_at(self, seen: RemoteState) -> Draft:
-        """A draft of the remote's file, which refuses to give out an item that it has lost."""
+        """Return a draft of the remote's file, which refuses to give out an item that a rewrite took."""
         draft = WithholdingDraft(self.snapshot_at(seen.tip))
         if loss := self.loss(seen):
             draft.withheld, draft.reason = loss.items, self.loss_warning(seen)
@@ -75,7 +75,7 @@ class GitReader:
         return codec.decode(self.git.checked("cat-file", "blob", blob).stdout, earlier, self.name, _REMEDY)
 
     def _weigh(self, seen: RemoteState) -> tuple[Loss | None, Snapshot]:
-        """What the dropped commits hold that the tip lacks, and the two together."""
+        """Return what the dropped commits hold that the tip lacks, and a snapshot of the two together."""
         with self._weighing:
             if self._weighed is None or self._weighed[0] != (seen.tip, *seen.dropped):
                 served = self.snapshot_at(seen.tip)

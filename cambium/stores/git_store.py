@@ -1,4 +1,4 @@
-"""The team and org scopes: a knowledge file on a remote branch, whose push is the lock."""
+"""A team or org store is a knowledge file on a remote branch, whose push is the lock."""
 
 import logging
 import time
@@ -85,10 +85,10 @@ class GitStore(GitReader):
         return True
 
     def propose_unpublished(self, warn: Warn) -> None:
-        """`sync` has pushed it, so nothing is left to propose."""
+        """Propose what was written with no remote. Here `sync` has pushed it, so nothing is left to do."""
 
     def follow_up(self, pending: list[Item]) -> tuple[list[Item], list[str]]:
-        """Of the items that wait for review, those that were turned down; and what failed. None waits here."""
+        """Return the pending items that were turned down, and the faults met. Nothing waits for review here."""
         return [], []
 
     def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
@@ -122,7 +122,7 @@ class GitStore(GitReader):
             self.gate.run(change, draft, Force.ALL, _log.info)  # the user's choices were made when they were written
 
     def rebase_unpublished(self) -> None:
-        """While they cannot be published, serve them together with what the remote has."""
+        """Put the unpublished changes on top of the remote's tip, so that both are served until a push succeeds."""
         with self.writing():
             seen, unpublished = self.refresh(), self.branch.unpublished_tip()
             if unpublished and (seen.dropped or (seen.tip and not self.git.contains(unpublished, seen.tip))):
@@ -139,7 +139,7 @@ class GitStore(GitReader):
         force: Force = Force.NONE,
         warn: Warn = _log.info,
     ) -> T:
-        """With `rewrite`, companion files that are out of date are committed even if no item changes."""
+        """Make a change through the gate, and push it. With `rewrite`, outdated companion files alone make a commit."""
 
         def build(seen: RemoteState) -> tuple[T, Patch]:
             if not seen.tip and self.loss(seen):  # a new branch would hide the deletion from everyone else
@@ -151,7 +151,7 @@ class GitStore(GitReader):
         return self._commit(build, message)
 
     def contents(self, draft: Draft, parent: str, *, rewrite: bool = False) -> dict[str, bytes]:
-        """The files of the commit that a draft describes; none if it needs no commit."""
+        """Return the files of the commit that a draft describes, or none if it needs no commit."""
         if not (draft.changed or rewrite):
             return {}
         data, snapshot = codec.encode(draft, self.name)
@@ -169,7 +169,7 @@ class GitStore(GitReader):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Writers of one clone take turns here, which leaves only other clones to race with."""
+        """Hold the clone's write lock, which leaves only other clones to race with."""
         self.branch.anchor.check()
         queued = time.time()
         try:
@@ -219,14 +219,14 @@ class GitStore(GitReader):
         return result
 
     def _settle(self, seen: RemoteState, tip: str) -> None:
-        """The remote is at `tip`, which has all that was unpublished."""
+        """Record that the remote is at `tip`, which has all that was unpublished."""
         if unpublished := seen.has_remote and self.branch.unpublished_tip():
             self.branch.forget_unpublished()
         if unpublished or tip != seen.tip:
             self.branch.record_push(tip, seen)
 
     def _check_pushable(self, seen: RemoteState) -> None:
-        """A store that must not push to its branch raises here."""
+        """Raise if this store must not push to its branch."""
 
     def refresh(self) -> RemoteState:
         try:

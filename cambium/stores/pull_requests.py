@@ -193,7 +193,7 @@ class ProposalBranch:
         return bool(self._org.contents(alone, base, rewrite=rewrite))
 
     def _draft(self, base: RemoteState, head: str) -> Draft:
-        """The default branch as it would be after a merge."""
+        """Return a draft of the default branch as it would be after a merge."""
         draft = self._org.draft_at(base)
         if head:
             replay(draft, self._org.read_at(self._fork(base.tip, head)), self._read(head))
@@ -205,7 +205,7 @@ class ProposalBranch:
         return self._git.fork_point(base, head) or self._git.resolve(f"{head}^^{{commit}}")
 
     def _is_outdated(self, base: str, head: str) -> bool:
-        """Whether it builds on a commit that the default branch lacks, or that a shallow clone cannot find there.
+        """Say whether it builds on a commit that the default branch lacks, or that a shallow clone cannot find.
 
         After a purge, a merge of such a branch would bring the secret back.
         """

@@ -1,4 +1,4 @@
-"""What a clone last saw of a remote branch, in a small file that a read checks with one stat and no git process."""
+"""What a clone last saw of a remote branch is kept in a small file, which a read checks with one stat."""
 
 import threading
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class RemoteStateFile:
         self.hold(seen)
 
     def hold(self, seen: RemoteState) -> None:
-        """In memory alone, until the file changes."""
+        """Keep a state in memory alone, until the file changes."""
         with self._reading:
             self._cached = files.identity(self._path), seen
 

@@ -1,4 +1,4 @@
-"""What a shared store lost when its branch was deleted, rewound or rewritten."""
+"""These functions find what a shared store lost when its branch was deleted, rewound or rewritten."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Loss:
 
 
 class WithholdingDraft(Draft):
-    """An edit to the remote's copy of a lost item would build on something other than what its author saw."""
+    """This draft refuses lost items, since an edit to the remote's copy would not build on what its author saw."""
 
     withheld: Mapping[str, Item] = {}
     reason = ""
@@ -45,7 +45,7 @@ class WithholdingDraft(Draft):
 
 
 def find_loss(git: Git, read_at: ReadAt, tip: str, dropped: tuple[str, ...]) -> Loss | None:
-    """None if the branch still says all that those commits said. Recall counts, and removals, are not missed."""
+    """Return what the dropped commits said and the branch no longer does. Counts and removals are not missed."""
     commits: list[str] = []
     lost: dict[str, Item] = {}
     whole = Draft(present := read_at(tip))
@@ -69,14 +69,14 @@ def repeat(git: Git, read_at: ReadAt, draft: Draft, tip: str, commit: str) -> No
 
 
 def good_versions(git: Git, read_at: ReadAt, tip: str) -> Iterator[str]:
-    """The commits of the first-parent history that wrote a file which can be read, newest first."""
+    """Yield the commits of the first-parent history that wrote a readable file, newest first."""
     for commit in git("rev-list", "--first-parent", tip, "--", f":(top){codec.FILE_NAME}").split() if tip else ():
         if git_plumbing.blob_id(git, commit, codec.FILE_NAME) and not read_at(commit).damage:
             yield commit
 
 
 def _was_carried_over(git: Git, commit: str, tip: str) -> bool:
-    """As by a squash or a rebase. Whatever followed the same file in the new history is ordinary work."""
+    """Say whether the commit's file is in the new history too, as it is after a squash or a rebase."""
     if not (tip and (blob := git_plumbing.blob_id(git, commit, codec.FILE_NAME))):
         return False
     newer = git("rev-list", f"{commit}..{tip}").split()

@@ -1,4 +1,4 @@
-"""Follows one remote branch for all the processes of a clone."""
+"""This follows one remote branch for all the processes of a clone."""
 
 import hashlib
 import time
@@ -54,7 +54,7 @@ class TrackedBranch:
         return self._record(found.name, found.tip, started, before.last)
 
     def record_push(self, commit: str, onto: RemoteState) -> None:
-        """Dated before the push, since a fetch that began after it may have seen more."""
+        """Record a push. It is dated before the push, since a fetch that began later may have seen more."""
         self._fetched = commit
         self._record(onto.branch, commit, onto.tried_at, onto.tip, pushed=True)
 
@@ -72,7 +72,7 @@ class TrackedBranch:
                 self._file.hold(failed())
 
     def dropped_by(self, tip: str, current: RemoteState) -> tuple[str, ...]:
-        """The former tips that a branch at `tip` lacks."""
+        """Return the former tips that a branch at `tip` lacks."""
         former = dict.fromkeys((*current.dropped, current.last) if self.guarded else ())
         lacking = (commit for commit in former if commit not in ("", tip) and not self.git.contains(tip, commit))
         return tuple(commit for commit in lacking if self.git.resolve(f"{commit}^{{commit}}"))
@@ -103,7 +103,7 @@ class TrackedBranch:
         self._refs.update({UNPUBLISHED: ""})
 
     def _fetch(self, before: RemoteState) -> git_plumbing.RemoteBranch | None:
-        """None if there is no such remote. One that answered last time is looked for only if it fails."""
+        """Fetch the branch, or return None if there is no such remote. That is checked only when in doubt."""
         answered = before.synced_at is not None and not before.error
         if not (answered or git_plumbing.has_remote(self.git, self.remote)):
             return None
@@ -119,7 +119,7 @@ class TrackedBranch:
             raise
 
     def _adopt_local_branch(self) -> None:
-        """What a local team branch served while there was no remote has to be published too, or it would vanish."""
+        """Mark as unpublished what a local team branch served while there was no remote, or it would vanish."""
         if self.name and SEEN not in self._refs.read() and (tip := self.git.resolve(f"refs/heads/{self.name}")):
             # The empty old value makes git refuse if there are unpublished commits, which build on that branch.
             self.git.attempt("update-ref", self._refs.prefix + UNPUBLISHED, tip, "")
@@ -130,14 +130,14 @@ class TrackedBranch:
         return files.locked(self.folder / "sighting.lock")
 
     def _has_seen_since(self, started: float) -> bool:
-        """A slow fetch must not undo what a later push or fetch saw."""
+        """Say whether a push or fetch has been recorded since then, which a slow fetch must not undo."""
         return started < (self.sighting().synced_at or 0) <= time.time()
 
     def _record(self, branch: str, tip: str, started: float, known: str, *, pushed: bool = False) -> RemoteState:
-        """`known` is where the branch was before it was asked about, or pushed to."""
+        """Record where the branch is. `known` is where it was before the fetch or the push."""
 
         def following(current: RemoteState) -> tuple[RemoteState, bool]:
-            """What to go on with, and whether it is news."""
+            """Return the state to go on with, and whether it is news."""
             simply_advanced = pushed and current.last == known and not current.dropped
             dropped = () if simply_advanced else self.dropped_by(tip, current)
             if pushed:  # an acknowledged commit is always kept, unless a later one has it

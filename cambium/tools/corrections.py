@@ -85,7 +85,7 @@ def revise(
 
 
 def _check_limits(item: Item, edits: dict[str, Any]) -> None:
-    """Only what is given is judged, and growth: an item that was stored past a limit can still be corrected."""
+    """Check the edits and the item's growth only, so that an item stored past a limit can still be corrected."""
     within_limits(Item(id=item.id, content="-").changed(**edits))
     before, after = _texts(item), _texts(item.changed(**edits))
     if sum(map(len, after)) > sum(map(len, before)):

@@ -16,7 +16,7 @@ from cambium.writing import promotion
 
 @dataclass
 class TeamPlan:
-    """Local items as they are stored, by the scope that will serve them."""
+    """This holds local items as they are stored, by the scope that will serve them."""
 
     chosen: dict[Scope, list[Item]] = field(default_factory=lambda: {"team": [], "org": []})
     retired: dict[Scope, list[Item]] = field(default_factory=lambda: {"team": [], "org": []})
@@ -93,7 +93,7 @@ def refuse_twin(catalog: Catalog, item: Item) -> None:
 
 
 def left_behind(catalog: Catalog) -> list[tuple[ScopedItem, ScopedItem]]:
-    """Active copies that a promotion or a deprecation has yet to clear away, each with the copy that is served."""
+    """Return the active copies that a promotion or a deprecation has yet to clear, each with the one served."""
     found = []
     pairs = combinations((set(snapshot.items) for snapshot in catalog.snapshots.values()), 2)
     for item_id in sorted({item_id for one, other in pairs for item_id in one & other}):

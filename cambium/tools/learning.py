@@ -1,4 +1,4 @@
-"""feedback and knowledge_gaps: what the store learns from being asked."""
+"""These tools let the store learn from being asked: feedback and knowledge_gaps."""
 
 from typing import Annotated, Literal, NotRequired, TypedDict
 

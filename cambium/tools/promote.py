@@ -1,4 +1,4 @@
-"""promote: the gates between the scopes."""
+"""The promote tool moves items to the next wider scope."""
 
 import time
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Arguments and reply parts that several tools share."""
+"""These are the arguments and reply parts that several tools share."""
 
 import json
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _INTERNAL = (
 
 
 def _sent_as_json(value: object) -> object:
-    """Some clients send a list as its JSON text."""
+    """Parse a list that came as its JSON text, as some clients send it."""
     if isinstance(value, str) and value.lstrip().startswith("["):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
@@ -43,7 +43,7 @@ PathList = AskList
 
 
 class Proposed(TypedDict):
-    """Present when the change waits in a pull request."""
+    """These fields are present when the change waits in a pull request."""
 
     via: NotRequired[Literal["pr"]]
     pr_url: NotRequired[str | None]
@@ -58,7 +58,7 @@ class ItemReply(Proposed):
 
 
 def shown(item: Item, scope: Scope) -> dict[str, Any]:
-    """The whole item, with the fields that clients rely on even if its file leaves them out."""
+    """Return the whole item, with the fields that clients rely on even if its file leaves them out."""
     stored = {name: value for name, value in item.stored().items() if name not in _INTERNAL}
     if is_anchored(item):
         stored.pop("anchor", None)  # hashes of lines, which would only fill a reader's context

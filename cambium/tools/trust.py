@@ -1,4 +1,4 @@
-"""Tools that stamp, retire or restate one item, in whichever scope holds it."""
+"""These tools stamp, retire or restate one item, in whichever scope holds it."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal
@@ -140,7 +140,7 @@ def generalize(
 
 
 def _judge(call: Call, item_id: str, seen: str, rule: Callable[[Item], Item], verb: str) -> editing.Edited:
-    """A stamp belongs to the text that was read. If no version names that, it is the text that the first try found."""
+    """Stamp the text that was read. If no version names that, it is the text that the first try found."""
 
     def on_that_text(item: Item) -> Item:
         nonlocal seen

@@ -1,1 +1,1 @@
-"""Changes items across scopes."""
+"""This package changes items across scopes."""

@@ -11,7 +11,7 @@ from cambium.following.catalog import is_foreign, refuse_foreign
 from cambium.following.followed import is_followed
 from cambium.notes.asks import learned, with_learned
 from cambium.notes.items import Item, Scope, ScopedItem, check_size
-from cambium.notes.snapshot import Proposal, Warn
+from cambium.notes.snapshot import Draft, Proposal, Warn
 from cambium.stores import kept_back
 from cambium.stores.gate import not_written, unfit_asks
 from cambium.stores.scopes import Scopes

@@ -1,4 +1,4 @@
-"""Making one item of two.
+"""These functions merge two items in their stores, and undo that.
 
 One write decides it, in the wider of their scopes. So of two people who each keep a different side, one is refused.
 """
@@ -24,7 +24,7 @@ class Side(NamedTuple):
 
 
 def merge(space: Scopes, going: Side, staying: Side, by: str, warn: Warn, reason: str = "") -> editing.Edited:
-    """The item that stays, with the asks, tags, trust and wider scope of both."""
+    """Retire one item into the other, which ends up in the wider of their scopes, and return that one."""
     space.syncer.fetch_now()
     gone, kept = _stored(space, going.id), _stored(space, staying.id)
     scope, at = max(gone.scope, kept.scope, key=SCOPES.index), clock.now()
@@ -101,7 +101,7 @@ def _warn_of_what_stays(gone: Item, whole: Item, warn: Warn) -> None:
 
 
 def _stored(space: Scopes, item_id: str) -> ScopedItem:
-    """As its store has it, without the recalls that are in the journal alone."""
+    """Return an item as its store has it, without the recalls that are in the journal alone."""
     refuse_foreign(space.catalog(), item_id)
     scope = editing.locate(space, item_id).scope
     snapshots = space.catalog().snapshots

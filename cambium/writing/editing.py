@@ -1,4 +1,4 @@
-"""The one write path for an item, whichever scope holds it."""
+"""This is the one write path for an item, whichever scope holds it."""
 
 import time
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class _Moved(Exception):
 
 
 def locate(space: Scopes, item_id: str) -> ScopedItem:
-    """The item, fetching first if this machine has not seen it."""
+    """Return an item, fetching first if this machine has not seen it."""
     if held := space.catalog().get(item_id):
         return held
     space.syncer.fetch_now()
@@ -79,7 +79,7 @@ def restore(space: Scopes, item_id: str, by: str, at: str, warn: Warn, seen: str
 def _edit_every_copy(
     space: Scopes, item_id: str, rule: Callable[[Item], Item], verb: str, warn: Warn, seen: str
 ) -> Edited:
-    """The widest goes first and is the result. It is the one that is served, so a failure after it is a warning."""
+    """Apply a rule to every copy, and return the widest. That goes first, so a later failure is a warning."""
 
     def if_as_seen(item: Item) -> Item:
         if (after := rule(item)) != item:

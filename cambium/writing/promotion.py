@@ -1,4 +1,4 @@
-"""Moving items to a wider scope. The new copy lands first, and the old one goes only if it is unchanged since."""
+"""These functions move items to a wider scope. The new copy lands first, and the old goes only if it is unchanged."""
 
 import hashlib
 import json
@@ -65,7 +65,7 @@ def to_team(space: Scopes, stored: list[Item], by: str, warn: Warn, force: Force
 def leave_source(
     space: Scopes, stored: list[Item], landed: list[Item], source: Scope, target: Scope, warn: Warn
 ) -> list[Item]:
-    """Remove the copies that have landed in the target. Returns what the target now holds."""
+    """Remove the copies that have landed in the target, and return what the target now holds."""
     try:
         if _is_shared_as_widely(space, source, target, warn) and (
             edited := _remove_unchanged(space, source, stored, warn)
@@ -124,7 +124,7 @@ def handing_over(space: Scopes, leftovers: list[Item], target: Scope, received: 
 
 
 def is_copy_of(item: Item, wider: Item) -> bool:
-    """Whether a promotion made one from the other. Teammates who distill one record get the same id without that."""
+    """Say whether a promotion made one from the other. Teammates who distill one record get the same id too."""
     return (item.created_by, item.created_at) == (wider.created_by, wider.created_at)
 
 
@@ -157,7 +157,7 @@ def to_org(
 
 
 def reconcile(space: Scopes) -> list[str]:
-    """Follow up on promotions to org. Returns the ids that the org has and whose team copies were therefore removed."""
+    """Follow up on promotions to org, and return the ids whose team copies were removed because org has them."""
     org, team = space.shared.get("org"), space.shared.get("team")
     if org is None:
         return []
@@ -187,7 +187,7 @@ def arriving_in_org(item: Item, by: str, at: str, statement: str) -> Item:
 
 
 def _remove_unchanged(space: Scopes, scope: Scope, copied: list[Item], warn: Warn) -> list[Item]:
-    """Returns the present state of those that someone edited after they were copied."""
+    """Remove the copied items, but return the present state of those that someone has edited since."""
 
     def remove(draft: Draft) -> list[Item]:
         edited = []
@@ -203,7 +203,7 @@ def _remove_unchanged(space: Scopes, scope: Scope, copied: list[Item], warn: War
 
 
 def _is_shared_as_widely(space: Scopes, source: Scope, target: Scope, warn: Warn) -> bool:
-    """Teammates would lose an item that left their remote for an org clone that has none."""
+    """Say whether the source copy may go. Teammates would lose it to an org clone that has no remote."""
     if source == "local" or space.shared[target].branch.sighting().has_remote:
         return True
     if not space.shared[source].branch.sighting().has_remote:

@@ -1,4 +1,4 @@
-"""Replacing an item. A local one is retired at once; a shared one is disputed until its replacement is shared."""
+"""These functions replace an item. A local one is retired at once, and a shared one is first disputed."""
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
@@ -19,7 +19,7 @@ def supersede(space: Scopes, old_id: str, new: Item, warn: Warn) -> editing.Edit
 
 
 def inherited(space: Scopes, old: Item) -> list[str]:
-    """The items that `old` was still to replace, which its own replacement takes on."""
+    """Return the items that `old` was still to replace, which its own replacement takes on."""
     catalog = space.catalog()
     return [held.item.id for held in map(catalog.get, old.replaced_ids) if held and held.item.active]
 
@@ -39,7 +39,7 @@ def withdraw(space: Scopes, retired: Item, warn: Warn) -> None:
 
 
 def overtaken(space: Scopes) -> list[tuple[Item, Item]]:
-    """Disputed items whose replacements were shared by a release that knows no disputes, each with that one."""
+    """Return each disputed item whose replacement a teammate's older release has shared, with that replacement."""
     catalog = space.catalog()
     disputed = (item.id for scope in space.shared for item in catalog.snapshots[scope].having("pending_successors"))
     served = (held for held in map(catalog.get, disputed) if held and held.item.active)

@@ -1,6 +1,6 @@
 import pytest
 
-from cambium.notes.secret_check import masked, secret_kinds
+from cambium.notes.secret_check import masked, private_parts, redacted, secret_kinds
 
 # Put together here, so that no scanner takes this file for a leak.
 FILLER = "a1B2c3D4e5" * 10
@@ -58,3 +58,27 @@ def test_placeholders_are_no_secrets(text):
 def test_what_may_be_an_example_is_served_but_not_shared(text):
     assert masked(text) == text
     assert secret_kinds(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "in_a_note", "in_a_query"),
+    [
+        ("Ask jane.doe@customer.com.", True, True),
+        ("请联系li.wei@customer.cn确认", True, True),
+        ("mailto:o'brien@customer.ie", True, True),
+        ("the password is Secret123", True, True),
+        ("Write to payments-team@acme.com", False, True),
+        ("ssh -A jane@bastion.acme.com", False, True),
+        ("password: swordfish", False, True),
+        ("token=abc123 is rejected", False, True),
+        ("git@github.com:acme/x.git, https://jane@git.acme.com/x, icon@2x.png and react@18.2.0", False, False),
+        ("my password is wrong, or the password is expired", False, False),
+    ],
+)
+def test_a_query_is_held_to_more_than_a_note(text, in_a_note, in_a_query):
+    assert (bool(private_parts(text)), redacted(text) != text, masked(text)) == (in_a_note, in_a_query, text)
+
+
+def test_near_misses_of_passwords_and_addresses_hide_nothing():
+    for unit in ("a@", "a.", "password ", "pwd=", "mysql ", "curl ", "://a:", "token for ", f"{HEADER} a: "):
+        assert "jane" not in redacted(f"{unit * (64_000 // len(unit))}\n\nAsk jane@customer.com")

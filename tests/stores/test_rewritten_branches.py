@@ -139,8 +139,8 @@ def test_an_answer_that_crosses_with_a_newer_one_is_no_rewind(rig, monkeypatch):
     with rig.session() as session:
         branch, fetch = session.state().space.shared["team"].branch, git_plumbing.fetch_branch
 
-        def overtaken(*arguments):
-            found = fetch(*arguments)
+        def overtaken(*arguments, **options):
+            found = fetch(*arguments, **options)
             monkeypatch.setattr(git_plumbing, "fetch_branch", fetch)
             rig.seed_team(note("k-1"), note("k-2"))
             branch.refresh()
@@ -161,8 +161,8 @@ def test_a_push_that_is_recorded_late_does_not_hide_what_a_fetch_has_seen_since(
         pushed = tip(rig.remote)
         rig.seed_team(note("k-1", status="deprecated"), note("k-2"))
 
-        def with_the_push_recorded_meanwhile(*arguments):
-            found = fetch(*arguments)
+        def with_the_push_recorded_meanwhile(*arguments, **options):
+            found = fetch(*arguments, **options)
             branch.record_push(pushed, before)
             return found
 

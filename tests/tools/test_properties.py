@@ -24,7 +24,8 @@ def decode(data, previous=None):
 
 
 def contents(snapshot):
-    return {"items": [json.loads(entry.text) for entry in snapshot.entries], **snapshot.other_keys}
+    texts = snapshot.items.texts_at(range(len(snapshot.items.table.ids)))
+    return {"items": list(map(json.loads, texts)), **snapshot.other_keys}
 
 
 def canonical(values):
@@ -94,7 +95,7 @@ def test_a_write_adds_its_item_and_keeps_all_else(file, value):
     assert snapshot == decode(data)
     assert canonical(written.pop("items")) == canonical([*file.pop("items"), value])
     assert written == file
-    assert [entry.id for entry in snapshot.entries] == sorted(entry.id for entry in snapshot.entries)
+    assert list(snapshot.items.table.ids) == sorted(snapshot.items.table.ids)
 
 
 def recalled(item, side):
