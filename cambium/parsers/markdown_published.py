@@ -52,6 +52,8 @@ _INCLUDE = re.compile(
     r"|^\s*+<<<\s++(?P<vitepress>[@./]\S++).*|<!--\s*+@include:\s*+(?P<vitepress_page>[^\s>]+?)\s*+-->"
 )
 _MARKUP = (".md", ".markdown", ".mdx")
+_PLAIN_INCLUDE = re.compile(r"\{%-?\s*+include\s")
+_TEMPLATES = (".html", ".jinja", ".jinja2", ".j2", ".twig", ".liquid", ".njk")
 _MOST_TAG_LINES = 20
 _MOST_NESTING = 20
 
@@ -91,6 +93,11 @@ class _Rewriter:
                 is_table = is_table or ("|" in line.text and bool(_TABLE_RULE.fullmatch(self._next)))
                 may_be_code = False
                 yield from self._prose(line, is_table=is_table)
+
+    def as_example(self) -> Iterator[Line | None]:
+        """Yield the lines of an example, in which only includes are acted on."""
+        while self._at < len(self._lines):
+            yield from self._included(self._take(self._at + 1)[0], is_code=True)
 
     @property
     def _next(self) -> str:
@@ -248,6 +255,9 @@ class _Rewriter:
             return
         syntax = str(found.lastgroup)
         target, folders, select = _request(syntax, found[syntax].strip(), self._includer)
+        if is_code and _PLAIN_INCLUDE.match(found[0]) and ("." not in target or target.endswith(_TEMPLATES)):
+            yield line  # an example from a web framework's templates
+            return
         before, after = line.text[: found.start()], line.text[found.end() :]
         as_code = syntax in ("fastapi", "vitepress") and not is_code
         shown = self._placed(line, target, folders, select, as_code=as_code, in_example=is_code)
@@ -285,11 +295,7 @@ def fenced(lines: list[Line], name: str) -> list[Line]:
 
 
 def _in_example(lines: list[Line], includer: Includer) -> list[Line]:
-    rewriter = _Rewriter(lines, includer, 0)
-    shown: list[Line | None] = []
-    while rewriter._at < len(lines):
-        shown += rewriter._included(rewriter._take(rewriter._at + 1)[0], is_code=True)
-    return without_gaps(shown)
+    return without_gaps(list(_Rewriter(lines, includer, 0).as_example()))
 
 
 def _closes(line: Line, opening: Line, fence: str) -> bool:

@@ -168,7 +168,8 @@ def _table(lines: list[Line], at: int) -> tuple[int, list[Line]] | None:
         return None
     border, end = _GRID_BORDER if is_grid else _SIMPLE_BORDER, at + 1
     while end < len(lines) and not (border.fullmatch(lines[end].text) and not _text(lines, end + 1)):
-        if not _text(lines, end) and (is_grid or not _text(lines, end + 1)):
+        below = _text(lines, end + 1)
+        if not _text(lines, end) and (is_grid or not below or border.fullmatch(below)):
             return None
         end += 1
     if end == len(lines):

@@ -28,10 +28,14 @@ _TOOL_DIRECTIVE = re.compile(r"//(?:[a-z0-9]+:\w|nolint|export |line )|// ?\+\w"
 _STANDALONE = re.compile(r"@(?:typedef|callback)\s++(?:\{.*\}\s*+)?([\w.$]++)|@(?:file|module|packageDoc)")
 
 
-def symbols(source: str, language: str) -> list[Symbol]:
+def symbols(source: str, language: str) -> tuple[list[Symbol], bool]:
+    """Return the documented symbols, and whether the whole source could be parsed."""
+    if language != "go" and not any(mark in source for mark in ("/**", "///", *_INNER_DOC)):
+        return [], True
     data = source.encode(errors="replace")
     found: list[Symbol] = []
-    waiting: list[tuple[Node, tuple[str, ...]]] = [(Parser(_grammar(language)).parse(data).root_node, ())]
+    root = Parser(_grammar(language)).parse(data).root_node
+    waiting: list[tuple[Node, tuple[str, ...]]] = [(root, ())]
     while waiting:
         parent, scope = waiting.pop()
         for node, comments in _commented(parent, language):
@@ -45,7 +49,7 @@ def symbols(source: str, language: str) -> list[Symbol]:
                 found.append(Symbol(names, _line(node), signature, _doc(comments), _opens_file(comments)))
             if node.named_child_count and not _FUNCTION.search(node.type):
                 waiting.append((node, (*scope, own)[:20] if (own := _own_name(node)) else scope))
-    return sorted(found, key=lambda symbol: symbol.line)
+    return sorted(found, key=lambda symbol: symbol.line), not root.has_error
 
 
 @cache
