@@ -55,7 +55,7 @@ def update(
     if reader.has_changed:
         variant_copies.link(draft, pages, draft.other_keys.get("pages", {}), copies)
     faults = [read["fault"] for read in pages.values() if read["fault"]]
-    unread = site_survey.unread([path for path in blobs if files.blob(path)], followed)
+    unread = site_survey.unread(files, followed)
     draft.other_keys.update(pages=pages, faults=faults, former=lineage.former, shown=shown, unread=unread)
 
 

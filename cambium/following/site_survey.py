@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -49,7 +49,7 @@ _TEST_FILES = ("*_test.go", "test_*.py", "*_test.py", "conftest.py", "*.test.*",
 _UNREAD = (".org", ".textile", ".pod", ".rdoc", ".wiki", ".mediawiki", ".dita", ".texi", ".docx", ".odt", ".mdoc")
 _UNREAD_IN_DOCS = (".txt", ".html", ".htm", ".tex", ".typ", ".pdf", ".xml", ".sgml")
 _PAGE_IN_DOCS = re.compile(
-    r"(?!.*(?:requirements|robots|cmakelists|licen[cs]e|sitemap|/_?(?:templates|layouts|includes|static|themes?)/))"
+    r"(?!.*(?:requirements|robots|llms|cmakelists|licen[cs]e|sitemap|/_?(?:templates|layouts|includes|static|themes?)/))"
     r"(?!.*/(?:overrides|examples?|assets|public)/).*/doc(?:s|umentation)?/"
 )
 _MOST_NAMED = 3  # files or folders of one name; past that, the name alone is the pattern
@@ -62,17 +62,17 @@ class Group(NamedTuple):
     pages: int
 
 
-def unread(paths: Iterable[str], followed: Collection[str]) -> dict[str, int]:
+def unread(files: CommittedFiles, followed: Collection[str]) -> dict[str, int]:
     """Count, by ending, the pages in formats of which no page is followed."""
     known = {_suffix(path) for path in followed}
-    endings = *SUFFIXES, *_UNREAD
+    endings = tuple({*SUFFIXES, *_UNREAD, *_UNREAD_IN_DOCS} - known)
     counts = Counter(
-        suffix
-        for path in map(str.lower, paths)
-        if path.endswith(endings) or (path.endswith(_UNREAD_IN_DOCS) and _PAGE_IN_DOCS.match(f"/{path}"))
-        if (suffix := _suffix(path)) not in known
+        _suffix(path)
+        for path in files.paths
+        if (name := path.lower()).endswith(endings) and files.blob(path)
+        if not name.endswith(_UNREAD_IN_DOCS) or _PAGE_IN_DOCS.match(f"/{name}")
     )
-    return dict(counts.most_common())
+    return dict(sorted(counts.items()))
 
 
 class Survey:

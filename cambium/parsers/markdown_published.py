@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property, partial
 
 from cambium.parsers import front_matter, includes
+from cambium.parsers import restructured_published as sphinx
 from cambium.parsers.includes import Includer, Selector, as_directive, indented
 from cambium.parsers.page import Line, Reference, without_gaps
 
@@ -191,8 +192,6 @@ class _Rewriter:
                 yield from (opening, *(line._replace(role="text") for line in shown), *closing)
 
     def _myst(self, name: str, argument: str, opening: Line, body: list[Line], end: list[Line]) -> list[Line | None]:
-        from cambium.parsers import restructured_published as sphinx
-
         includer, whole = self._includer, [opening, *body, *end]
         rows = [line.text for line in body if line.text.strip() not in ("", "---")]
         options = {found[1]: (found[2] or "").strip().strip("\"'") for row in rows if (found := _OPTION.fullmatch(row))}
@@ -277,7 +276,8 @@ class _Rewriter:
     def _placed(
         self, at: Line, target: str, folders: list[str], select: Selector, *, as_code: bool, in_example: bool = False
     ) -> list[Line]:
-        publish = None if as_code else _in_example if in_example else included_page
+        as_page = sphinx.published if target.endswith(".rst") else included_page
+        publish = None if as_code else _in_example if in_example else as_page
         if not (shown := self._includer.lines(at, target, folders, select, publish)):
             return as_directive([at])
         return indented(fenced(shown, target) if as_code else shown, _prefix(at))

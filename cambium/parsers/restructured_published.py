@@ -17,7 +17,10 @@ HIDDEN = re.compile(
 )
 _EXPLICIT = re.compile(r"\s*+\.\.(?:$|\s++(?:([\w.:+-]+?) ?::(?:\s++|$))?(.*))")
 _OPTION = re.compile(r"\s++:([\w-]++):(?:\s++(.*))?")
-_CODE = re.compile(r"code(?:-block)?|sourcecode|doctest|test(?:code|output)|parsed-literal|raw|math|ipython|graphviz")
+_AS_TYPED = re.compile(
+    r"code(?:-block)?|sourcecode|doctest|test(?:code|output)|parsed-literal|raw|math|ipython|graphviz"
+    r"|image|(?:\w+:)?module|\w+author"
+)
 _SAYS_SOMETHING = re.compile(
     r"note|warning|tip|hint|important|caution|danger|attention|error|seealso|admonition|deprecated|version\w+|math"
 )
@@ -94,7 +97,7 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
             else:
                 end = at + 1 + len(options)
                 yield from lines[at:end]
-        elif name in ("", "image") or _CODE.fullmatch(name):
+        elif not name or _AS_TYPED.fullmatch(name):
             yield from block
         elif is_macro(name, argument, has_body=bool(body)):
             yield from (one._replace(role="macro") for one in block)

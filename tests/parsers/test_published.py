@@ -106,6 +106,7 @@ def test_an_anchor_is_no_part_of_a_heading(anchor):
         ("md", "It is {{#include ../n.txt:2}}, not {{ #include ../n.txt:5: }}.", "It is two, not five."),
         ("md", "Write `{{#include c.rs}}` or \\{{#include c.rs}}.", None),
         ("md", '```jinja\n{% include "header.html" %}\n```', None),
+        ("md", '--8<-- "docs/parts.rst"', "Before.\n\nMiddle.\n\nAfter."),
         ("md", "<<< @/n.txt{1}", "```txt\none\ntwo\nthree\nfour\nfive\n```"),
         ("md", "<!--@include: ../n.txt{4,}-->", "four\nfive"),
         ("md", "```{include} parts.md\n:start-after: <!-- start -->\n:end-before: <!-- end -->\n```", "Middle."),
