@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
-from typing import Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
 from cambium.base.errors import DamagedStore
 from cambium.base.text import one_line
@@ -15,13 +15,6 @@ from cambium.notes.items import Item
 T = TypeVar("T")
 
 _MOST_WARNINGS = 3
-
-
-class Entry(NamedTuple):
-    """One member of the file's `items`, malformed or not."""
-
-    text: bytes
-    id: str
 
 
 @dataclass(frozen=True)
@@ -34,11 +27,6 @@ class Snapshot:
     damage: str = ""  # why the file could not be read; such a file is never written
     version: int = 0  # the file's hash
     is_laid_out: bool = field(default=False, compare=False)  # whether the file has each text where we would put it
-
-    @property
-    def entries(self) -> list[Entry]:
-        ids = self.items.table.ids
-        return list(map(Entry, self.items.texts_at(range(len(ids))), ids))
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
