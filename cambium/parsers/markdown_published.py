@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from cambium.parsers import front_matter, includes
 from cambium.parsers import restructured_published as sphinx
 from cambium.parsers.includes import Includer, Selector, as_directive, indented
-from cambium.parsers.page import Line, Reference, without_gaps
+from cambium.parsers.page import Line, Reference, block_end, without_gaps
 
 _PREFIX = re.compile(r"[ \t>]*+")
 _LIST_MARKER = re.compile(r"[ \t]*+(?:[-*+:]|\d{1,9}[.)]|\[\^[^\]]++\]:)[ \t]++")
@@ -33,8 +33,10 @@ _MYST = re.compile(r"\{([\w:-]++)\}\s*+(.*)")
 _MYST_SIGN = re.compile(r"\s*+(?:`{3,}+|:{3,}+)\{[\w:-]{3,}+\}|\([\w:.-]++\)=$")
 _MYST_CODE = ("code", "code-block", "code-cell", "sourcecode", "math", "mermaid", "raw")
 _OPTION = re.compile(r"\s*+:?([\w-]++):(?:\s++(.*))?")
-_DOCSTRINGS = re.compile(r"\s*+::: ++([\w./-]++)\s*+")
-_IMPORT = re.compile(r"""import\s++(\w++)\s++from\s++['"](?:!*+raw-loader!)?([^'"?]++)(\?raw)?['"]""")
+_DOCSTRINGS = re.compile(r"\s*+:::(?: ++|(?=\w++\.))([\w./-]++)\s*+")
+_IMPORT = re.compile(
+    r"""import\s++(\w++)(?:,\s*+\{[^{}]*+\})?\s++from\s++['"](?:!*+raw-loader!)?([^'"?]++)(\?raw)?['"]"""
+)
 _COMPONENT = re.compile(r"\s*+(?:<(\w++)(?:\s[^<>]*?)?/>|(?:<\w[^<>]*+>\s*+)?\{(\w++)\}(?:\s*+</\w++>)?)\s*+")
 _CODE_PROPERTY = re.compile(r"\b(?:code|children)=\{(\w++)\}")
 _FILE_PROPERTY = re.compile(r"""\bfile=["']?(?:<rootDir>)?([^\s"'#]++)(?:#(L[\dL-]++))?""")
@@ -110,6 +112,8 @@ class _Rewriter:
 
     def _prose(self, line: Line, *, is_table: bool) -> Iterator[Line | None]:
         line = self._uncommented(line)
+        if line.text.strip()[1:] in self._imports and (rest := self._up_to(re.compile(r"[^<>]*/>\s*"))):
+            line = _joined(line, rest)  # a component whose properties are on lines of their own
         text = line.text
         if not text.strip() or _HIDDEN.fullmatch(text) or (text.startswith("%") and self._is_myst):
             yield line.saying("") if re.fullmatch(r"[-=]+\s*", self._next) else None  # or a heading would appear
@@ -226,10 +230,7 @@ class _Rewriter:
 
     def _docstrings(self, line: Line, name: str) -> list[Line]:
         """Read a directive of mkdocstrings, whose options are YAML on the indented lines below it."""
-        end = self._at
-        while end < len(self._lines) and self._lines[end].indent > line.indent:
-            end += 1
-        below = self._take(end)
+        below = self._take(block_end(self._lines, self._at - 1, line.indent))
         given = front_matter.setting(textwrap.dedent("\n".join(one.text for one in below)), "members")
         members = tuple(map(str, given)) if isinstance(given, list) else str(given).lower() not in ("false", "no")
         self._includer.page.references.append(Reference(name, "", members))
@@ -246,7 +247,7 @@ class _Rewriter:
             yield None
             return
         if re.match(r"\s*+\{%(?!.*%\})", line.text) and (rest := self._up_to(re.compile(r".*%\}\s*"))):
-            line = line.saying(" ".join([line.text, *(one.text.strip() for one in rest)]))
+            line = _joined(line, rest)
         found = _INCLUDE.search(line.text)
         if not found or (not is_code and line.text.count("`", 0, found.start()) % 2):
             is_macro = not is_code and _MACRO.fullmatch(line.text) and not _PROSE.search(line.text)
@@ -301,6 +302,10 @@ def _in_example(lines: list[Line], includer: Includer) -> list[Line]:
 def _closes(line: Line, opening: Line, fence: str) -> bool:
     mark = line.text.strip(" \t>")
     return mark.startswith(fence) and not mark.strip(fence[0]) and line.indent < opening.text.index(fence) * 4 + 4
+
+
+def _joined(line: Line, rest: list[Line]) -> Line:
+    return line.saying(" ".join([line.text, *(one.text.strip() for one in rest)]))
 
 
 def _prefix(line: Line) -> str:

@@ -116,3 +116,14 @@ def trimmed(lines: list[Line]) -> list[Line]:
     """Return the lines without the blank ones at either end."""
     filled = [index for index, line in enumerate(lines) if line.text.strip()]
     return lines[filled[0] : filled[-1] + 1] if filled else []
+
+
+def block_end(lines: list[Line], at: int, indent: int) -> int:
+    """Return the index after the last of the lines below `at` that are indented further."""
+    end = at + 1
+    for index in range(end, len(lines)):
+        if lines[index].text.strip():
+            if lines[index].indent <= indent:
+                break
+            end = index + 1
+    return end

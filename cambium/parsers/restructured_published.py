@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from cambium.parsers import includes
 from cambium.parsers.includes import Includer, as_directive, indented
-from cambium.parsers.page import Line, Reference, without_gaps
+from cambium.parsers.page import Line, Reference, block_end, without_gaps
 
 # Directives that steer the build, or whose text a site does not show.
 HIDDEN = re.compile(
@@ -63,7 +63,7 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
         line, end = lines[at], at + 1
         if not (found := _EXPLICIT.fullmatch(line.text)):
             if line.text.rstrip().endswith("::") and not _text(lines, end):
-                end = _block_end(
+                end = block_end(
                     lines, at, line.indent + len(re.findall(r"^(?:[-*+] +|\d+\. +)?", line.text.lstrip())[0])
                 )
                 yield from lines[at:end]
@@ -76,7 +76,7 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
             continue
         name, argument = (found[1] or "").lower(), (found[2] or "").strip()
         if name or argument or _text(lines, end):  # an empty comment ends at a blank line
-            end = _block_end(lines, at, line.indent)
+            end = block_end(lines, at, line.indent)
         block = lines[at:end]
         options = _options(block)
         body = [one.text for one in block[1 + len(options) :] if one.text.strip()]
@@ -115,17 +115,6 @@ def _defaults(includer: Includer) -> dict[str, str]:
 
 def _text(lines: list[Line], at: int) -> str:
     return lines[at].text.strip() if at < len(lines) else ""
-
-
-def _block_end(lines: list[Line], at: int, indent: int) -> int:
-    """Return the index after the last of the lines below `at` that are indented further."""
-    end = at + 1
-    for index in range(end, len(lines)):
-        if lines[index].text.strip():
-            if lines[index].indent <= indent:
-                break
-            end = index + 1
-    return end
 
 
 def _options(block: list[Line]) -> dict[str, str]:

@@ -13,7 +13,9 @@ from cambium.parsers.symbols import Symbol, dedented
 _COMMENTS = {"comment", "line_comment", "block_comment"}
 _ANNOTATIONS = {"attribute_item", "decorator"}  # these stand between a comment and its symbol
 _FUNCTION = re.compile(r"function|method_d|constructor|func_literal|lambda|closure|macro_|static_init|^block$")
-_NOT_SYMBOLS = re.compile(r"import|use_declaration|export_specifier|call_expression|_invocation|member_expression|jsx_")
+_NOT_SYMBOLS = re.compile(
+    r"import|use_declaration|export_specifier|call_expression|_invocation|member_expression|jsx_|_body"
+)
 # The nodes that only wrap the one with the name, and the fields that lead from a declaration to its body.
 _WRAPPERS = re.compile(
     r"export_statement|expression_statement|var_spec_list|package_clause"
@@ -47,7 +49,7 @@ def symbols(source: str, language: str) -> tuple[list[Symbol], bool]:
                 signature = re.sub(r"(?m)^\s*(?://|/\*|\*).*", "", signature).strip().rstrip("{=;, ")
                 names = ".".join(filter(None, (*scope, name)))
                 found.append(Symbol(names, _line(node), signature, _doc(comments), _opens_file(comments)))
-            if node.named_child_count and not _FUNCTION.search(node.type):
+            if node.named_child_count and (not _FUNCTION.search(node.type) or _wraps_module(node, parent)):
                 waiting.append((node, (*scope, own)[:20] if (own := _own_name(node)) else scope))
     return sorted(found, key=lambda symbol: symbol.line), not root.has_error
 
@@ -86,6 +88,12 @@ def _commented(parent: Node, language: str) -> Iterator[tuple[Node | None, list[
             code_row = node.end_point.row if is_go else -1  # a remark beside a line is not about the next one
 
 
+def _wraps_module(function: Node, parent: Node) -> bool:
+    """Tell whether a function is called where it is written, as older JavaScript does to give a module its scope."""
+    holder = parent.prev_sibling if parent.type == "arguments" else parent
+    return function.type == "function_expression" and bool(holder and holder.type == "parenthesized_expression")
+
+
 def _is_inner_doc(node: Node) -> bool:
     return node.type in _COMMENTS and _text(node).startswith(_INNER_DOC)
 
@@ -115,6 +123,8 @@ def _doc(comments: list[Node]) -> list[Line]:
 
 
 def _own_name(node: Node) -> str:
+    if node.type == "property_identifier":  # a member of an enum
+        return _text(node)
     if node.type == "impl_item":
         return _text(node.child_by_field_name("type")).partition("<")[0]
     if _NOT_SYMBOLS.search(node.type):

@@ -128,6 +128,11 @@ export default class Config {
   /** Opens it. */
   open(path) {}
 }
+
+(function () {
+  /** Wrapped. */
+  function old() {}
+})();
 """
 TYPES = """\
 export interface Options {
@@ -137,12 +142,18 @@ export interface Options {
 
 /** Sends it. */
 export function send<T>(item: T): Promise<void> {}
+
+enum Mode {
+  /** Quick. */
+  Fast,
+}
 """
 SCRIPT_SYMBOLS = [
     (5, "send\n\nexport const send = async (n = 3) =>\n\nSends it."),
     (10, "Options\n\n@typedef {{a: number}} Options The options."),
     (13, "Config\n\nexport default class Config\n\nHolds settings."),
     (15, "Config.open\n\nopen(path)\n\nOpens it."),
+    (20, "old\n\nfunction old()\n\nWrapped."),
 ]
 
 
@@ -202,6 +213,7 @@ SCRIPT_SYMBOLS = [
             [
                 (3, "Options.timeout\n\ntimeout?: number\n\nIn seconds."),
                 (7, "send\n\nexport function send<T>(item: T): Promise<void>\n\nSends it."),
+                (11, "Mode.Fast\n\nFast\n\nQuick."),
             ],
         ),
     ],
