@@ -29,7 +29,7 @@ from cambium.stores.forges import Forge, address_of
 _PREFIXES = "|".join(source.id_prefix for source in SOURCES.values())
 _ID = re.compile(rf"(?:[^:]+:)?(?:{_PREFIXES})[0-9a-f]{{12}}")  # another repository's ids start with its name
 _EMPTY = Snapshot()
-_STOPPED = (
+STOPPED = (
     f"{FILE_NAME} is gone, and this commit has none, so no docs or history are followed. Run `cambium init` to write "
     "it again. To follow nothing, leave an empty file of that name."
 )
@@ -177,7 +177,7 @@ class Followed:
         if written is None and not repository.files(commit, FILE_NAME).get(FILE_NAME):
             # Nothing is cached, so that a repository which follows nothing is left without a trace.
             is_lost = checkout.worktree and mark.exists() and not (commit and repository.last_change(commit, FILE_NAME))
-            return View(warnings=(_STOPPED,)) if is_lost else _NOTHING
+            return View(warnings=(STOPPED,)) if is_lost else _NOTHING
         if checkout.worktree and not mark.exists():
             with suppress(OSError):
                 mark.parent.mkdir(exist_ok=True)

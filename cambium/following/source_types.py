@@ -123,7 +123,8 @@ class _Docs(Source):
     def why_stale(self, item: Item, items: Snapshot, reading: Reading) -> str:
         reasons = [self.why_lead(item, reading), (item.model_extra or {}).get("notice")]
         if reading.checkout.worktree:
-            reasons += [why_different(reading.checkout, path, blob) for path, blob in _blobs(item, items).items()]
+            blobs, shown = _blobs(item, items), (item.source["path"], *item.source.get("includes", ()))
+            reasons += [why_different(reading.checkout, path, blobs[path]) for path in shown if path in blobs]
         return " ".join(filter(None, reasons))
 
     def published(self, wanted: Iterable[Item], items: Snapshot, reading: Reading, unpushed: Unpushed) -> set[str]:
@@ -132,10 +133,9 @@ class _Docs(Source):
 
 
 def _blobs(section: Item, docs: Snapshot) -> dict[str, str]:
-    """Return the blobs of the files that a section was read from, by path."""
+    """Return the blobs of a section's page and of every file that the page draws on, by path."""
     page = docs.other_keys["pages"][section.source["path"]]
-    included = {path: blob for path, blob in page["uses"].items() if path in section.source.get("includes", ())}
-    return {section.source["path"]: page["blob"], **included}
+    return {path: blob for path, blob in page["uses"].items() if blob} | {section.source["path"]: page["blob"]}
 
 
 class _History(Source):

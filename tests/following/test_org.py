@@ -205,6 +205,10 @@ def test_a_limited_token_reads_only_what_the_remotes_have_of_its_projects(world)
     assert len(own) == 4 and space.published(own) == {f"c-{git(billing, 'rev-parse', 'origin/main')[:12]}"}
     git(billing, "push", "--quiet")
     assert space.published(own) == set(own)
+    commit(billing, {"kit.md": '# Kit\n\nA quokka.\n\n--8<-- "kit.txt"\n', "kit.txt": "Pushed.\n"})
+    git(billing, "push", "--quiet")
+    commit(billing, {"kit.txt": "Not pushed.\n"})
+    assert space.published([*own, *recall(whole, "quokka")[0]]) == set(own)
     fetch(token)
     assert "MARKED" in texts(token, everything)
 
