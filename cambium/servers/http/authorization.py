@@ -40,6 +40,7 @@ class Authorizer(Dispatcher):
         self.access = access
         self._limit = f"This token is limited to {access.in_words} (CAMBIUM_HTTP_ACCESS)."
         self._whole = whole
+        self._hidden: tuple[list[int], set[str]] = [], set()
         self._metrics = metrics
 
     def offers(self, tool: Tool) -> bool:
@@ -65,32 +66,36 @@ class Authorizer(Dispatcher):
         if not self.access.is_narrowed:
             return reply
         space = Call(self._session()).space
-        stores = space.stores
-        others = (
-            store.snapshot().items for scope, store in self._whole.stores.items() if stores.get(scope) is not store
-        )
-        if not (elsewhere := list(filter(None, others))):
+        if not (hidden := self._hidden_ids(space)):
             return reply
+        texts = _texts_in(reply)
         # To mask an id that the caller sent would tell that it exists.
         known = pages.compact(arguments) + (reply["item"]["id"] if reply.get("status") == "captured" else "")
-
-        def is_hidden(text: str) -> bool:
-            for items in elsewhere:
-                if text in items:
-                    return text not in known and not any(text in store.snapshot().items for store in stores.values())
-            return False
+        named = {
+            text for text in hidden.intersection([*texts, *_MAY_BE_AN_ID.findall(" ".join(texts))]) if text not in known
+        }
+        if not named:
+            return reply
+        # After a project's name it is the id of that project's item, even if a hidden one has the same.
+        prefixes = tuple(f"{name}:" for name in space.projects)
 
         def mask_word(word: re.Match[str]) -> str:
-            """After a project's name, it is the id of that project's item, even if one here has the same."""
-            if not is_hidden(word[0]):
-                return word[0]
-            prefixes = tuple(f"{name}:" for name in space.projects)
-            return word[0] if word.string.endswith(prefixes, 0, word.start()) else HIDDEN
+            return HIDDEN if word[0] in named and not word.string.endswith(prefixes, 0, word.start()) else word[0]
 
         def mask(text: str) -> str:
-            return HIDDEN if is_hidden(text) else _MAY_BE_AN_ID.sub(mask_word, text) if "-" in text else text
+            return HIDDEN if text in named else _MAY_BE_AN_ID.sub(mask_word, text)
 
         return {name: _masked(value, mask) for name, value in reply.items()}
+
+    def _hidden_ids(self, view: Workspace) -> set[str]:
+        """Return the ids that are stored only where this view cannot see. They are listed once for each change."""
+        stored, seen = ([store.snapshot() for store in space.stores.values()] for space in (self._whole, view))
+        versions, hidden = self._hidden
+        if versions != (present := [snapshot.version for snapshot in stored + seen]):
+            hidden = {item_id for snapshot in stored for item_id in snapshot.items}
+            hidden.difference_update(*(snapshot.items for snapshot in seen))
+            self._hidden = present, hidden
+        return hidden
 
     def _measured(self, tool: str, agent: str, work: Work) -> dict[str, Any]:
         began = time.perf_counter()
@@ -99,6 +104,18 @@ class Authorizer(Dispatcher):
         self._metrics.record_call(tool, reply, seconds)
         _log.info("tool=%s agent=%s outcome=%s ms=%.1f", tool, agent or "-", outcome_of(reply), seconds * 1000)
         return reply
+
+
+def _texts_in(reply: dict[str, Any]) -> list[str]:
+    values: list[Any] = [reply]
+    for value in values:  # which grows as it is read
+        if type(value) is str:
+            continue
+        if isinstance(value, dict):
+            values += *value, *value.values()
+        elif isinstance(value, list | tuple):
+            values += value
+    return [value for value in values if type(value) is str]
 
 
 def _masked(value: Any, mask: Callable[[str], str]) -> Any:

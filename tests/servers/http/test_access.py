@@ -118,8 +118,8 @@ def test_a_limited_reader_still_tells_the_team_what_is_missing_and_changes_no_it
     def gaps(token):
         return {gap["query"] for gap in served.call("knowledge_gaps", token)["gaps"]}
 
-    assert gaps(LIMITED) == {"who waters the ferns"}
-    assert gaps(FULL) == {"who waters the ferns", "which orchids flower twice"}
+    assert gaps(LIMITED) == {"who waters the ferns", "A guide to backups"}
+    assert gaps(FULL) == gaps(LIMITED) | {"which orchids flower twice"}
     local_file(clone).write_text(f'{{"items": [{WORD}', encoding="utf-8")
     assert client.call("record_need", content="A guide")["error"].startswith("Nothing was stored, as local scope is")
     assert not any("knowledge.json" in line for line in client.call("recall", query="ferns")["warnings"])
