@@ -76,7 +76,7 @@ def test_workers_share_connections_writes_rates_and_metrics_and_a_killed_one_is_
     served.http.headers["Connection"] = "close"
     doomed.kill()
     assert there.call("recall", query=QUERY)[0] == 200
-    eventually(lambda: doomed not in children(served))
+    eventually(lambda: not doomed.is_running())
     assert served.http.get("/readyz").status_code == 200
     eventually(lambda: len(children(served)) == 2 and samples(served)["cambium_workers",] == 2)
     assert samples(served)["cambium_tool_seconds_count", "recall"] == 4
