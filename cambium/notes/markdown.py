@@ -5,6 +5,7 @@ There is no total and no date of generation, and items are in id order, so that 
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import groupby
 
 from cambium.base import clock
@@ -34,6 +35,7 @@ def _as_typed(text: str) -> str:
     return "\\\n".join(lines)
 
 
+@lru_cache(maxsize=1_024)  # every org write renders each item, and most items share their kind, author and date
 def _escaped_line(text: str) -> str:
     # Repaired before it is cut, since mojibake may hold a no-break space.
     return _as_typed(one_line(repaired(encodable(text)), _LINE_CHARACTERS))

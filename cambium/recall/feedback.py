@@ -61,7 +61,7 @@ def unhelpful(call: Call, catalog: Catalog, shared: Iterable[ScopedItem] = ()) -
             reviewed = max(checked, dismissed.get(dismissals.of_items(held.item), 0))
             if not reviewed or clock.seconds(label.at) > reviewed:
                 found.setdefault(label.item_id, []).append(gist(label.query))
-    for _, item in shared:
+    for item in (item for _, item in shared if item.trust.unhelpful_by):
         said = [
             clock.seconds(item.trust.unhelpful_by[agent]) for agent in lifecycle.doubters(item) if agent != call.agent
         ]

@@ -1,5 +1,7 @@
 """These tools list what is ready to be shared or waits for a person, and clear rows: review_promotions and dismiss."""
 
+import heapq
+from collections.abc import Callable
 from typing import Annotated, Literal, TypedDict
 
 from pydantic import Field
@@ -21,6 +23,7 @@ from cambium.tools.shapes import AskList
 from cambium.writing import editing
 
 _QUERIES_SHOWN = 3
+_MOST_NEEDING_ASKS = 10
 
 
 class Row(TypedDict):
@@ -48,35 +51,6 @@ class Attention(TypedDict):
     unhelpful: list[Unhelpful]
     disputed: list[Disputed]
     unfinished: list[Unfinished]
-
-
-def _needing_attention(call: Call, catalog: Catalog, active: list[ScopedItem]) -> Attention:
-    unhelpful = [
-        Unhelpful(
-            **_row(held),
-            queries=[query for query in queries[-_QUERIES_SHOWN:] if not secret_kinds(query)],
-            said_by=lifecycle.doubters(held.item),
-        )
-        for item_id, queries in feedback.unhelpful(call, catalog, active).items()
-        if (held := catalog.get(item_id))
-    ]
-    disputed = [
-        Disputed(**_row(held), replacements=[dispute.id for dispute in disputes])
-        for held in active
-        if (disputes := succession.open_disputes(held.item, catalog.get))
-    ]
-    unfinished = [
-        Unfinished(**_row(served), left_in=copy.scope, finish_with="promote" if served.item.active else "deprecate")
-        for copy, served in gates.left_behind(catalog)
-    ]
-    return {"unhelpful": unhelpful, "disputed": disputed, "unfinished": unfinished}
-
-
-def _row(held: ScopedItem) -> Row:
-    return Row(id=held.item.id, version=version(held.item), scope=held.scope, content=held.item.content)
-
-
-_MOST_NEEDING_ASKS = 10
 
 
 class Candidate(TypedDict):
@@ -121,17 +95,24 @@ def review_promotions(call: Call) -> ReviewReply:
     and what is unhelpful, disputed or unfinished. Changes nothing."""
     needed = call.space.settings.promote_recalls
     catalog = call.read()
-    held = sorted(catalog.active(), key=lifecycle.most_used_first)
-    for_team = gates.ready_for_team(call, catalog)
-    team = [item for scope, item in held if scope == "team"]
-    for_org = [item for item in team if lifecycle.earned_org(item) and not item.promotion]
-    to_assess = [ScopedItem("team", item) for item in for_org] + [entry for entry in held if entry.scope == "org"]
-    without_asks = [entry for entry in held if not any(map(str.strip, [*entry.item.asks, *generated_asks(entry.item)]))]
+    active, for_team = catalog.active(), gates.ready_for_team(call, catalog)
+
+    def those(scope: Scope, test: Callable[[Item], object]) -> list[Item]:
+        chosen = (held for held in active if held.scope == scope and test(held.item))
+        return [item for _, item in sorted(chosen, key=lifecycle.most_used_first)]
+
+    for_org = those("team", lambda item: lifecycle.earned_org(item) and not item.promotion)
+    tied = those("org", lambda item: specificity.project_signals(item.content, item.project))
+    to_assess = [*(ScopedItem("team", item) for item in for_org), *(ScopedItem("org", item) for item in tied)]
+    without_asks = (held for held in active if not any(map(str.strip, [*held.item.asks, *generated_asks(held.item)])))
     return {
         "threshold": needed,
-        "eligible_for_team": [_candidate(item) for scope, item in held if scope == "local" and item.id in for_team],
+        "eligible_for_team": [_candidate(item) for item in those("local", lambda item: item.id in for_team)],
         "eligible_for_org": [_candidate(item) for item in gates.ready_for_org(catalog, for_org)],
-        "org_prs_pending": [{"id": item.id, "pr": item.promotion.get("pr")} for item in team if item.promotion],
+        "org_prs_pending": [
+            {"id": item.id, "pr": (item.promotion or {}).get("pr")}
+            for item in those("team", lambda item: item.promotion)
+        ],
         "org_needs_generalization": [
             {**_candidate(item), **found, "scope": scope}
             for scope, item in to_assess
@@ -140,10 +121,36 @@ def review_promotions(call: Call) -> ReviewReply:
         "org_configured": "org" in call.space.shared,
         "needs_asks": [
             NeedsAsks(id=item.id, version=version(item), scope=scope, content=item.content, recalls=item.trust.recalls)
-            for scope, item in without_asks[:_MOST_NEEDING_ASKS]
+            for scope, item in heapq.nsmallest(_MOST_NEEDING_ASKS, without_asks, lifecycle.most_used_first)
         ],
-        **_needing_attention(call, catalog, held),
+        **_needing_attention(call, catalog, active),
     }
+
+
+def _needing_attention(call: Call, catalog: Catalog, active: list[ScopedItem]) -> Attention:
+    unhelpful = [
+        Unhelpful(
+            **_row(held),
+            queries=[query for query in queries[-_QUERIES_SHOWN:] if not secret_kinds(query)],
+            said_by=lifecycle.doubters(held.item),
+        )
+        for item_id, queries in feedback.unhelpful(call, catalog, active).items()
+        if (held := catalog.get(item_id))
+    ]
+    disputed = [
+        Disputed(**_row(held), replacements=[dispute.id for dispute in disputes])
+        for held in sorted((held for held in active if held.item.pending_successors), key=lifecycle.most_used_first)
+        if (disputes := succession.open_disputes(held.item, catalog.get))
+    ]
+    unfinished = [
+        Unfinished(**_row(served), left_in=copy.scope, finish_with="promote" if served.item.active else "deprecate")
+        for copy, served in gates.left_behind(catalog)
+    ]
+    return {"unhelpful": unhelpful, "disputed": disputed, "unfinished": unfinished}
+
+
+def _row(held: ScopedItem) -> Row:
+    return Row(id=held.item.id, version=version(held.item), scope=held.scope, content=held.item.content)
 
 
 def _candidate(item: Item) -> Candidate:
