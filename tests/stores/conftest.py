@@ -2,10 +2,7 @@ import os
 
 import pytest
 
-from tests.releases.support import released
 from tests.stores.rig import Rig
-
-__all__ = ["released"]
 
 
 @pytest.fixture(scope="session")
