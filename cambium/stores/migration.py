@@ -21,8 +21,10 @@ def read_in(home: Home, database: Database) -> None:
         return
     with database.transaction() as connection:
         found = list(old_files(home))  # again, since another process may have read them while we waited
-        texts = {name: _text(home, name) for name in sorted({name for name, _ in found})}
-        unread = {name: text for name, text in texts.items() if text and _is_new(connection, name, text)}
+        unread = {
+            name: b"\n".join(text for text in _texts(home, name) if text and _is_new(connection, name, text))
+            for name in sorted({name for name, _ in found})
+        }
         _insert_work_log(connection, unread.pop(_WORK_LOG, b""))
         _insert_logs(connection, unread)
     database.rows("PRAGMA wal_checkpoint(FULL)")  # the rows must be on disk before the files go
@@ -32,8 +34,11 @@ def read_in(home: Home, database: Database) -> None:
 
 
 def old_files(home: Home) -> Iterator[tuple[str, Path]]:
-    """Each log's name with each of its files: the log, its kept copy, its mark and its lock."""
-    for folder in filter(None, (home.path, home.copies)):
+    """Each log's name with each of its files: the log, its kept copy, its mark and its lock.
+
+    Copies come first, and so are deleted first: one that outlived its mark would look like the rescue of a swept log.
+    """
+    for folder in filter(None, (home.copies, home.path)):
         for path in folder.glob("*.jsonl*"):
             name = path.name.removeprefix(".").partition(".jsonl")[0] + ".jsonl"
             if _LOG_FILE.fullmatch(name):
@@ -42,18 +47,18 @@ def old_files(home: Home) -> Iterator[tuple[str, Path]]:
         yield _WORK_LOG, home.path / _WORK_LOG
 
 
-def _text(home: Home, name: str) -> bytes:
+def _texts(home: Home, name: str) -> list[bytes]:
     """The file's text, after that of its kept copy if `git clean` has taken the original since."""
     present = _read(home.path / name)
     if home.copies is None or (home.path / f".{name}.kept").exists():
-        return present
-    kept = _read(home.copies / name).lstrip(b"\n")
-    return present if kept in present else kept + b"\n" + present
+        return [present]
+    kept = _read(home.copies / name)
+    return [present] if kept in present else [kept, present]
 
 
 def _read(path: Path) -> bytes:
     with suppress(FileNotFoundError, NotADirectoryError):
-        return path.read_bytes()
+        return path.read_bytes().strip()
     return b""
 
 

@@ -4,6 +4,8 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +80,27 @@ def test_old_files_are_read_in_whole_and_in_order_and_a_views_lines_once(project
     assert len(Log("labels", Label, 0).read(home.for_view("team+org"))) == 2
     assert Table("enrich", dict).read(home) == {"k-1": {"state": "fruitless"}}
     assert [path.name for path in home.path.rglob("*.json*")] == ["mine.jsonl"]
+
+
+@pytest.mark.parametrize("has_mark", [False, True])
+@pytest.mark.parametrize("deletions", range(5))
+def test_a_migration_that_is_killed_while_it_deletes_reads_nothing_twice(project, monkeypatch, has_mark, deletions):
+    home, unlink, allowed = home_of(project), Path.unlink, iter(range(deletions))
+    for folder, text in ((home.copies, '"new"' if has_mark else '"swept"'), (home.path, '"new"')):
+        folder.mkdir(parents=True)
+        (folder / "gaps.jsonl").write_text(f"{text}\n", encoding="utf-8")
+    if has_mark:
+        (home.path / ".gaps.jsonl.kept").touch()
+
+    def dying(path, **options):
+        if "gaps" in path.name and next(allowed, None) is None:
+            raise KeyboardInterrupt
+        unlink(path, **options)
+
+    with monkeypatch.context() as killed, suppress(KeyboardInterrupt):
+        killed.setattr(Path, "unlink", dying)
+        GAPS.read(home)
+    assert GAPS.read(home_of(project)) == (["new"] if has_mark else ["swept", "new"])
 
 
 def test_a_dismissal_can_be_withdrawn(project):
