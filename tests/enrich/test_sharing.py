@@ -28,6 +28,7 @@ def test_one_run_serves_the_team_and_survives_the_released_code(world, rig, serv
     [section] = found(teammate, "goblins")
     teammate.call("revise", item_id=section, asks=["elves want the old build"])
     commit(other, {"docs/deploy.md": DEPLOY.replace("Monday", "Sunday")})
+    git(other, "push", "--quiet")
     server.take_ids()
     enrich(other, *server.options)
     assert server.take_ids() == ["k-tokens", *found(teammate, "pixies")]
