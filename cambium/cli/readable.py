@@ -3,6 +3,7 @@
 With a width, lines wrap under their own indent. Without one, as in a pipe, each row is one line, whole and unpadded.
 """
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # stored text must not 
 _STAMP_KEY = re.compile(r"at|.*_at|last_verified|last_asked")
 _ITEM_COLUMNS = ("id", "scope", "kind", "content")
 _NO_ANSWER = {"leads": "Not sure; these may help:", "nothing_near": "Nothing written down is near this."}
+_LEAVING = ("item", "items", "also_written")
 _HIT_INDENT = 6
 _HIT_DETAILS = ("quote", "may_be_stale", "files", "why", "example", "valid_while", "endorsed_as", "explanation")
 _SHORT_CELL = 20
@@ -48,8 +50,17 @@ def plain(value: object, style: str = "") -> Text:
 
 def reply_lines(reply: Row, width: int | None) -> Iterator[Line]:
     if "no_confident_match" in reply:
-        return _recall(reply, width)
-    return _fields({key: value for key, value in reply.items() if key != "warnings"}, width, 0)
+        yield from _recall(reply, width)
+        return
+    fields = {key: value for key, value in reply.items() if key != "warnings"}
+    if fields.get("message") in reply.get("warnings", ()):
+        del fields["message"]  # it is printed as a warning
+    is_preview = reply.get("status") == "dry_run" and "to" in reply
+    leaving = {key: fields.pop(key) for key in _LEAVING if is_preview and fields.get(key)}
+    yield from _fields(fields, width, 0)
+    for key, value in leaving.items():  # a table would leave fields out, and this must be all that would be shared
+        yield _line(0, plain(f"{_heading(key)}:", "cyan"))
+        yield _line(2, plain(json.dumps(value, ensure_ascii=False, indent=2)))
 
 
 def _line(indent: int, *parts: Text) -> Line:

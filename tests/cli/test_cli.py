@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 from rich.cells import cell_len
@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 
 from cambium.base import files
 from cambium.cli.commands import app
+from cambium.runtime.call import Call
+from cambium.runtime.session import Session
 from cambium.tools import TOOLS
 from tests.support.world import BIN, local_items, write_local
 
@@ -45,6 +47,17 @@ def cambium(world, project):
 def test_every_tool_is_a_subcommand(cli):
     listing = cli("--help").stdout
     assert [name for name in TOOLS if f" {name.replace('_', '-')} " not in listing] == []
+
+
+def test_a_dry_run_prints_every_field_that_would_leave(cli, cambium):
+    item = cambium.call("capture", content=LONG, why="The auditors asked.", asks=["who wanted this?"])["item"]
+    printed = cli("promote", item["id"], "--force", "--dry-run").stdout
+    assert all(text in printed for text in (LONG.strip(), "The auditors asked.", "who wanted this?"))
+
+
+def test_a_message_that_is_also_a_warning_is_printed_once(cli, cambium):
+    item = cambium.call("capture", content="Use tabs.", asks=[f"question {n}" for n in range(10)])["item"]
+    assert cli("feedback", "parking", "--item-id", item["id"]).output.count("The ask works in this clone") == 1
 
 
 def test_json_is_the_tools_own_reply(cli, cambium):
@@ -150,8 +163,10 @@ def test_a_closed_pipe_changes_neither_the_exit_code_nor_standard_error(project)
 
 def test_ctrl_c_leaves_no_traceback(project):
     command = [sys.executable, "-c", ANNOUNCING, "capture", "note"]
+    with closing(Session(project)) as session:
+        lock_file = Call(session).space.local.lock_file
     with (
-        files.locked(project / ".cambium" / "knowledge.lock"),
+        files.locked(lock_file),
         subprocess.Popen(command, cwd=project, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process,
     ):
         process.stdout.readline()
