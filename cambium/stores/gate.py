@@ -30,7 +30,7 @@ _ATTACHMENT = ("content", "asks", "tags", "generated_asks", "attached_to")
 
 
 class Force(IntEnum):
-    """This says how much of the gate the user has chosen to skip. History and private asks never leave."""
+    """This says how much of the gate the user has chosen to skip. History and unfit asks stay either way."""
 
     NONE = 0
     TRUST = 1  # the scope's own rules
@@ -106,7 +106,7 @@ class Gate:
         had = before.asks if before else []
         new_asks = [ask for ask in item.asks if ask not in had]
         room = limits.ASKS - (len(item.asks) - len(new_asks)) if before else len(new_asks)
-        asks = self.withheld(item, new_asks, room, force)
+        asks = self.withheld(item, new_asks, room)
         if asks:
             item = item.changed(asks=[ask for ask in item.asks if ask not in asks])
             shared_history = [_without_asks(entry, asks) for entry in shared_history]
@@ -114,13 +114,9 @@ class Gate:
             item = item.changed(history=shared_history) if shared_history else item.without("history")
         return Screened(self._with_fit_generated_asks(before, item), asks, own_history)
 
-    def withheld(self, item: Item, asks: Iterable[str], room: int, force: Force = Force.NONE) -> dict[str, str]:
+    def withheld(self, item: Item, asks: Iterable[str], room: int) -> dict[str, str]:
         """Return those of an item's new asks that must stay, each with the reason. `room` is how many more fit."""
-
-        def ties(ask: str) -> list[str]:
-            return self._ties(ask, item.project, self.project) if force < Force.TRUST else []
-
-        return unfit_asks(asks, room, ties)
+        return unfit_asks(asks, room, lambda ask: self._ties(ask, item.project, self.project))
 
     def _check_body(self, before: Item | None, item: Item) -> None:
         """Apply the scope's own rules to a body that is new to it, whichever tool brings it."""
