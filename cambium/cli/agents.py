@@ -12,6 +12,7 @@ from cambium.base.errors import CambiumError
 from cambium.cli.library import reply_of
 from cambium.cli.maintenance import reindexed
 from cambium.cli.output import AsJson, console, finish, plain
+from cambium.following.followed import STOPPED
 from cambium.following.proposing import propose
 from cambium.runtime.call import Call
 from cambium.tools.setup import setup
@@ -57,8 +58,8 @@ def init(
         clone = project.required_clone(call.session.environment)
         agent = agent_id or project.agent_for(clone, call.session.environment)
         configured = setup(call, str(clone.worktree), agent, org_repo, org_pr, team_branch)
-        # Setup's report on the model is out of date once the model has been waited for.
-        call.warnings = [line for line in call.warnings if not line.startswith(_KEYWORD_ONLY)]
+        # What setup said of the model and of cambium.toml is out of date once they have been seen to.
+        call.warnings = [line for line in call.warnings if not line.startswith((_KEYWORD_ONLY, STOPPED))]
         reply: dict[str, object] = {key: value for key, value in configured.items() if key != "state"}
         if follow and (proposed := propose(call.space.checkout, call.space.catalog, call.warn)):
             reply["following"] = proposed
