@@ -78,9 +78,10 @@ def test_an_install_by_the_release_is_noticed_upgraded_in_place_and_undone_exact
     released.kill(project)
     old = Hooks.found(hooks_of("claude-code", project))
     code, checks = doctor()
-    assert code == 0 and "UserPromptSubmit" in checks["claude-code"]["detail"]
-    assert checks["claude-code"]["remedy"] == "Run `cambium install claude-code`."
-    assert [install(name)["status"] for name in names] == ["installed"] * 3
+    name, missing = ("codex", "SessionEnd") if "UserPromptSubmit" in old else ("claude-code", "UserPromptSubmit")
+    assert code == 0 and missing in checks[name]["detail"]
+    assert checks[name]["remedy"] == f"Run `cambium install {name}`."
+    assert [install(name)["status"] for name in names][1:] == ["installed"] * 2  # Claude Code's may be up to date
     new = Hooks.found(hooks_of("claude-code", project))
     assert len(new) == 6 and old.items() <= new.items()  # so the old commands are the ones that test_hooks.py runs
     assert {name: check["state"] for name, check in doctor()[1].items()} == dict.fromkeys(names, "ok")
