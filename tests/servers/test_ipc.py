@@ -27,7 +27,8 @@ import os, sys
 from cambium.cli.app import main
 from cambium.servers.ipc import client
 client.HANDSHAKE_SECONDS = 120
-heavy = {"pydantic", "typer", "rich", "pathlib", "dataclasses", "logging", "hashlib", "cambium_models", "cambium_system"}
+heavy = {"pydantic", "typer", "rich", "pathlib", "dataclasses", "logging", "hashlib"}
+heavy |= {"cambium_models", "cambium_system"}
 os.fork, os._exit = None, sys.exit  # a hook can neither work alone, nor skip the list
 try:
     main()
