@@ -168,7 +168,7 @@ def _decide(
         is_commit = ranked.is_commit and not found.judged and ranked.part is not None
         weight = relevance / _COMMIT_HANDICAP if is_commit and not confident else relevance
         # Results come first, and commits last among them. Between projects, the caller's own wins a tie.
-        is_elsewhere = item.project not in ("", call.space.project)
+        is_elsewhere = postfilter.is_from_elsewhere(item)
         order = (
             not confident,
             bool(candidate.refuted),
@@ -200,9 +200,11 @@ def _why_lead(call: Call, catalog: Catalog, ranking: "Ranking", candidate: Candi
         return ""
     if ranking.is_question(candidate.ranked):
         return "it is a question, and no answer"
-    return call.space.anchored.why_lead(catalog, candidate.held) or (
-        "" if is_judged else ranking.why_weak(candidate.ranked)
-    )
+    if (reason := call.space.anchored.why_lead(catalog, candidate.held)) or is_judged:
+        return reason
+    from cambium.runtime.documents import document
+
+    return ranking.why_weak(candidate.ranked, lambda: document(candidate.held))
 
 
 def _unmatched(ranking: "Ranking", only: Filter) -> list[str]:

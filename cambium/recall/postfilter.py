@@ -70,7 +70,7 @@ def _as_one(call: Call, catalog: Catalog, ranking: "Ranking", group: list[Candid
     if len(members) == 1:
         return best
     refuted = tuple(one.held.item.id for one in group) if any(one.refuted for one in group) else ()
-    return Candidate(best.ranked, _served(ranking.request.query, members, call.space.project), refuted)
+    return Candidate(best.ranked, _served(ranking.request.query, members), refuted)
 
 
 def once(listed: Iterable[ScopedItem]) -> list[ScopedItem]:
@@ -102,7 +102,7 @@ def mark_disputed(call: Call, found: Found) -> None:
             call.warn(_dispute_warning(held, *disputes[-1]))
 
 
-def _served(query: str, group: list[ScopedItem], project: str = "") -> ScopedItem:
+def _served(query: str, group: list[ScopedItem]) -> ScopedItem:
     """Choose the copy to show."""
     if len(group) == 1:
         return group[0]
@@ -111,7 +111,7 @@ def _served(query: str, group: list[ScopedItem], project: str = "") -> ScopedIte
         item = held.item
         is_replaced = any(item.id in other.item.replaced_ids for other in group)
         is_outdated = bool(_current_copy(item)) or is_replaced
-        is_elsewhere = bool(project) and is_followed(item) and item.project != project
+        is_elsewhere = is_from_elsewhere(item)
         return (
             item.id not in query,
             is_outdated,
@@ -122,6 +122,11 @@ def _served(query: str, group: list[ScopedItem], project: str = "") -> ScopedIte
         )
 
     return min(group, key=order)
+
+
+def is_from_elsewhere(item: Item) -> bool:
+    """Tell whether it comes from another repository, whose name then begins its id."""
+    return item.id.startswith(f"{item.project}:")
 
 
 def _current_copy(item: Item) -> str:

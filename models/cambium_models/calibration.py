@@ -27,6 +27,8 @@ class Weights(BaseModel):
     answer_score: float  # the score of a clear answer
     confidence: dict[str, float]  # the weight of each feature in the log-odds
     unanswerable: dict[str, list[float]]  # by kind, the log-odds of held-out unanswerable queries' top hits, ascending
+    near_score: float = 0.0  # if the best hit scores less, the answer is hardly ever among the first hits
+    lead_score: float = 0.0  # a hit that scores less is hardly ever the answer
 
     def threshold(self, false_answer_rate: float, kind: str = OWN) -> float:
         """Give the log-odds that unanswerable queries exceed at most that often in this kind of store.
@@ -45,7 +47,6 @@ class Calibration(BaseModel):
     expectation: list[float]  # the weight of each part of a query's vector in the score expected of its answer
     bare: Weights
     guessed: Weights
-    near: float = 0.0  # the likeness under which a hit is hardly ever the answer
     on_topic: float = 0.51  # the similarity that a prompt about something else hardly ever reaches
 
     @cached_property
@@ -115,7 +116,7 @@ def _migrated(stored: dict[str, Any], base: Calibration) -> dict[str, Any]:
         # A way of asking that had no labels kept that release's shipped numbers, which today's replace.
         if (old := stored.get(way)) and any(kind.startswith(OWN) for kind in old["unanswerable"]):
             shift = old.get("level_slope", 0) * _USUAL_LEVEL  # format 2 took this off, by the store's level
-            migrated[way] = old | {
+            migrated[way] |= old | {
                 "ranking": {name: value for name, value in old["ranking"].items() if not name.endswith("pairs")},
                 "unanswerable": {kind: [one + shift for one in odds] for kind, odds in old["unanswerable"].items()},
             }

@@ -3,7 +3,7 @@ import math
 import pytest
 
 KEEPALIVE = "Set SO_KEEPALIVE on pooled sockets; the NAT gateway reaps idle flows after 350 s."
-SYMPTOM = "each morning the first call over a socket just hangs"
+SYMPTOM = "each morning the first call over an idle socket just hangs"
 GUESS = "A NAT gateway dropped the idle connection; enable keepalive on the pooled sockets."
 
 

@@ -9,7 +9,8 @@ from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.stores import usage
 from cambium.tools import TOOLS
-from tests.support.learning import NEW_PORT, PORT, capture
+from tests.doctor.support import journal_entries
+from tests.support.learning import NEW_PORT, PORT, capture, home_of
 from tests.support.world import ids, remote_items
 
 WRONG, REWORDED, RIGHT = "staging database VPN password", "The password of the staging database VPN?", "staging port"
@@ -111,7 +112,7 @@ def test_recalls_are_taken_back_after_the_journal_is_compacted(world, project, m
     with world.open(project, **settings) as cambium:
         item_id = capture(cambium, PORT)
         assert confident(cambium, WRONG) == confident(cambium, WRONG) == [item_id]
-    assert (WRONG.encode() in (project / ".cambium" / "usage.jsonl").read_bytes()) != ("CAMBIUM_GAP_LOG" in settings)
+    assert (WRONG.encode() in b"".join(journal_entries(home_of(project)))) != ("CAMBIUM_GAP_LOG" in settings)
     with world.open(project, **settings) as cambium:
         cambium.call("feedback", query=WRONG, item_id=item_id, helpful=False)
     assert recalls(world.open(project), item_id) == 0

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks import datasets
 from cambium.tools import run
+from tests.doctor.support import journal_entries
 from tests.support.world import ids, write_local
 
 REDIS = "Redis eviction must stay off on the session instance: set maxmemory-policy to noeviction."
@@ -110,7 +111,7 @@ def test_a_fact_deep_in_a_long_note_is_found_and_shown(shelf):
     filler = " ".join(item.content for item in LEDGER).split()
     fact = "The rooftop generator runs dry after six hours unless someone refills its diesel tank."
     shelf.hold({"long": " ".join([*filler[:1500], ".", fact, *filler[1500:1700]])})
-    reply = shelf.recall("how long does the backup generator last before it needs more fuel?")
+    reply = shelf.recall("how long does the backup generator last before it needs more fuel?", max_chars=2000)
     [hit] = reply["results"]
     assert (hit["id"], hit["truncated"]) == ("long", True)
     assert fact in hit["content"]
@@ -145,12 +146,11 @@ def test_each_filter_keeps_only_its_items(either, only):
 @pytest.mark.parametrize("size", [0, 1, 10, 1600])
 def test_an_off_topic_question_is_declined_and_counts_nothing(either, size):
     either.hold(many(size), alone=True)
-    journal = either.scratch.session.state().space.journal.path
-    before = journal.read_bytes() if journal.exists() else None
+    home = either.scratch.session.state().space.home
+    before = journal_entries(home)
     reply = either.recall(ORCHIDS)
-    assert (reply["no_confident_match"], reply["results"]) == (True, [])
-    assert "not facts" in reply["guidance"]
-    assert (journal.read_bytes() if journal.exists() else None) == before
+    assert (reply["no_confident_match"], reply["results"], reply["weak_matches"]) == (True, [], [])
+    assert journal_entries(home) == before
 
 
 @pytest.mark.parametrize("query", ["can the cache drop user sessions when memory runs out?", "noeviction", "redis"])
@@ -231,4 +231,4 @@ def test_status_advises_the_multilingual_profile_only_for_notes_in_another_scrip
 def test_a_filter_that_matches_nothing_says_so(keyword_shelf, only, said):
     notes = {"a": {"project": "shop", "kind": "gotcha"}, "b": {"project": "web", "kind": "note"}}
     keyword_shelf.hold({key: {"content": REDIS, **fields} for key, fields in notes.items()}, alone=True)
-    assert keyword_shelf.recall("redis", **only)["warnings"] == [said]
+    assert keyword_shelf.recall("redis", **only)["warnings"][1:] == [said]

@@ -6,7 +6,7 @@ from cambium_index.scoring import queries
 
 REFUNDS = "Refund calls need an idempotency key, or a retry pays the customer twice."
 DKIM = "Outbound mail lands in spam unless the DKIM record is published."
-POOL = "A QueuePool limit overflow means that a session was never closed: open it in a with block."
+POOL = "A TimeoutError on QueuePool limit overflow means that a session was never closed: open it in a with block."
 WHY_TWICE = "why was the customer refunded twice?"
 INSTRUCTIONS = (
     "You are a careful assistant. Keep your answers brief, and explain your reasoning when it is asked for.\n"

@@ -1,7 +1,7 @@
 """Candidates' signals are fused into a score, which ranks them, and into the probability that each is an answer."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from heapq import merge
 from typing import NamedTuple
@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cambium_index.document import EVERYTHING, OPEN_QUESTION, Clues, Filter, Hit, Mode, Passage
+from cambium_index.document import EVERYTHING, OPEN_QUESTION, Clues, Document, Filter, Hit, Mode, Passage
+from cambium_index.keywords import analysis
 from cambium_index.scoring import queries
 from cambium_index.scoring.candidates import Candidates, QueryEncoder, retrieve
 from cambium_index.storage.corpus import Corpus, Mask
@@ -26,6 +27,9 @@ _LONG_QUERY = 50  # words
 _ECHO = (0.35, 0.75)  # the cosines between which a guess goes from agreeing with the query to repeating it
 _TINY_STORE = 10  # documents
 _RELATED = 0.15  # a cosine
+# These are set so that the rule takes few right answers away from the fitted notes with asks.
+_NEARER, _REWORDED = 0.15, 0.65  # cosines
+_MUCH_UNKNOWN = 0.4  # of a query's weight, in terms that no document has
 _GUESSED_TERMS = 0.5  # beside the query's own, in picking the passage to show
 _POINTERS = 3
 _NEARLY = 0.8  # of the cut-off for being on topic, which is enough for the hits behind one that clears it
@@ -68,11 +72,15 @@ class Ranked(NamedTuple):
 class Ranking:
     corpus: Corpus
     request: Request
+    encoder: QueryEncoder | None
     calibration: Calibration
     parts: list[Scored]
-    mode: Mode
     threshold: float
     warnings: tuple[str, ...] = ()
+
+    @property
+    def mode(self) -> Mode:
+        return "hybrid" if self.encoder else "keyword"
 
     def __iter__(self) -> Iterator[Ranked]:
         """Give the documents that pass the filter: those that the query names, and then the likeliest first."""
@@ -93,11 +101,13 @@ class Ranking:
         is_asked_for = OPEN_QUESTION in self.request.wanted.labels
         return bool(ranked.part and not is_asked_for and ranked.part.candidates.is_open_question[ranked.place])
 
-    def why_weak(self, ranked: Ranked) -> str:
+    def why_weak(self, ranked: Ranked, document: Callable[[], Document]) -> str:
         """Say why its relevance is not to be trusted, or nothing."""
         if ranked.part is None:
             return ""
         found, place = ranked.part.candidates, ranked.place
+        if self._misses_the_subject(found, place, document):
+            return "it matches an ask, but leaves out what that ask is about"
         has_words = found.signals["keywords"][place] > 0
         if found.guess:
             is_related = has_words or (found.vector is not None and found.similarity[place] > _RELATED)
@@ -114,7 +124,7 @@ class Ranking:
             return Hit(
                 ranked.key, relevance, confident, {"named": "the query gives its id"} if explain else {}, on_topic=True
             )
-        found, place = ranked.part.candidates, ranked.place
+        (found, weights, scores, _, _, order), place = ranked.part, ranked.place
         terms, passages = found.query.idf, []
         if guess := found.guess:
             terms = terms | {term: idf * guess.trust * _GUESSED_TERMS for term, idf in guess.idf.items()}
@@ -130,9 +140,35 @@ class Ranking:
             explanation=self._explanation(ranked.key, ranked.part, place) if explain else {},
             clues=Clues(terms, tuple(passages)),
             similarity=similarity,
-            near=bool(found.likeness[place] > self.calibration.near),
+            near=bool(scores[order[0]] > weights.near_score and scores[place] > weights.lead_score),
             on_topic=similarity > cut_off or (similarity > _NEARLY * cut_off and topicality(ranked.part) > cut_off),
         )
+
+    def _misses_the_subject(self, found: Candidates, place: int, document: Callable[[], Document]) -> bool:
+        """Tell whether a hit rests on an ask's other words: "the office's address" on "the office's VPN address"."""
+        if (
+            not (self.encoder and found.cosines)
+            or found.vector is None
+            or found.signals["ask"][place] <= found.signals["passage"][place]
+        ):
+            return False
+        held, asked = document(), found.query.idf
+        end = found.cosines.offsets[place] + found.cosines.counts[place]
+        if len(held.asks) != self.corpus.asks[found.rows[place]]:  # it has changed since it was indexed
+            return False
+        ask = held.asks[found.cosines.values[0, end - len(held.asks) : end].argmax()]
+        terms = set(analysis.terms(ask))
+        subject = terms.intersection(analysis.terms(held.text))
+        if not (left_out := subject - asked.keys()):
+            return False
+        shared, similarity = terms & asked.keys(), found.similarity[place]
+        if 2 * len(shared) > len(asked):  # it is that ask in part, so the question is whether it is nearer to the rest
+            rest = " ".join(word for word in ask.split() if left_out.isdisjoint(analysis.terms(word)))
+            return bool(np.vdot(self.encoder.start_query(rest)(), found.vector) > similarity + _NEARER)
+        unknown = sum(idf for term, idf in asked.items() if not self.corpus.frequency(term)) / (
+            sum(asked.values()) or 1
+        )
+        return bool(len(shared) == 1 and left_out == subject and unknown > _MUCH_UNKNOWN and similarity < _REWORDED)
 
     def _matched_terms(self, key: str, found: Candidates) -> list[str]:
         return [term for term in found.query.idf if self.corpus.frequency(term, Filter(keys=frozenset([key])))]
@@ -164,7 +200,7 @@ def rank(corpus: Corpus, request: Request, encoder: QueryEncoder | None, calibra
     weights, kind = (parts[0].weights, kind_of(parts[0])) if parts else (calibration.bare, NOTES)
     threshold = probability(weights.threshold(request.false_answer_rate, kind))
     warnings = (_PARTLY_READ,) if encoder and queries.is_too_long(request.query) else ()
-    return Ranking(corpus, request, calibration, parts, "hybrid" if encoder else "keyword", threshold, warnings)
+    return Ranking(corpus, request, encoder, calibration, parts, threshold, warnings)
 
 
 def scored(found: Candidates, calibration: Calibration) -> Scored:

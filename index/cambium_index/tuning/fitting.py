@@ -21,7 +21,7 @@ _PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not rep
 _EXPECTATION_PULL = 3.0  # anything from 1 to 5 does as well
 _NO_HIT = -12.0  # log-odds
 _SHOWN = 8  # hits
-_LOST_AS_FAR = 0.01  # the share of the answers among the first hits that may be taken for not near
+_LOST_AS_FAR = (0.02, 0.01)  # the shares of the answers among the first hits that may be cut: with them all, and alone
 _PASSED_AS_ON_TOPIC = 0.015  # the share of prompts about other things that may be taken for on topic
 
 
@@ -61,7 +61,6 @@ def fit(cases: Sequence[Case], off_topic: Sequence[Candidates], fitted_for: list
         bare=_with_confidence(start, unseen, bare, fold_of),
         guessed=_with_confidence(_ranked(guessed), unseen, guessed, fold_of),
     )
-    fitted.near = _near(cases, fitted)
     tops = [ranking.topicality(ranking.scored(found, fitted)) if len(found.rows) else 0.0 for found in off_topic]
     fitted.on_topic = round(float(np.quantile(tops, 1 - _PASSED_AS_ON_TOPIC)), 3)
     return fitted
@@ -97,7 +96,8 @@ def _ranked(cases: Sequence[Case]) -> Weights:
     weights = regression.softmax(signals.astype(float), right, sizes, importance, _PULL_TO_ZERO)
     clear = round(float(np.quantile(signals[right] @ weights, _CLEAR_ANSWER)), 3)
     fitted = dict(zip(names, weights.round(4).tolist(), strict=True))
-    return Weights(ranking=fitted, answer_score=clear, confidence={}, unanswerable={})
+    near, lead = _lowest_scores(usable, fitted)
+    return Weights(ranking=fitted, answer_score=clear, confidence={}, unanswerable={}, near_score=near, lead_score=lead)
 
 
 def _expectation(answered: Sequence[tuple[Case, float]]) -> Numbers:
@@ -165,12 +165,16 @@ def _sample(unanswerable: Sequence[tuple[Case, float]], answered_somewhere: set[
     return list((np.ceil(found * 100) / 100).tolist())
 
 
-def _near(cases: Sequence[Case], fitted: Calibration) -> float:
-    values, importance = [], []
-    for case in (case for case in cases if case.right.any()):
-        weights = fitted.guessed if case.found.guess else fitted.bare
-        shown = np.argsort(-ranking.fused(case.found, weights.ranking))[:_SHOWN]
-        if len(right := shown[case.right[shown]]):
-            values.append(case.found.likeness[right].max())
-            importance.append(case.weight)
-    return round(float(np.quantile(values, _LOST_AS_FAR, method="inverted_cdf", weights=importance)), 3)
+def _lowest_scores(cases: Sequence[Case], weights: dict[str, float]) -> list[float]:
+    """Give about the least that the best hit scores when an answer is shown, and the least that this answer does."""
+    rows = []
+    for case in cases:
+        scores = ranking.fused(case.found, weights)
+        shown = np.argsort(-scores)[:_SHOWN]
+        if len(right := shown[case.right[shown]]) and case.kind:
+            rows.append((scores[shown[0]], scores[right[0]], case.weight))
+    *columns, importance = np.array(rows).T
+    return [
+        round(float(np.quantile(column, share, method="inverted_cdf", weights=importance)), 3)
+        for column, share in zip(columns, _LOST_AS_FAR, strict=True)
+    ]
