@@ -67,7 +67,7 @@ class Scratch:
 
     def write(self, items: Iterable[Item]) -> None:
         space = Call(self.session).space
-        with files.locked(space.local.lock_file):  # recall counts are written in the background
+        with space.local.file.locked():  # recall counts are written in the background
             files.replace(space.local.path, knowledge_file(items).encode())
         space.search.follow()
 
@@ -76,7 +76,7 @@ class Scratch:
 def scratch_project(model: str, vectors: Path = WORK / "index", **settings: str) -> Iterator[Scratch]:
     with tempfile.TemporaryDirectory() as folder:
         clone = Path(folder)
-        subprocess.run(["git", "init", "--quiet", str(clone)], check=True)
+        subprocess.run(["git", "init", "--quiet", "--initial-branch=main", str(clone)], check=True)
         vectors.mkdir(parents=True, exist_ok=True)
         (clone / ".cambium").mkdir()
         (clone / ".cambium" / "index").symlink_to(vectors)

@@ -87,7 +87,8 @@ class Project:
         stream = [b"commit refs/heads/main\ncommitter A <a@example.com> 1700000000 +0000\ndata 4\nAdd\n"]
         for path, data in (self.pages() | {FILE_NAME: following}).items():
             stream.append(b"M 100644 inline %s\ndata %d\n%s\n" % (path.encode(), len(data), data))
-        subprocess.run(["git", "init", "--quiet", "--initial-branch=main", str(clone)], check=True)
+        if not (clone / ".git").exists():
+            subprocess.run(["git", "init", "--quiet", "--initial-branch=main", str(clone)], check=True)
         subprocess.run(["git", "fast-import", "--quiet"], cwd=clone, input=b"".join(stream), check=True)
         subprocess.run(["git", "reset", "--quiet", "--hard"], cwd=clone, check=True)
 

@@ -17,6 +17,7 @@ KEYWORD = "keyword"  # the name of the calibration that uses no model
 NOTES, FAQ, MANUAL, OWN = "notes", "faq", "manual", "own"
 FORMAT_VERSION = 3
 _RISK = 0.2  # the rate holds for four calibration samples in five, not only on average
+_RISKS = {FAQ: 0.5}  # its queries were aimed at the entries, and some of its stores have asks, which is margin enough
 _USUAL_LEVEL = 0.6  # of the stores that format 2 was fitted on
 
 
@@ -27,6 +28,7 @@ class Weights(BaseModel):
     answer_score: float  # the score of a clear answer
     confidence: dict[str, float]  # the weight of each feature in the log-odds
     unanswerable: dict[str, list[float]]  # by kind, the log-odds of held-out unanswerable queries' top hits, ascending
+    floors: dict[str, float] = {}  # by kind, the log-odds from which most held-out results were right
     near_score: float = 0.0  # if the best hit scores less, the answer is hardly ever among the first hits
     lead_score: float = 0.0  # a hit that scores less is hardly ever the answer
 
@@ -35,8 +37,9 @@ class Weights(BaseModel):
 
         It is never under even odds, since a result must be more likely right than wrong.
         """
-        samples = [self.unanswerable[kind]] if kind in self.unanswerable else self.unanswerable.values()
-        return max(0.0, max((conformal_bound(scores, false_answer_rate) for scores in samples), default=math.inf))
+        kinds = [kind] if kind in self.unanswerable else self.unanswerable
+        bounds = [conformal_bound(self.unanswerable[one], false_answer_rate, _RISKS.get(one, _RISK)) for one in kinds]
+        return max(self.floors.get(kind, 0.0), max(bounds, default=math.inf))
 
 
 class Calibration(BaseModel):
@@ -62,15 +65,15 @@ class Calibration(BaseModel):
         files.replace(path, self.model_dump_json().encode() + b"\n")
 
 
-def conformal_bound(scores: list[float], rate: float) -> float:
+def conformal_bound(scores: list[float], rate: float, risk: float = _RISK) -> float:
     """Give the split-conformal quantile of ascending scores, moved up for their being only a sample."""
     if (len(scores) + 1) * rate < 1:
         return math.inf  # too few scores to promise so low a rate
-    return scores[-1 - _passing(len(scores), rate)]
+    return scores[-1 - _passing(len(scores), rate, risk)]
 
 
 @cache
-def _passing(count: int, rate: float) -> int:
+def _passing(count: int, rate: float, risk: float) -> int:
     """Say how many of the scores may pass: if the true rate were higher, seldom would so few."""
     if rate >= 1:
         return count - 1
@@ -78,7 +81,7 @@ def _passing(count: int, rate: float) -> int:
     for passing in range(count):
         ways = math.lgamma(count + 1) - math.lgamma(passing + 1) - math.lgamma(count - passing + 1)
         chance += math.exp(ways + passing * math.log(rate) + (count - passing) * math.log1p(-rate))
-        if chance > _RISK:
+        if chance > risk:
             return max(0, passing - 1)
     return count - 1
 
@@ -117,6 +120,7 @@ def _migrated(stored: dict[str, Any], base: Calibration) -> dict[str, Any]:
         if (old := stored.get(way)) and any(kind.startswith(OWN) for kind in old["unanswerable"]):
             shift = old.get("level_slope", 0) * _USUAL_LEVEL  # format 2 took this off, by the store's level
             migrated[way] |= old | {
+                "floors": {},
                 "ranking": {name: value for name, value in old["ranking"].items() if not name.endswith("pairs")},
                 "unanswerable": {kind: [one + shift for one in odds] for kind, odds in old["unanswerable"].items()},
             }

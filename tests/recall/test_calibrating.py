@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from benchmarks import datasets
 from benchmarks.quality import gate
 from cambium import CambiumError
-from cambium.importers.record import Notes
+from cambium.importers.record import Problems
 from cambium.recall import labelled_queries
 from cambium_index.tuning import metrics, regression
 from cambium_index.tuning.metrics import Outcome
@@ -86,7 +86,7 @@ def test_a_damaged_calibration_is_ignored_with_a_warning(world, clone):
 )
 def test_a_query_file_reads_the_same_however_it_was_saved(tmp_path, data):
     (tmp_path / "queries").write_bytes(data)
-    [query] = labelled_queries.read(tmp_path / "queries", Notes())
+    [query] = labelled_queries.read(tmp_path / "queries", Problems())
     assert (query.text.lower().rstrip("?"), query.relevant) == ("café", {"a", "b"})
 
 
@@ -94,13 +94,13 @@ def test_a_query_file_reads_the_same_however_it_was_saved(tmp_path, data):
 def test_a_query_without_labels_is_never_taken_for_unanswerable(tmp_path, row):
     (tmp_path / "queries").write_text(row, encoding="utf-8")
     with pytest.raises(CambiumError, match=r"of the form|blank|holds no queries"):
-        labelled_queries.read(tmp_path / "queries", Notes())
+        labelled_queries.read(tmp_path / "queries", Problems())
 
 
 def test_an_empty_query_file_is_called_empty(tmp_path):
     (tmp_path / "queries").write_bytes(b"\n")
     with pytest.raises(CambiumError, match="queries is empty"):
-        labelled_queries.read(tmp_path / "queries", Notes())
+        labelled_queries.read(tmp_path / "queries", Problems())
 
 
 @pytest.mark.parametrize("rate", [0.02, 0.1, 0.3])

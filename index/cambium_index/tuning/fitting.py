@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from cambium_index.scoring.candidates import Candidates
 from cambium_index.storage.corpus import Mask
 from cambium_index.tuning import regression
 from cambium_index.tuning.regression import Numbers
-from cambium_models.calibration import Calibration, Weights
+from cambium_models.calibration import MANUAL, Calibration, Weights
 
 _FOLDS = 4
 _RANK_WEIGHTS = (1.0, 0.3, 0.1, 0.1)  # the top hit decides whether there is an answer at all
@@ -20,6 +21,8 @@ _PULL_TO_ZERO = 0.3
 _PULL_TO_BASE = 5.0  # a team's few labels may bend the shipped weights, not replace them
 _EXPECTATION_PULL = 3.0  # anything from 1 to 5 does as well
 _NO_HIT = -12.0  # log-odds
+_PRECISION = 2 / 3
+_FEWEST_RESULTS = 20  # that say anything about precision
 _SHOWN = 8  # hits
 _LOST_AS_FAR = (0.02, 0.01)  # the shares of the answers among the first hits that may be cut: with them all, and alone
 _PASSED_AS_ON_TOPIC = 0.015  # the share of prompts about other things that may be taken for on topic
@@ -37,6 +40,12 @@ class Case:
     kind: str  # the false-answer rate is held for each kind; a case with none has no say in the threshold
     weight: float = 1.0
     judged: Mask | None = None  # if only some candidates were looked at: those
+
+
+class _Top(NamedTuple):
+    case: Case
+    log_odds: float  # of its top hit
+    is_right: bool
 
 
 def fit(cases: Sequence[Case], off_topic: Sequence[Candidates], fitted_for: list[str], fitted_on: str) -> Calibration:
@@ -119,7 +128,7 @@ def _with_confidence(
     """A case's features come from its fold's expectation, which must not have seen it."""
     names: list[str] = []
     rows: list[tuple[Numbers, bool, float, int]] = []
-    tops: dict[int, Numbers] = {}
+    tops: dict[int, tuple[Numbers, bool]] = {}
     for number, case in enumerate(cases):
         found, fold = case.found, fold_of[case.group]
         if not (rivals := found.is_rival & found.among.mask[found.rows]).any():
@@ -131,7 +140,7 @@ def _with_confidence(
         names, table = list(features), np.empty((len(order), len(features)))
         for column, value in enumerate(features.values()):
             table[:, column] = value if isinstance(value, float) else value[order]
-        tops[number] = table[0]
+        tops[number] = table[0], case.right[order[0]]
         for row, place, rank_weight in zip(table, order, _RANK_WEIGHTS, strict=False):
             if case.judged is None or case.judged[place]:
                 rows.append((row, case.right[place], case.weight * rank_weight, fold))
@@ -142,23 +151,36 @@ def _with_confidence(
         regression.logistic(table[folds != fold], labels[folds != fold], importance[folds != fold], start, pull)
         for fold in range(_FOLDS + 1)
     )
-    # Each unanswerable query is scored by weights that were fitted without its group.
-    by_kind: defaultdict[str, list[tuple[Case, float]]] = defaultdict(list)
+    # Each query is scored by weights that were fitted without its group.
+    by_kind: defaultdict[str, list[_Top]] = defaultdict(list)
     for number, case in enumerate(cases):
-        if case.kind and not case.is_answerable:
-            log_odds = float(tops[number] @ held_out[fold_of[case.group]]) if number in tops else _NO_HIT
-            by_kind[case.kind].append((case, log_odds))
+        if case.kind and number in tops:
+            by_kind[case.kind].append(
+                _Top(case, float(tops[number][0] @ held_out[fold_of[case.group]]), tops[number][1])
+            )
+        elif case.kind:
+            by_kind[case.kind].append(_Top(case, _NO_HIT, False))
     answered_somewhere = {case.query for case in cases if case.is_answerable}
     return base.model_copy(
         update={
             "confidence": dict(zip(names, whole.round(5).tolist(), strict=True)),
             "unanswerable": {kind: _sample(by_kind[kind], answered_somewhere) for kind in sorted(by_kind)},
+            "floors": {MANUAL: _floor(by_kind[MANUAL])} if MANUAL in by_kind and not cases[0].found.guess else {},
         }
     )
 
 
-def _sample(unanswerable: Sequence[tuple[Case, float]], answered_somewhere: set[str]) -> list[float]:
+def _floor(tops: Sequence[_Top]) -> float:
+    """Give the lowest log-odds above which enough results are right. On a manual, a bare query's often are not."""
+    ordered = sorted(tops, key=lambda top: -top.log_odds)
+    precision = np.cumsum([top.is_right for top in ordered]) / np.arange(1, len(ordered) + 1)
+    last = max([_FEWEST_RESULTS, *np.flatnonzero(precision >= _PRECISION).tolist()])
+    return max(0.0, round(ordered[min(last, len(ordered) - 1)].log_odds, 2))
+
+
+def _sample(tops: Sequence[_Top], answered_somewhere: set[str]) -> list[float]:
     """Give as many scores as there are distinct queries: asking one in several stores makes the sample no larger."""
+    unanswerable = [(case, log_odds) for case, log_odds, _ in tops if not case.is_answerable]
     count = max(1, len({case.query for case, _ in unanswerable} - answered_somewhere))
     scores, importance = [score for _, score in unanswerable], [case.weight for case, _ in unanswerable]
     found = np.quantile(scores, (np.arange(count) + 0.5) / count, method="inverted_cdf", weights=importance)

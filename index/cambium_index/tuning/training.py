@@ -14,7 +14,7 @@ from cambium_index.tuning import fitting
 from cambium_index.tuning.fitting import Case
 from cambium_index.vectors.embeddings import Embedder
 from cambium_models import examples
-from cambium_models.calibration import FAQ, MANUAL, NOTES, Calibration
+from cambium_models.calibration import MANUAL, NOTES, Calibration
 from cambium_models.examples import Project, Query
 from cambium_models.running.encoder import ProfileEncoder
 
@@ -123,7 +123,8 @@ def _manuals(projects: Sequence[Project]) -> Iterator[Store]:
 def _stores(projects: Sequence[Project], others: Sequence[Project], kind: str) -> Iterator[Store]:
     asked = [project for project in projects if project["queries"]]
     turns = cycle((_NO_ASKS, _ALL_ASKS, _SOME_ASKS))
-    when_large = "" if kind == FAQ else kind  # a large store of sections has the threshold of a manual
+    # Notes have their most near misses in a project by itself, and tiny or pooled stores would water those down.
+    when_odd = "" if kind == NOTES else kind
     for project in asked:
         chance = random.Random(project["name"])
         yield documents_of([project], _NO_ASKS), _trials(project, 1), kind
@@ -131,15 +132,19 @@ def _stores(projects: Sequence[Project], others: Sequence[Project], kind: str) -
         yield documents_of([project], _SOME_ASKS), _trials(project, _SIDE_WEIGHT), kind
         if others:
             strangers = chance.sample(documents_of(others, asks := next(turns)), _STRANGERS)
-            yield documents_of([project], asks) + strangers, _trials(project, _SIDE_WEIGHT), when_large
+            yield documents_of([project], asks) + strangers, _trials(project, _SIDE_WEIGHT), kind
         keys = [note["id"] for note in project["notes"]]
         # Chance seldom makes a young store whose few notes all answer one question.
         several = [query["relevant"] for query in project["queries"] if len(query["relevant"]) > 1]
         for chosen in [chance.sample(keys, size) for size in _SMALL_STORES] + several[:3]:
             documents = [document for document in documents_of([project], next(turns)) if document.key in chosen]
-            yield documents, _balanced(_trials(project, 1), set(chosen), chance), ""
+            yield documents, _balanced(_trials(project, 1), set(chosen), chance), when_odd
     for asks, pool in ((_NO_ASKS, [*projects, *others]), (_ALL_ASKS, projects)):
-        yield documents_of(pool, asks), [trial for project in asked for trial in _trials(project, _SIDE_WEIGHT)], ""
+        yield (
+            documents_of(pool, asks),
+            [trial for project in asked for trial in _trials(project, _SIDE_WEIGHT)],
+            when_odd,
+        )
 
 
 def _trials(project: Project, weight: float) -> list[Trial]:
