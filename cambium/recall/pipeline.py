@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 MOST_RESULTS = 25
 _EVEN_ODDS = 0.5  # no threshold is lower, so a hit that may only be a lead is given no more
-_COMMIT_HANDICAP = 3  # among leads, a commit goes first only if it is this many times as likely
+_HANDICAP = 3  # among leads, a commit or a symbol goes first only if it is this many times as likely
 _WORTH_READING = 0.2  # by the judge's word
 _MOST_NAMED = 30
 
@@ -165,14 +165,14 @@ def _decide(
         elif relevance > _EVEN_ODDS or is_enough:
             why_lead = _why_lead(call, catalog, ranking, candidate, is_judged=found.judged)
         relevance, confident = min(relevance, _EVEN_ODDS) if why_lead else relevance, is_enough and not why_lead
-        is_commit = ranked.is_commit and not found.judged and ranked.part is not None
-        weight = relevance / _COMMIT_HANDICAP if is_commit and not confident else relevance
-        # Results come first, and commits last among them. Between projects, the caller's own wins a tie.
+        tier = 0 if found.judged else ranked.tier
+        weight = relevance / _HANDICAP if tier and not confident else relevance
+        # Results come first, with code and commits last among them. Between projects, the caller's own wins a tie.
         is_elsewhere = postfilter.is_from_elsewhere(item)
         order = (
             not confident,
             bool(candidate.refuted),
-            confident and is_commit,
+            tier if confident else 0,
             -round(weight, 2),
             is_elsewhere,
             -weight,

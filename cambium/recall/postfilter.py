@@ -1,5 +1,6 @@
 """The stores know things about hits that the index does not: which are copies, refuted, replaced or disputed."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,7 +16,7 @@ from cambium.stores.catalog import Catalog
 if TYPE_CHECKING:
     from cambium_index.scoring.ranking import Ranked, Ranking
 
-_MOST_COMMITS = 2  # beside docs or notes
+_MOST_SECONDARY = 2  # commits, and as many symbols, beside docs or notes
 _MOST_LOOKED_AT = 100
 
 
@@ -30,13 +31,13 @@ class Candidate(NamedTuple):
 def distinct(
     call: Call, catalog: Catalog, ranking: "Ranking", named: Iterable[str], limit: int, *, judged: bool
 ) -> list[Candidate]:
-    """Give the best active items, copies once. Commits and refuted items come on top of the limit, as they may sink."""
+    """Give the best active items, copies once. Commits, code and refuted items come on top of the limit."""
     from cambium_index.scoring.ranking import Ranked
 
     query, groups, places, counted = ranking.request.query, list[list[Candidate]](), dict[Hashable, int](), 0
-    commits = 0
+    in_tier: Counter[int] = Counter()
     for ranked in islice(chain((Ranked(1.0, key) for key in named), ranking), _MOST_LOOKED_AT):
-        if ranked.is_commit and commits >= (_MOST_COMMITS if _has_more_than_commits(ranking) else limit):
+        if ranked.tier and in_tier[ranked.tier] >= (_MOST_SECONDARY if _has_docs_or_notes(ranking) else limit):
             continue
         # Another thread may have moved the index on since the catalog was read.
         held = catalog.get(ranked.key)
@@ -53,13 +54,13 @@ def distinct(
         may_pass = judged or ranked.relevance > ranking.threshold
         is_refuted = may_pass and item.id != query.strip() and feedback.is_refuted(call, item, query)
         groups[place].append(Candidate(ranked, held, (item.id,) if is_refuted else ()))
-        commits += is_new and ranked.is_commit
-        counted += is_new and not (is_refuted or ranked.is_commit)
+        in_tier[ranked.tier] += is_new
+        counted += is_new and not (is_refuted or ranked.tier)
     return [_as_one(call, catalog, ranking, group) for group in groups]
 
 
-def _has_more_than_commits(ranking: "Ranking") -> bool:
-    return any((part.candidates.passes_filter & ~part.candidates.is_commit).any() for part in ranking.parts)
+def _has_docs_or_notes(ranking: "Ranking") -> bool:
+    return any((part.candidates.passes_filter & (part.candidates.tiers == 0)).any() for part in ranking.parts)
 
 
 def _as_one(call: Call, catalog: Catalog, ranking: "Ranking", group: list[Candidate]) -> Candidate:

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 Mode = Literal["hybrid", "keyword"]
 
 OPEN_QUESTION = "type:need"  # a document with this label is only a lead, unless a filter asks for the label
-HISTORY = "history"  # a document with this label is no rival to those without it
+CODE, HISTORY = "code", "history"
+SECONDARY = (CODE, HISTORY)  # documents with these labels are many and repeat the docs' words, so they crowd none out
 PROJECT = "project:"  # a filter on a label that begins so makes that project the whole store
 
 

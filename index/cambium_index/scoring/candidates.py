@@ -8,8 +8,9 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cambium_index.document import EVERYTHING, HISTORY, OPEN_QUESTION, PROJECT, Filter
+from cambium_index.document import EVERYTHING, OPEN_QUESTION, PROJECT, SECONDARY, Filter
 from cambium_index.keywords import analysis, spelling
 from cambium_index.keywords.keyword_index import Rows
 from cambium_index.scoring import queries
@@ -18,7 +19,7 @@ from cambium_index.vectors.vector_index import runs
 from cambium_models.vectors import Floats, unit
 
 CANDIDATES = 30  # by keyword and by vector; more than any reply shows, so that a relevance never depends on the limit
-_COMMIT_CANDIDATES = 8
+_SECONDARY_CANDIDATES = 8
 _KEYWORD_DEPTH = 200  # matches that get their own keyword score
 _FLOOR = 0.6  # of the last of those scores: about what a candidate beyond them has
 _GUESS_PULL = 0.6
@@ -29,7 +30,7 @@ _FULL_AGREEMENT = 0.25
 _TELLING_IDF = 3.0  # by keywords alone, matching all of a query of one or two words says little
 _RARE = 3  # sections
 _MOST_NAMES = 40
-_COMMITS = Filter(frozenset({HISTORY}))
+_SECONDARY = [Filter(frozenset({label})) for label in SECONDARY]
 _OPEN_QUESTIONS = Filter(frozenset({OPEN_QUESTION}))
 
 
@@ -67,7 +68,7 @@ class Candidates:
     signals: dict[str, Floats]
     passes_filter: Mask
     is_open_question: Mask
-    is_commit: Mask
+    tiers: NDArray[np.int8]  # 0 for docs and notes, or else 1 more than the place of its label in SECONDARY
     is_rival: Mask  # it could be the answer, and would be found with no filter
     rare: list[int]  # with a guess, the places of those that alone have an uncommon word of the query
     among: Pool  # the documents that count as the store
@@ -145,15 +146,16 @@ def _sole_holders(corpus: Corpus, query: AnalyzedQuery, encoder: QueryEncoder | 
 def _pools(corpus: Corpus, project: Filter, wanted: Filter) -> list[tuple[Pool, int]]:
     """Give the pools that propose candidates, each with how many. The first holds the rivals.
 
-    A hit is judged against the whole project, so that a filter cannot make it look better. Commits are many and repeat
-    the docs' words, so they have a pool of their own and crowd nothing out.
+    A hit is judged against the whole project, so that a filter cannot make it look better. Commits and code each have
+    a pool of their own.
     """
     pools = []
+    present = [only.labels for only in _SECONDARY if corpus.pool(only).size]
     for one in (project,) if wanted == project else (project, wanted):
-        commits = corpus.pool(replace(one, labels=one.labels | {HISTORY}))
-        others = corpus.pool(replace(one, without=one.without | {HISTORY}) if commits.size else one)
-        sizes = CANDIDATES, _COMMIT_CANDIDATES if others.size else CANDIDATES
-        pools += [(pool, size) for pool, size in zip((others, commits), sizes, strict=True) if pool.size]
+        first = corpus.pool(replace(one, without=one.without.union(*present)) if present else one)
+        others = [corpus.pool(replace(one, labels=one.labels | label)) for label in present]
+        sized = [(first, CANDIDATES), *((pool, _SECONDARY_CANDIDATES if first.size else CANDIDATES) for pool in others)]
+        pools += [(pool, count) for pool, count in sized if pool.size]
     return pools or [(corpus.pool(project), CANDIDATES)]
 
 
@@ -199,7 +201,10 @@ def _candidates(
     is_rival = ~is_open_question
     if len(unfiltered) < len(rows):
         is_rival &= np.isin(rows, list(unfiltered))
-    is_commit = corpus.pool(_COMMITS).mask[rows]
+    tiers = np.zeros(len(rows), dtype=np.int8)
+    for tier, secondary in enumerate(map(corpus.pool, _SECONDARY), 1):
+        if secondary.size:
+            tiers[secondary.mask[rows]] = tier
 
     signals, cosines = {"keywords": matches.scores(rows)}, None
     extra = {"keywords": guess_matches.scores(rows)} if guess_matches else {}
@@ -220,7 +225,7 @@ def _candidates(
             trust = min(1.0, 0.5 + 3 * agreement)
             extra = {"keywords": extra["keywords"] * np.where(signals["keywords"] > 0, 1, 0.4)}
         else:
-            rivals = (is_rival & ~is_commit).nonzero()[0]
+            rivals = (is_rival & (tiers == 0)).nonzero()[0]
             around = rivals[(-_likeness(signals)[rivals]).argsort(kind="stable")][_NEIGHBOURHOOD]
             trust = _trust(agreement, signals["whole"][around], extra["whole"][around])
         judged = Guess(agreement, trust, added)
@@ -235,7 +240,7 @@ def _candidates(
         signals=signals,
         passes_filter=corpus.pool(wanted).mask[rows],
         is_open_question=is_open_question,
-        is_commit=is_commit,
+        tiers=tiers,
         is_rival=is_rival,
         rare=rows.searchsorted(rare).tolist(),
         among=pools[0][0],
@@ -246,7 +251,7 @@ def _candidates(
 
 def _is_whole(pool: Pool, project: Filter) -> bool:
     wanted = pool.wanted
-    return replace(wanted, labels=wanted.labels - {HISTORY}, without=project.without) == project
+    return replace(wanted, labels=wanted.labels.difference(SECONDARY), without=project.without) == project
 
 
 class _Matches:

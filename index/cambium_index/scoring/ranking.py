@@ -63,7 +63,7 @@ class Ranked(NamedTuple):
 
     relevance: float
     key: str
-    is_commit: bool = False
+    tier: int = 0  # above 0 for code and commits
     part: Scored | None = None  # None if the query names it
     place: int = 0  # among that part's candidates
 
@@ -91,7 +91,7 @@ class Ranking:
             part = self.parts[number]
             if (row := int(part.candidates.rows[place])) not in seen:
                 seen.add(row)
-                yield Ranked(probability(-doubt), corpus.key(row), bool(part.candidates.is_commit[place]), part, place)
+                yield Ranked(probability(-doubt), corpus.key(row), int(part.candidates.tiers[place]), part, place)
 
     def passes(self, key: str) -> bool:
         return bool(self.corpus.pool(self.request.wanted).mask[self.corpus.tagged("key", [key])].any())
@@ -207,13 +207,14 @@ def scored(found: Candidates, calibration: Calibration) -> Scored:
     weights = calibration.guessed if found.guess else calibration.bare
     scores = fused(found, weights.ranking)
     order = np.lexsort((found.corpus.hashes[found.rows], -scores))  # the hash settles ties the same way everywhere
-    # Docs and notes are judged as if there were no history. A commit is judged against them too.
-    values = features(found, scores, found.is_rival & ~found.is_commit, weights, calibration.expectation_vector)
-    groups = [~found.is_open_question]
-    if found.is_commit.any():
+    # Docs and notes are judged as if there were no code or history. Those are judged against them too.
+    is_first = found.tiers == 0
+    values = features(found, scores, found.is_rival & is_first, weights, calibration.expectation_vector)
+    groups = [is_first & ~found.is_open_question]
+    if not is_first.all():
         for name, value in _against(scores, found.is_rival, found, weights.answer_score).items():
-            values[name] = np.where(found.is_commit, value, values[name])
-        groups = [groups[0] & ~found.is_commit, found.is_commit]
+            values[name] = np.where(is_first, values[name], value)
+        groups.append(~is_first)
     log_odds = _weighted(values, weights.confidence) + np.full(len(scores), math.log(found.chance))
     for group in groups:  # so that the confident hits are the first ones
         ordered = order[group[order]]
@@ -280,7 +281,7 @@ def _against(scores: Numbers, rivals: Mask, found: Candidates, clear: float) -> 
 def kind_of(part: Scored) -> str:
     """Tell the kind of store from its size and its best hit, for the threshold."""
     found = part.candidates
-    rivals = (place for place in part.order if found.is_rival[place] and not found.is_commit[place])
+    rivals = (place for place in part.order if found.is_rival[place] and not found.tiers[place])
     if not found.corpus.is_section[found.rows[next(rivals, part.order[0])]]:
         return NOTES
     return MANUAL if found.among.size >= _MANUAL_FROM else FAQ
