@@ -81,7 +81,7 @@ def measure(
         "CAMBIUM_HTTP_RATE_PER_MINUTE": "1000000",  # the limiter does its work, and is never what is measured
     }
     asked = itertools.cycle(map(_body, queries))
-    with _serving(clone, {**environment, **settings}) as (url, server):
+    with serving(clone, {**environment, **settings}) as (url, server):
         asyncio.run(_load(url, server, tokens, asked, warm_seconds))
         single = asyncio.run(_load(url, server, tokens[:1], asked, seconds))
         concurrent = asyncio.run(_load(url, server, tokens, asked, seconds))
@@ -90,8 +90,8 @@ def measure(
 
 
 @contextmanager
-def _serving(clone: Path, environment: Mapping[str, str]) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, "-P", "-m", "cambium", "serve", "--http", "--port", "0"]
+def serving(clone: Path, environment: Mapping[str, str], *options: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [sys.executable, "-P", "-m", "cambium", "serve", "--http", "--port", "0", *options]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, cwd=clone, env=environment, stdout=subprocess.PIPE, stderr=log, text=True) as server,

@@ -19,6 +19,7 @@ from benchmarks.speed.sites import Site
 from benchmarks.speed.yardsticks import median_time, times
 from cambium_models.running.encoder import ProfileEncoder
 
+WARM_UP_QUERY = "builds hang"
 _WARM_UP_CALLS = 20
 _ROUNDS = 10  # a measure and its yardstick take turns, so that a busy moment hits both
 _CAPTURE_PAUSE = 0.25  # seconds; far faster than an agent works
@@ -55,7 +56,7 @@ async def recall(place: Site, encoder: ProfileEncoder, count: int) -> Figures:
     found: dict[str, list[float]] = {
         name: [] for name in ("recall", "guess", "empty_call", "encoding", "encoding_both")
     }
-    async with _warm(place) as client, Client(_EMPTY) as empty:
+    async with warm(place) as client, Client(_EMPTY) as empty:
         for start in range(_ROUNDS):
             part, guessed_part = queries[start::_ROUNDS], guessed[start::_ROUNDS]
             found["recall"] += await _recalls(client, part)
@@ -80,7 +81,7 @@ async def command(place: Site, rounds: int = 15) -> Figures:
         assert done.returncode in (0, 3), done.stderr
 
     program = str(Path(sys.executable).with_name("cambium"))
-    async with _warm(place):
+    async with warm(place):
         commands = (
             ([program, "recall", query], [sys.executable, "-c", "pass"]) for query in place.texts.queries[:rounds]
         )
@@ -90,9 +91,9 @@ async def command(place: Site, rounds: int = 15) -> Figures:
 
 async def gaps(place: Site, asked: int = 1_000) -> Figures:
     """The list, in a new server and after a capture, of what so many distinct queries left in the log."""
-    async with _warm(place) as client:
+    async with warm(place) as client:
         recalls = await _recalls(client, place.texts.queries[-asked - _WARM_UP_CALLS : -_WARM_UP_CALLS])
-    async with _warm(place) as client:
+    async with warm(place) as client:
         await _capture(client, place, 0)
         first, reply = await _call(client, "knowledge_gaps")
         assert reply["gaps"]
@@ -101,7 +102,7 @@ async def gaps(place: Site, asked: int = 1_000) -> Figures:
 
 
 async def capture_then_recall(place: Site, rounds: int = 15) -> Figures:
-    async with _warm(place) as client:
+    async with warm(place) as client:
         found = []
         for number in range(1, rounds + 1):
             elapsed, content = await _capture(client, place, number)
@@ -122,7 +123,7 @@ async def disturbed(place: Site, count: int) -> Figures:
 
     place.slow_remotes(2)
     eager = {"CAMBIUM_SYNC_SECONDS": "1"}
-    async with _warm(place, **eager) as reader, _warm(place, **eager) as writer, anyio.create_task_group() as tasks:
+    async with warm(place, **eager) as reader, warm(place, **eager) as writer, anyio.create_task_group() as tasks:
         tasks.start_soon(keep_capturing, writer)
         found = await _recalls(reader, place.texts.queries[:count])
         tasks.cancel_scope.cancel()
@@ -136,7 +137,7 @@ def _server(place: Site, **settings: str) -> StdioServerParameters:
 
 
 @asynccontextmanager
-async def _warm(place: Site, **settings: str) -> AsyncIterator[Client]:
+async def warm(place: Site, **settings: str) -> AsyncIterator[Client]:
     async with Client(_server(place, **settings)) as client:
         await _until_hybrid(client)
         await _recalls(client, place.texts.queries[-_WARM_UP_CALLS:])
@@ -153,7 +154,7 @@ async def _started(parameters: StdioServerParameters) -> tuple[float, float]:
 
 
 async def _until_hybrid(client: Client) -> None:
-    while (await _call(client, "recall", query="builds hang"))[1]["retrieval"] != "hybrid":
+    while (await _call(client, "recall", query=WARM_UP_QUERY))[1]["retrieval"] != "hybrid":
         await anyio.sleep(0.02)
 
 

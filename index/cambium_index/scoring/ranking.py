@@ -122,7 +122,11 @@ class Ranking:
         """Make the hit to show, once the caller has decided on it."""
         if ranked.part is None:
             return Hit(
-                ranked.key, relevance, confident, {"named": "the query gives its id"} if explain else {}, on_topic=True
+                ranked.key,
+                relevance,
+                confident,
+                {"named": "the query gives its id or its path"} if explain else {},
+                on_topic=True,
             )
         (found, weights, scores, _, _, order), place = ranked.part, ranked.place
         terms, passages = found.query.idf, []
