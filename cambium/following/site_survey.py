@@ -33,7 +33,7 @@ _PACKAGE_FILE = re.compile(
 )
 _SAMPLE_FOLDERS = {"testdata", "test-data", "test_data", "fixtures", "__fixtures__", "__snapshots__", "snapshots"}
 _TEST_FOLDERS = {"test", "tests", "__tests__"}
-_LIKE_TESTS = re.compile(r"tests?[-_].*|.*[-_]tests?|e2e|specs?")  # if they mostly hold something other than pages
+_LIKE_TESTS = re.compile(r"tests?[-_].*|.*[-_]tests?|e2e")  # if they mostly hold something other than pages
 _ABOUT_TESTS = re.compile(r"/(?:(?!samples?/|data/|examples?/|cases/)[^/]+/)?(?i:readme|contributing|testing)\.\w+")
 _FORM_FOLDERS = {"issue_template", "pull_request_template"}
 _FORM = re.compile(
@@ -44,7 +44,11 @@ _RELEASE_NOTES = re.compile(r"\.changeset|change[-_]?logs?(?:\.d)?|newsfragments
 _LIKE_RELEASE_NOTES = re.compile(r"(?:change[-_]?log|changes|history|news|releases?(?:[-_]?notes)?|whats[-_]?new)\b.*")
 _HEADING = re.compile(r"^[#=]+ (.*)|^(\S.*)\n[-=~^]{3,}$", re.MULTILINE)
 _RELEASE = re.compile(r"(?<![\d.])\d+\.\d+|\d{4}-\d\d-\d\d|^\d+\.")
-_NOT_SOURCE = re.compile(r"\..*|examples?|samples?|demos?|bench\w*|scripts?|dist|build|listings|docs?[-_].*|website")
+# Deeper down, these names may be those of packages, as in com/example or pkg/build.
+_NOT_SOURCE = re.compile(
+    r"scripts?|build|spec|listings|docs?[-_][^/]*|website"
+    r"|(?:(?!src/)[^/]+/){0,2}(?:\.[^/]*|docs?|examples?|samples?|demos?|bench\w*|dist)"
+)
 _TEST_FILES = ("*_test.go", "test_*.py", "*_test.py", "conftest.py", "*.test.*", "*.spec.*", "*.stories.*")
 _UNREAD = (".org", ".textile", ".pod", ".rdoc", ".wiki", ".mediawiki", ".dita", ".texi", ".docx", ".odt", ".mdoc")
 _UNREAD_IN_DOCS = (".txt", ".html", ".htm", ".tex", ".typ", ".pdf", ".xml", ".sgml")
@@ -116,10 +120,7 @@ class Survey:
         return chosen + sorted({pattern for path, pattern in aside.items() if is_chosen(path)})
 
     def _holds_no_source(self, folder: str) -> bool:
-        name = posixpath.basename(folder).lower()
-        # Deeper down, such a name may be a package's, as in com/example.
-        is_aside = folder.count("/") < 3 and "src/" not in folder and _NOT_SOURCE.fullmatch(name)
-        return bool(is_aside or name in ("doc", "docs") or self._verdict(folder) in (_OTHERS, _SAMPLES))
+        return bool(_NOT_SOURCE.fullmatch(folder.lower())) or self._verdict(folder) in (_OTHERS, _SAMPLES)
 
     def _is_documented(self, paths: list[str]) -> bool:
         """Tell whether a third of the files, going by a sample, have a documented symbol."""

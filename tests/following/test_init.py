@@ -80,7 +80,7 @@ def test_it_follows_one_version_and_one_language(init, followed, others, config)
 def test_it_proposes_the_code_that_has_documentation(init):
     own = {
         "src/shop/a.py": DOCUMENTED,
-        "src/shop/b.py": "x = 1",
+        "src/shop/spec/build/b.py": "x = 1",
         "main.go": "package a\n\n// Run runs.\nfunc Run() {}\n",
     }
     others = dict.fromkeys(["tests/a.py", "src/shop/tests/a.py", "src/shop/_vendor/a.py", "examples/a.py"], DOCUMENTED)
