@@ -61,7 +61,7 @@ def _settles(space: Workspace) -> bool:
 
 def check_shared(store: GitStore) -> Iterator[Finding]:
     """Check the remote and the file at its tip, without making that the copy that the clone serves."""
-    check, seen, remote = f"{store.scope} remote", store.branch.sighting(), store.branch.remote
+    check, seen, remote = f"{store.scope} remote", store.branch.remote_state(), store.branch.remote
     if not git_plumbing.has_remote(store.git, remote):
         detail = f"{store.git.folder} has no remote named {remote}, so {store.scope} scope is in this clone alone."
         yield warning(check, detail, f"Run `git remote add {remote} URL` there, then `cambium sync`.")
@@ -120,7 +120,7 @@ def retry_counts(space: Workspace) -> None:
 
 
 def _check_remote(check: str, store: GitStore, found: git_plumbing.RemoteBranch) -> Iterator[Finding]:
-    seen, remote = store.branch.sighting(), store.branch.remote
+    seen, remote = store.branch.remote_state(), store.branch.remote
     if seen.unpublished:
         yield warning(
             check, "Writes that were made while there was no remote are not on it yet.", "Run `cambium sync`."

@@ -85,11 +85,11 @@ class RemoteCheckout(Checkout):
         self.worktree = None
 
     def commit(self) -> str:
-        seen = self.branch.sighting()
+        seen = self.branch.remote_state()
         return seen.last if seen.has_remote else self.head.commit()
 
     def fetched(self) -> str:
-        return self.branch.sighting().last
+        return self.branch.remote_state().last
 
     def _opened(self, name: str) -> DerivedStore:
         own = f"remote-{name}-{digest(type(self).__name__, str(self.clone.worktree))}"
@@ -106,7 +106,7 @@ class ServerCheckout(RemoteCheckout):
         if both != known[0]:
             head, tip = both
             # After a force push, HEAD is no ancestor of the tip, but git's own ref shows that it came from the remote.
-            pulled = f"refs/remotes/{self.remote}/{self.branch.sighting().branch}"
+            pulled = f"refs/remotes/{self.remote}/{self.branch.remote_state().branch}"
             is_behind = tip and (not head or any(self.repository().continues(one, head) for one in (tip, pulled)))
             known = self._chosen = both, tip if is_behind else head
             self.worktree = _worktree(self.clone) if known[1] == head else None

@@ -46,7 +46,7 @@ class Board:
         return cls(git, TrackedBranch(git, clone.git_dir, remote, settings.board_branch))
 
     def is_in_clone(self) -> bool:
-        seen = self.branch.sighting()
+        seen = self.branch.remote_state()
         return bool(seen.tip or self.git.resolve(f"refs/remotes/{self.branch.remote}/{seen.branch}"))
 
     def fetch(self, problems: Problems) -> str:
@@ -54,7 +54,7 @@ class Board:
         try:
             seen = self.branch.refresh()
         except CambiumError as error:
-            seen = self.branch.sighting()
+            seen = self.branch.remote_state()
             if not seen.tip:
                 raise Unavailable(
                     f"The board could not be fetched ({error}).", "Check the network and the remote, then try again."

@@ -165,6 +165,3 @@ def record_of(fields: Fields, content: str, *, slot: str, where: str, ref: str) 
         url=link if is_web else "",
         details="" if is_web else link,
     )
-
-
-Notes = Problems

@@ -85,14 +85,14 @@ class OtherRepo:
             self._latest = None, (None, ())
         snapshots: dict[Scope, Snapshot] = {}
         if self._notes:  # what a rewrite has dropped from the remote is for that project's own users to judge
-            seen = self._notes.branch.sighting()
+            seen = self._notes.branch.remote_state()
             snapshots["team"] = self._notes.snapshot_at(seen.last if seen.has_remote else seen.tip)
         catalog = following(Catalog(snapshots, self._space.journal), self._followed.view)
         view = view_of(catalog)
         errors = [
             f"Its remote could not be fetched ({error}), so its last copy is served."
             for branch in self.branches
-            if (error := branch.sighting().error)
+            if (error := branch.remote_state().error)
         ]
         faults = *errors[:1], *(notes.damage for notes in snapshots.values() if notes.damage), *view.warnings
         warnings = tuple(f"{self.origin.project}: {line}" for line in faults)

@@ -32,7 +32,7 @@ class GitReader:
 
     def snapshot(self) -> Snapshot:
         try:
-            seen = self.branch.sighting()
+            seen = self.branch.remote_state()
             return self._weigh(seen)[1] if seen.dropped else self.snapshot_at(seen.tip)
         except GitError as error:
             return Snapshot(damage=f"{self.name} could not be read: {error}. Run `cambium sync`.")

@@ -45,7 +45,7 @@ class GitStore(GitReader):
 
     def sync(self) -> None:
         """Fetch, and publish what was written while there was no remote."""
-        started, before = time.time(), self.branch.sighting()
+        started, before = time.time(), self.branch.remote_state()
         seen = self._fetch()
         if seen.tip != before.tip:
             git_plumbing.pack_when_due(self.git, self.branch.git_dir, seen.tip)
@@ -67,7 +67,7 @@ class GitStore(GitReader):
         self, change: Change[T], message: str, warn: Warn, *, rewrite: bool = False, force: Force = Force.NONE
     ) -> tuple[T, Proposal | None]:
         result = self.apply(change, message, rewrite=rewrite, force=force, warn=warn)
-        if not self.branch.sighting().has_remote:
+        if not self.branch.remote_state().has_remote:
             warn(self.no_remote_warning)
         return result, None
 
@@ -178,7 +178,7 @@ class GitStore(GitReader):
                 try:
                     yield
                 except GitTimeoutError:
-                    if not self.branch.sighting().timed_out:  # for those in the queue
+                    if not self.branch.remote_state().timed_out:  # for those in the queue
                         self.branch.record_failure(GitTimeoutError("a write timed out"), time.time())
                     raise
         except OSError as error:
@@ -188,7 +188,7 @@ class GitStore(GitReader):
 
     def give_up_if_silent(self, since: float) -> None:
         """Fail now if the remote has timed out since then, instead of waiting it out once more."""
-        seen = self.branch.sighting()
+        seen = self.branch.remote_state()
         if seen.timed_out and since <= seen.tried_at <= time.time():
             raise self.unreachable(GitTimeoutError(seen.error))
 

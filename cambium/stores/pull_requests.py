@@ -85,7 +85,7 @@ class ReviewedStore(GitStore):
         return [item for item in ended if item.id not in merged_since], faults
 
     def repair(self, plan: Repair, title: str, body: str, warn: Warn) -> Proposal | None:
-        if not self.branch.sighting().has_remote:
+        if not self.branch.remote_state().has_remote:
             return super().repair(plan, title, body, warn)
         updated = ProposalBranch(self, RESTORE_BRANCH).replace(plan, f"{title}\n\n{body}")
         return _request(self, RESTORE_BRANCH, updated, title, body, warn)

@@ -71,7 +71,7 @@ class Syncer:
         lines: list[str] = []
         for store in self._stores:
             with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
-                seen = store.branch.sighting()
+                seen = store.branch.remote_state()
                 lines += store.loss_warning(seen), self._warning(store, seen)
         return list(filter(None, lines))
 
@@ -156,10 +156,10 @@ class Fetcher:
 
     def _fetch(self, branch: TrackedBranch) -> None:
         with self._turns, suppress(CambiumError):
-            before = branch.sighting()
+            before = branch.remote_state()
             with suppress(CambiumError):  # the branch keeps the reason, and each recall reports it
                 branch.refresh()
-            after = branch.sighting()
+            after = branch.remote_state()
             self.changes += (before.tip, before.error) != (after.tip, after.error)
 
 
@@ -170,11 +170,11 @@ def _is_slow(fetch: Task | None) -> bool:
 def _was_just_tried(branch: TrackedBranch, seconds: float) -> bool:
     """Tell whether any process of the clone has asked the remote within that time."""
     with suppress(CambiumError):
-        return 0 <= time.time() - branch.sighting().tried_at < seconds
+        return 0 <= time.time() - branch.remote_state().tried_at < seconds
     return False
 
 
 def _is_silent(branch: TrackedBranch) -> bool:
     with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
-        return branch.sighting().timed_out
+        return branch.remote_state().timed_out
     return False

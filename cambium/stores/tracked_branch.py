@@ -35,7 +35,7 @@ class TrackedBranch:
         self._fetched = ""  # a commit that this process knows the clone to have
         self._all_published = False
 
-    def sighting(self) -> RemoteState:
+    def remote_state(self) -> RemoteState:
         return self._file.read()
 
     def refresh(self) -> RemoteState:
@@ -43,7 +43,7 @@ class TrackedBranch:
         started = time.time()
         try:
             self.anchor.check()
-            before = self.sighting()
+            before = self.remote_state()
             found = self._fetch(before)
         except CambiumError as error:
             self.record_failure(error, started)
@@ -61,7 +61,7 @@ class TrackedBranch:
     def record_failure(self, error: CambiumError, started: float) -> None:
         def failed() -> RemoteState:
             fault = {"error": str(error), "timed_out": isinstance(error, GitTimeoutError)}
-            return self.sighting().model_copy(update={**fault, "tried_at": time.time(), "has_remote": True})
+            return self.remote_state().model_copy(update={**fault, "tried_at": time.time(), "has_remote": True})
 
         try:
             with self._locked():
@@ -79,7 +79,7 @@ class TrackedBranch:
 
     def forget(self, dropped: Collection[str]) -> None:
         with self._locked():
-            current = self.sighting()
+            current = self.remote_state()
             rest = tuple(commit for commit in current.dropped if commit not in dropped)
             self._refs.hold(current.last, rest)
             self._refs.let_go(current.last, rest)
@@ -87,7 +87,7 @@ class TrackedBranch:
 
     def unpublished_tip(self) -> str:
         # Only a clone with no remote gains such commits, and its sighting says so first.
-        seen = self.sighting()
+        seen = self.remote_state()
         if self._all_published and seen.has_remote and not seen.unpublished:
             return ""
         tip = self.git.resolve(self._refs.prefix + UNPUBLISHED)
@@ -131,7 +131,7 @@ class TrackedBranch:
 
     def _has_seen_since(self, started: float) -> bool:
         """Say whether a push or fetch has been recorded since then, which a slow fetch must not undo."""
-        return started < (self.sighting().synced_at or 0) <= time.time()
+        return started < (self.remote_state().synced_at or 0) <= time.time()
 
     def _record(self, branch: str, tip: str, started: float, known: str, *, pushed: bool = False) -> RemoteState:
         """Record where the branch is. `known` is where it was before the fetch or the push."""
@@ -150,14 +150,14 @@ class TrackedBranch:
 
         try:
             with self._locked():
-                seen, is_news = following(current := self.sighting())
+                seen, is_news = following(current := self.remote_state())
                 if is_news:
                     self._hold_commits(seen, current)
                     # Unpublished commits are served until they are on the remote.
                     served = self._from_refs() if self.unpublished_tip() else seen.model_copy(update={"in_refs": True})
                     self._file.save(served.model_copy(update={"tried_at": started}))
         except (OSError, CambiumError):  # on a full disk the process goes on with what it holds in memory
-            seen, is_news = following(current := self.sighting())
+            seen, is_news = following(current := self.remote_state())
             if is_news and not current.unpublished:
                 self._file.hold(seen)
         return seen

@@ -184,7 +184,7 @@ def _to_org(call: Call, catalog: Catalog, item_id: str, statement: str, force: F
     if dry_run:
         reply = PromoteReply(status="dry_run", to="org", item=_in_full(written.pop(item_id), "org"))
         return _with_others(reply, written.values())
-    if unsynced := space.shared["team"].branch.sighting().error:
+    if unsynced := space.shared["team"].branch.remote_state().error:
         raise CambiumError(
             f"The team remote could not be synced, so {item_id} may have changed or been deprecated: {unsynced}. "
             "Nothing was promoted; try again when it is back."

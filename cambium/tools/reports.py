@@ -154,7 +154,7 @@ def may_show_unasked(call: Call) -> Callable[[ScopedItem], bool]:
     dropped: set[str] = set()
     for store in call.space.shared.values():
         with suppress(CambiumError):  # a repository that cannot be read serves nothing
-            dropped.update(loss.items if (loss := store.loss(store.branch.sighting())) else ())
+            dropped.update(loss.items if (loss := store.loss(store.branch.remote_state())) else ())
     return lambda held: held.item.type != "need" and held.item.id not in dropped
 
 
@@ -178,7 +178,7 @@ def export_markdown(
 
     org, message = space.shared["org"], f"Render {markdown.FILE_NAME}"
     text, proposal = org.write(render, message, call.warn, rewrite=True)
-    published = org.branch.sighting().has_remote and proposal is None
+    published = org.branch.remote_state().has_remote and proposal is None
     status: Literal["published", "rendered"] = "published" if published else "rendered"
     where = "is on the org's remote" if published else "waits in a pull request" if proposal else "is in the org clone"
     detail = f"{markdown.FILE_NAME} {where}."

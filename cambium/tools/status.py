@@ -90,7 +90,7 @@ def status(call: Call) -> StatusReply:
 def sync_states(space: Workspace) -> dict[Scope, SyncState]:
     states: dict[Scope, SyncState] = {}
     for scope, store in space.shared.items():
-        seen = store.branch.sighting()
+        seen = store.branch.remote_state()
         states[scope] = SyncState(
             remote=store.branch.remote if seen.has_remote else None,
             branch=seen.branch,

@@ -166,11 +166,13 @@ def reconcile(space: Scopes) -> list[str]:
     in_team = team.snapshot() if team else Snapshot()
     if pending := in_team.having("promotion"):
         org.refresh()  # the team's fetch may have set this off before the org's had ended
-    in_org = (Snapshot() if org.branch.sighting().unpublished else org.snapshot()).items
+    in_org = (Snapshot() if org.branch.remote_state().unpublished else org.snapshot()).items
     in_both = (in_team.items[item_id] for item_id in sorted(set(in_team.items).intersection(in_org)))
     landed = [item for item in in_both if item.promotion or is_copy_of(item, in_org[item.id])]
     try:
-        absorb(space, landed, "team", "org", faults.append if org.branch.sighting().has_remote else lambda line: None)
+        absorb(
+            space, landed, "team", "org", faults.append if org.branch.remote_state().has_remote else lambda line: None
+        )
     except Refusal as refusal:
         faults.append(str(refusal))
     turned_down, failures = org.follow_up([item for item in pending if item.id not in in_org])
@@ -204,9 +206,9 @@ def _remove_unchanged(space: Scopes, scope: Scope, copied: list[Item], warn: War
 
 def _is_shared_as_widely(space: Scopes, source: Scope, target: Scope, warn: Warn) -> bool:
     """Say whether the source copy may go. Teammates would lose it to an org clone that has no remote."""
-    if source == "local" or space.shared[target].branch.sighting().has_remote:
+    if source == "local" or space.shared[target].branch.remote_state().has_remote:
         return True
-    if not space.shared[source].branch.sighting().has_remote:
+    if not space.shared[source].branch.remote_state().has_remote:
         return True
     warn(f"The {source} copy stays until {target} scope is published; `cambium sync` then removes it.")
     return False

@@ -45,7 +45,7 @@ class Upkeep:
         shared = self._space.shared
         if "team" not in shared:
             return
-        tips = tuple(store.branch.sighting().tip for store in shared.values())
+        tips = tuple(store.branch.remote_state().tip for store in shared.values())
         with self._starting:
             running = self._background.running("reconcile")
             if (tips == self._reconciled and time.monotonic() < self._reconcile_by) or running:

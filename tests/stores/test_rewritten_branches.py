@@ -149,7 +149,7 @@ def test_an_answer_that_crosses_with_a_newer_one_is_no_rewind(rig, monkeypatch):
             return found
 
         monkeypatch.setattr(git_plumbing, "fetch_branch", overtaken)
-        assert (branch.refresh().tip, branch.sighting().dropped) == (tip(rig.remote), ())
+        assert (branch.refresh().tip, branch.remote_state().dropped) == (tip(rig.remote), ())
 
 
 def test_a_push_that_is_recorded_late_does_not_hide_what_a_fetch_has_seen_since(rig, monkeypatch):
@@ -167,7 +167,7 @@ def test_a_push_that_is_recorded_late_does_not_hide_what_a_fetch_has_seen_since(
             return found
 
         monkeypatch.setattr(git_plumbing, "fetch_branch", with_the_push_recorded_meanwhile)
-        assert branch.refresh().tip == branch.sighting().tip == tip(rig.remote)
+        assert branch.refresh().tip == branch.remote_state().tip == tip(rig.remote)
 
 
 class TestInPullRequestMode:

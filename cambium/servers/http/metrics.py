@@ -114,7 +114,7 @@ def _of_processes(process_ids: list[int]) -> list[Metric]:
 
 def _sync_age(branch: TrackedBranch) -> float:
     """The age is infinite for a remote that was never reached, so that an alert fires, and unknown for no remote."""
-    seen = branch.sighting()
+    seen = branch.remote_state()
     if not seen.has_remote:
         return math.nan
     return math.inf if seen.synced_at is None else time.time() - seen.synced_at

@@ -32,7 +32,7 @@ def copies(space: Workspace) -> list[ScopeCopy]:
     found = []
     for scope, store in space.shared.items():
         with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
-            seen = store.branch.sighting()
+            seen = store.branch.remote_state()
             synced_at = seen.synced_at if seen.has_remote else None
             found.append(ScopeCopy(scope, synced_at, store.loss_warning(seen), seen.error or ""))
     return found

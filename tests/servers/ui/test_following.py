@@ -27,7 +27,7 @@ def test_a_section_and_a_commit_are_cited_and_offer_only_what_can_work(world, pr
         assert "content" not in page.form("revise").fields
 
     edited = visitor.send(page.form("revise"), asks="double refunds")
-    assert "“double refunds”" in edited.text and "kept in this clone only" in edited.text
+    assert "“double refunds”" in edited.text and "works in this clone, but stays here" in edited.text
     assert edited.actions == ["revise", "to_team"]
     assert visitor.get("items", status="deprecated").item_ids == []
 
