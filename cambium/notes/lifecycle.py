@@ -55,6 +55,9 @@ def revised(item: Item, by: str, at: str, edits: dict[str, Any]) -> Item:
     if "content" in edits:
         outdated = [endorsement.changed(outdated=True) for endorsement in item.trust.endorsements]
         edits["trust"] = item.trust.changed(endorsements=outdated)
+        if item.scope == "local" and item.last_verified_note:  # it is about the old body, and must not leave with this
+            entry["last_verified_note"] = item.last_verified_note
+            item = item.without("last_verified_note")
     return item.changed(**edits, history=[*item.history, entry], revised_at=at, updated_at=at)
 
 

@@ -170,7 +170,7 @@ def _merged_counts(kept: Trust, arriving: Trust) -> Trust:
 
 def _merged_endorsements(newer: Item, older: Item, same_body: bool) -> list[Endorsement]:
     def stamp(endorsement: Endorsement) -> tuple[str, str, str]:
-        return endorsement.by, endorsement.at, endorsement.note
+        return endorsement.by, endorsement.at, "" if endorsement.at else endorsement.note  # a note may have stayed
 
     known = set(map(stamp, newer.trust.endorsements))
     others = [

@@ -61,10 +61,23 @@ _NAMED = re.compile(
 _NAMES = ("pass", "pwd", "secret", "token", "key")
 _IN_COMMAND = re.compile(
     r"(?:(?:mysql|mariadb)\w{0,10} [^\n|;]{0,100}?(?<= )-p|sshpass -p ?|redis-cli [^\n|;]{0,100}?(?<= )-a "
+    r"|(?:(?:docker|podman|registry|\baz|\boc) login|mongo(?:sh|dump|restore)?) [^\n|;]{0,100}?(?<= )-p "
+    r"|sqlcmd [^\n|;]{0,100}?(?<= )-P |(?i:identified by )(?=[\"'])"
     rf"""|curl [^\n|;]{{0,200}}?(?<= )(?:-u|--user) ["']?[\w.@-]{{1,60}}:){_VALUE}""",
     re.ASCII,
 )
-_COMMANDS = ("mysql", "mariadb", "sshpass", "redis-cli", "curl")
+_COMMANDS = ("mysql", "mariadb", "sshpass", "redis-cli", "curl", " login ", "mongo", "sqlcmd", "identified by")
+_IN_MARKUP = re.compile(
+    r"(?i:authorization)[\"']?: ?[\"']?(?:Basic|[Tt]oken) (?=\w{0,40}[a-z][A-Z\d])(?P<value>[\w+/]{12,200}+=*)"
+    r"|<(?i:password)>(?P<quoted>[^\s<]{1,200}+)</"
+)
+_SIGNED_URL = re.compile(r"[?&](?:sig|[\w-]{0,10}[Ss]ignature)=(?P<value>[\w%+/=-]{20,}+)")
+# A quoted phrase may be a passphrase or a form's message, and a session's id may be live or a sample.
+_MAY_BE_SECRET = re.compile(
+    r"""(?:pass(?:word|wd|phrase)?|pwd|secret)["']?[ \t]{0,20}(?:=>?|:)[ \t]{0,20}["'](?P<quoted>[^\n"']{1,200}+)"""
+    r"|(?:sess(?:ion)?(?:_?id)?|sid|auth|credentials?)=(?P<value>[\w%.+/-]{16,}+)",
+    re.ASCII | re.IGNORECASE,
+)
 _PLACEHOLDER = re.compile(
     r"(?:your|my|the|an?|some|new|old|db|api|app|user|admin|root|test|dev|dummy|fake|sample|example|foo|bar|baz|abc|top"
     r"|pass(?:word|wd|phrase)?|pwd?|secret|token|key|change|replace|me|it|this|here|value|redacted|none|null|true|false"
@@ -85,12 +98,13 @@ _LETTER_AND_DIGIT = re.compile(r"(?=.*[A-Za-z])(?=.*\d).{6}|(?=.*[a-z])(?=.*[A-Z
 _RANDOM = re.compile(r"(?:\d[A-Za-z]+\d|[A-Za-z]\d+[A-Za-z])")
 _TECHNICAL_TERM = re.compile(
     r"(?i)(?:[a-z]+-)*(?:sha|md|base|utf|argon|pbkdf|aes|oauth|x|pkcs|[a-z]{0,4}int|v)-?\d+(?:id|[a-z])?(?:-[a-z]+)*"
+    r"|(?:1password|[bs]crypt\d{0,2}|\d{1,3}\+?-?(?:char(?:acter)?|byte|bit|digit|day|hour|min(?:ute)?)s?)(?:-[a-z]+)*"
 )
 
 
 _ADDRESS = re.compile(
-    r"(?<![\w.%+/\\'-])(?P<name>[\w.%+'-]{1,64}+)@"
-    r"(?P<host>(?:[\w-]{1,63}+\.){1,6}[A-Za-z]{2,24}+)(?![\w-]|:[\w/~])",
+    r"(?<![\wÀ-ɏ.%+/\\'-])(?P<name>[\wÀ-ɏ.%+'-]{1,64}+)@"
+    r"(?P<host>(?:[\wÀ-ɏ-]{1,63}+\.){1,6}[A-Za-z]{2,24}+)(?![\w-]|:[\w/~])",
     re.ASCII,
 )
 _NO_MAILBOX = re.compile(
@@ -100,10 +114,14 @@ _LOGIN_COMMAND = re.compile(r"\b(?:ssh|scp|sftp|rsync|mosh)(?: -\w+(?: \S+)?)* $
 _ROLE = re.compile(
     r"(?:.*[._+-])?(?:no-?reply|support|security|on-?call|admin|root|info|help(?:desk)?|team|ops|devops|sre|dev|eng|it|hr"
     r"|alerts?|billing|sales|legal|privacy|contact|hello|bot|ci|deploy|release|platform|infra|postmaster|abuse|inbox"
+    r"|payment|finance|account(?:ing)?|payroll|invoice|order|procurement|purchasing|compliance|audit|office|facilities"
+    r"|marketing|press|product|design|data|analytics|docs|engineering|developer|(?:front|back)end|mobile|qa|dba|noc|soc"
+    r"|sysadmin|(?:web|host)master|maintainer|incident|escalation|pager|notification|monitoring|report|feedback|bug"
+    r"|job|career|recruiting|staff|everyone|all|group|list|service(?:desk)?|svc|build|mailer|daemon|ubuntu|postgres"
     r"|user(?:name)?|you|your|me|name|e?mail|test|foo|someone|example)s?(?:[._+-].*)?",
     re.IGNORECASE,
 )
-_LIST_HOSTS = (".gserviceaccount.com", "googlegroups.com")
+_LIST_HOSTS = (".gserviceaccount.com", "googlegroups.com", ".pagerduty.com", ".slack.com")
 
 
 class Doubt(IntEnum):
@@ -133,7 +151,7 @@ def redacted(text: str, doubt: Doubt = Doubt.MUCH) -> str:
 
 def private_parts(text: str, doubt: Doubt = Doubt.SOME) -> list[Finding]:
     """Return the secrets and e-mail addresses in a text, in order."""
-    return _chosen([*_secrets(text), *_addresses(text)], doubt)
+    return _chosen([*_secrets(text), *_addresses(text), *(_guesses(text) if doubt == Doubt.MUCH else ())], doubt)
 
 
 def secret_kinds(text: str) -> set[str]:
@@ -176,6 +194,12 @@ def _addresses(text: str) -> Iterator[Finding]:
             yield Finding(*match.span(), ADDRESS, Doubt.MUCH if is_login or is_role else Doubt.SOME)
 
 
+def _guesses(text: str) -> Iterator[Finding]:
+    for match in _MAY_BE_SECRET.finditer(text):
+        if match["value"] or " " in match["quoted"]:
+            yield Finding(*match.span("value" if match["value"] else "quoted"), "Password", Doubt.MUCH)
+
+
 def _secrets(text: str) -> Iterator[Finding]:
     yield from _tokens(text)
     if "PRIVATE KEY" in text or "PuTTY" in text:
@@ -195,8 +219,12 @@ def _secrets(text: str) -> Iterator[Finding]:
             yield from _password(match, None)
         elif match["equals"]:
             yield from (finding._replace(doubt=Doubt.MUCH) for finding in _password(match, Doubt.MUCH))
-    for match in _IN_COMMAND.finditer(text) if any(command in text for command in _COMMANDS) else ():
+    for match in _IN_COMMAND.finditer(text) if any(command in lowered for command in _COMMANDS) else ():
         yield from _password(match, Doubt.SOME)
+    for match in _IN_MARKUP.finditer(text) if "authorization" in lowered or "<password>" in lowered else ():
+        yield from _password(match, Doubt.SOME)
+    for match in _SIGNED_URL.finditer(text) if "sig=" in text or "ignature=" in text else ():
+        yield from _password(match, None, "Signed URL")
 
 
 def _tokens(text: str) -> Iterator[Finding]:

@@ -27,6 +27,8 @@ _REVISABLE = ("content", "why", "valid_while", "tags", "asks", "files")
 _WORDING = (*_REVISABLE, "example", "asks_added", "deprecated_reason")
 _RESTORATION = ("status", "deprecated_at", "superseded_by", "replaced_by", "replaced_at")
 _ATTACHMENT = ("content", "asks", "tags", "generated_asks", "attached_to")
+_MENDS = {"endorsements": "Endorse it with another note", "last_verified_note": "Verify it with another note"}
+_CAPTURE_AGAIN = "Capture the item again without it"
 
 
 class Force(IntEnum):
@@ -101,6 +103,9 @@ class Gate:
         if force < Force.TRUST and (item.status != ATTACHED or self.scope == "org"):
             self._check_body(before, item)
         shared_history, own_history = _split_history(before, item)
+        item, remarks = _without_old_remarks(before, item)
+        if remarks and own_history:
+            own_history[-1] = own_history[-1] | {"remarks": remarks}
         if force < Force.ALL:
             refuse_private(item, before)
         had = before.asks if before else []
@@ -193,7 +198,7 @@ def refuse_private(item: Item, before: Item | None = None) -> None:
     old = set(_texts(before)) if before else set()
     found = [
         (name, kind, value)
-        for name, text in set(_texts(item)) - old
+        for name, text in set(_texts(_without_old_remarks(before, item)[0])) - old
         for kind, value in _private_values(text)
         if not (kind == ADDRESS and name in (*_SIGNATURES, "asks"))  # an ask can stay behind by itself
     ]
@@ -203,7 +208,7 @@ def refuse_private(item: Item, before: Item | None = None) -> None:
         return
     fields, kinds = sorted({name for name, _ in new}), sorted({kind for _, kind in new})
     what = "a personal address" if kinds == [ADDRESS] else f"a secret ({', '.join(kinds)})"
-    mend = "Revise it out" if set(fields) <= set(_REVISABLE) else "Capture the item again without it"
+    mend = "Revise it out" if set(fields) <= set(_REVISABLE) else _MENDS.get(fields[0], _CAPTURE_AGAIN)
     remedy = "Leave it out of this change." if before else f"{mend}, or promote it with force if it may be shared."
     raise Refusal(
         "not_eligible",
@@ -225,7 +230,7 @@ def _texts(item: Item) -> Iterator[tuple[str, str]]:
                 yield from walk(field, member)
         elif isinstance(value, dict):
             for key, member in value.items():
-                yield from walk(key if key in _SIGNATURES else field or key, member)
+                yield from walk(key if key in (*_SIGNATURES, "endorsements") else field or key, member)
 
     return walk("", item.model_dump(exclude_unset=True, exclude={"history"}))
 
@@ -258,6 +263,26 @@ def _split_history(before: Item | None, item: Item) -> tuple[list[Entry], list[E
             shared.append({"content": item.content, "why": "", **stamps, "fields": ["status"]})
     still_said = _private_wording(item)
     return [_purged(entry, still_said) for entry in shared], staying
+
+
+def _without_old_remarks(before: Item | None, item: Item) -> tuple[Item, list[str]]:
+    """Take out the new notes that were made on an earlier body, which they often repeat, and return them too.
+
+    An endorsement's note that is private goes as well, once its author has endorsed the item again.
+    """
+    known = {stamp.note for stamp in before.trust.endorsements} if before else set()
+    newest = lifecycle.endorsers(item)
+    old = [
+        stamp
+        for stamp in item.trust.endorsements
+        if stamp.note and stamp.note not in known and stamp not in newest
+        if stamp not in item.standing_endorsements or private_parts(stamp.note)
+    ]
+    remarks = [stamp.note for stamp in old]
+    if old:
+        stamps = [stamp.changed(note="") if stamp in old else stamp for stamp in item.trust.endorsements]
+        item = item.changed(trust=item.trust.changed(endorsements=stamps))
+    return item, remarks
 
 
 def _purged(entry: Entry, still_said: set[str]) -> Entry:

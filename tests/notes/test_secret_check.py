@@ -23,6 +23,12 @@ HEADER = "-----BEGIN " + "RSA PRIVATE KEY-----"
         ("The password for the staging db is {}.", "hunter2"),
         ("psql --password {} hangs", "Tr0ub4dor&3"),
         ("api_key: {}", FILLER[:20]),
+        ("docker login -u ci -p {} registry.acme.com", "h7Qp2xLm"),
+        ("mongosh -u app -p {} shop", "h7Qp2xLm"),
+        ("CREATE USER app IDENTIFIED BY '{}';", "h7Qp2xLm"),
+        ('curl -H "Authorization: Basic {}"', FILLER[:16] + "=="),
+        ("<password>{}</password>", "h7Qp2xLm"),
+        ("https://files.acme.com/a.zip?sv=2&sig={}&se=1", FILLER[:40] + "%3D"),
     ],
 )
 def test_a_secret_is_masked_and_the_rest_stays(template, secret):
@@ -47,6 +53,8 @@ def test_a_private_key_is_masked_on_as_many_lines():
         "connect(password=args.password, token=os.environ['T0K3N'], pwd=None)",
         "The password is SHA-256 hashed; password: required. Pass --password-file /run/secrets/db1.",
         "mysql -u root -p shop2024",
+        "The password is 1Password-managed. The password is 12chars or more. Change the password to bcrypt12.",
+        "Send Authorization: Basic authentication, or <password>${env.PW}</password>; docker run -p 8080:80 mongo",
     ],
 )
 def test_placeholders_are_no_secrets(text):
@@ -66,8 +74,12 @@ def test_what_may_be_an_example_is_served_but_not_shared(text):
         ("Ask jane.doe@customer.com.", True, True),
         ("请联系li.wei@customer.cn确认", True, True),
         ("mailto:o'brien@customer.ie", True, True),
+        ("mail from josé@müller.de bounced", True, True),
         ("the password is Secret123", True, True),
+        ('export DB_PASS="correct horse battery" hangs', False, True),
+        (f"Cookie: sessionid={FILLER[:32]}", False, True),
         ("Write to payments-team@acme.com", False, True),
+        ("Write to finance@acme.com, qa@acme.com or notifications@acme.com", False, True),
         ("ssh -A jane@bastion.acme.com", False, True),
         ("password: swordfish", False, True),
         ("token=abc123 is rejected", False, True),
@@ -80,5 +92,5 @@ def test_a_query_is_held_to_more_than_a_note(text, in_a_note, in_a_query):
 
 
 def test_near_misses_of_passwords_and_addresses_hide_nothing():
-    for unit in ("a@", "a.", "password ", "pwd=", "mysql ", "curl ", "://a:", "token for ", f"{HEADER} a: "):
+    for unit in ("a@", "a.", "password ", "pwd=", "mysql ", "curl ", "://a:", "token for ", f"{HEADER} a: ", "?sig="):
         assert "jane" not in redacted(f"{unit * (64_000 // len(unit))}\n\nAsk jane@customer.com")

@@ -69,6 +69,26 @@ class User:
         asks.share_waiting(self.space, print)
 
 
+def test_notes_on_an_earlier_body_stay_with_its_history(rig):
+    user = User(rig)
+    item_id, twin = (user("capture", content=f"Give {name} a discount.")["item"]["id"] for name in ("zzone", "zztwo"))
+    for each in (item_id, twin):
+        user("endorse", item_id=each, note="Give zzname a discount.")
+    user("verify_entry", item_id=item_id, note="Asked zzname.")
+    user("revise", item_id=item_id, content="Some clients get a discount.")
+    user("endorse", item_id=item_id, note=PRIVATE[0])
+    assert "Endorse it with another note" in user("promote", item_id=item_id)["message"]
+    user("endorse", item_id=item_id, note="Checked.")
+
+    assert user("promote", item_id=item_id)["status"] == "promoted"
+    assert user("merge", item_id=twin, into=item_id)["status"] == "merged"
+
+    assert MARK.findall(everything_in(rig.remote)) == []
+    assert "Checked." in everything_in(rig.remote)
+    (entry,) = user("get_item", item_id=item_id)["kept_here"]["history"]
+    assert (entry["remarks"][0], entry["last_verified_note"]) == ("Give zzname a discount.", "Asked zzname.")
+
+
 def test_asks_for_a_page_work_here_and_leave_only_after_it(rig):
     user = User(rig)
     reply = user("feedback", query="who is my gremlin boss", item_id=user.plan)
