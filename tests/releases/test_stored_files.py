@@ -106,27 +106,34 @@ def test_the_labels_still_feed_a_calibration(release, restored, world):
     assert json.loads(done.stdout)["from_feedback"] == recorded(release, "calibrations")["none"]["from_feedback"] > 0
 
 
-def _calibration_is_accounted_for(release, restored, world, model):
+def _status_with_only_this_calibration(release, restored, world, model):
     fitted = recorded(release, "calibrations")[model]
     for path in (restored.clone / ".cambium" / "calibrations").iterdir():
-        if path.name != fitted["file"]:  # a warning about another one must not stand in for this one's
+        if path.name != fitted["file"]:  # so that no other one stands in for it
             path.unlink()
     cambium = world.open(restored.clone, CAMBIUM_MODEL=model)
     assert cambium.call("recall", query="refund")["retrieval"] == fitted["retrieval"]  # it waits for the model
-    status = cambium.call("status")
-    in_force = status["index"]["calibration"] == fitted["named"]
-    return in_force or any("cambium calibrate" in line for line in status["warnings"])
+    return cambium.call("status"), fitted["named"]
 
 
-def test_the_keyword_calibration_is_in_force_or_status_asks_for_a_refit(release, restored, world):
-    assert _calibration_is_accounted_for(release, restored, world, "none")
+def test_the_keyword_calibration_is_in_force_and_survives_a_clean(release, restored, world):
+    status, name = _status_with_only_this_calibration(release, restored, world, "none")
+    shutil.rmtree(restored.clone / ".cambium")
+
+    assert status["index"]["calibration"] == name
+    assert world.open(restored.clone).call("status")["index"]["calibration"] == name
 
 
-def test_the_models_calibration_is_in_force_or_status_asks_for_a_refit(release, restored, world, prepared_model):
-    assert _calibration_is_accounted_for(release, restored, world, "default")
+@pytest.mark.parametrize("release", ["6974507"])
+def test_the_models_calibration_is_in_force(release, restored, world, prepared_model):
+    status, name = _status_with_only_this_calibration(release, restored, world, "default")
+
+    assert status["index"]["calibration"] == name
 
 
-def test_a_calibration_that_is_silently_dropped_would_be_reported(release, restored, world):
-    (restored.clone / ".cambium" / "calibrations" / recorded(release, "calibrations")["none"]["file"]).unlink()
+@pytest.mark.parametrize("release", ["196f173"])
+def test_a_calibration_for_a_former_default_model_asks_for_a_refit(release, restored, world, prepared_model):
+    status, name = _status_with_only_this_calibration(release, restored, world, "default")
 
-    assert not _calibration_is_accounted_for(release, restored, world, "none")
+    assert status["index"]["calibration"] != name
+    assert any("cambium calibrate" in line for line in status["warnings"])
