@@ -45,7 +45,7 @@ class Facet(NamedTuple):
     project: str
     system: str
     imported: bool
-    fields: tuple[str, ...]  # those that are not empty
+    fields: tuple[str, ...]  # those that are not empty; `trust` only with recalls, endorsements or feedback
 
     @property
     def active(self) -> bool:

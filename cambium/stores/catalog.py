@@ -1,10 +1,11 @@
 """The three scopes seen as one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
-from cambium.notes.entries import Facet
+from cambium.notes.entries import Facet, Table
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.snapshot import Snapshot
 from cambium.stores.usage import Journal
@@ -76,6 +77,17 @@ class Catalog:
     def active(self, *scopes: Scope) -> list[ScopedItem]:
         """The active items that these scopes serve; with none named, all."""
         return [held for held in self if held.item.active and held.scope in (scopes or SCOPES)]
+
+    def ids_where(self, scope: Scope, test: Callable[[Facet], object], most: int | None = None) -> list[str]:
+        """Return the ids in one store whose facets pass, or the first `most` of them. No item is parsed."""
+        table = self.snapshots[scope].items.table if scope in self.snapshots else Table()
+        return [table.ids[place] for place in islice(table.where(test), most)]
+
+    def used(self, scope: Scope) -> set[str]:
+        """Return the ids in one store that may have recalls, endorsements or feedback. No item is parsed."""
+        stored = self.snapshots[scope].items if scope in self.snapshots else ()
+        counted = (item_id for item_id in self.journal.recalled() if item_id in stored)
+        return {*self.ids_where(scope, lambda facet: "trust" in facet.fields), *counted}
 
     @property
     def warnings(self) -> list[str]:

@@ -236,7 +236,9 @@ class _TableWriter:
             return
         if len(self._parsed) < self._parsed.room // 2:
             self._parsed[text_hash] = item
-        fields = tuple(name for name, given in value.items() if given)
+        trust = item.trust
+        is_used = trust.recalls or trust.endorsements or trust.helpful_by or trust.unhelpful_by
+        fields = tuple(name for name, given in value.items() if given and (name != "trust" or is_used))
         system, imported = str(item.source.get("system") or ""), bool(item.source.get("imported"))
         facet = Facet(item.status, item.type, item.project, system, imported, fields)
         number = self._facets.setdefault(facet, len(self._facets) + 1)

@@ -191,7 +191,7 @@ class Journal:
 
     def owed(self, lookup: Lookup) -> list[Item]:
         """The counted form of each item that `lookup` finds and that lacks some recalls."""
-        found = filter(None, map(lookup, self._recalled()))
+        found = filter(None, map(lookup, self.recalled()))
         return [counted for item in found if (counted := self.counted(item)) is not item]
 
     @property
@@ -200,7 +200,7 @@ class Journal:
 
     def compact(self, lookup: Lookup, is_complete: Callable[[], bool], *, keep_queries: bool = True) -> None:
         """Rewrite the journal as one entry for each item. `is_complete` tells if what `lookup` lacks is truly gone."""
-        stored = {item_id: lookup(item_id) for item_id in self._recalled()}  # before every recall has to wait for us
+        stored = {item_id: lookup(item_id) for item_id in self.recalled()}  # before every recall has to wait for us
         gone = {item_id for item_id, item in stored.items() if item is None}
         forgotten = gone if len(gone) > _SPARE_ITEMS and is_complete() else set()
         with logs.opened(self._home) as database, database.transaction() as connection:
@@ -219,7 +219,8 @@ class Journal:
             connection.execute("DELETE FROM journal WHERE position <= ?", [self._position])
         self.refresh()
 
-    def _recalled(self) -> list[str]:
+    def recalled(self) -> list[str]:
+        """Return the ids of the items that have recalls or feedback here."""
         self.refresh()
         with self._tallying:
             return list(self._tallies)

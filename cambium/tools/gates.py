@@ -29,12 +29,13 @@ def plan_for_team(call: Call, catalog: Catalog, item_id: str = "", force: Force 
     unhelpful = () if item_id else feedback.unhelpful(call, catalog)
     doubted = {copies.key(local.items[key]) for key in unhelpful if key in local.items}
     plan = TeamPlan()
-    named = filter(None, [local.items.get(item_id)]) if item_id else local.where(lambda facet: facet.status != ATTACHED)
-    if not (item_id or force):  # nearly all of a large store is ruled out here, before any sorting or look-up
-        shared = {key for scope in call.space.shared for key in catalog.snapshots[scope].items}
-        named = [
-            one for one in named if one.id in shared or lifecycle.earned_team(catalog.journal.counted(one), needed)
-        ]
+    if item_id:
+        ids = {item_id}
+    elif force or not needed:
+        ids = set(local.items)
+    else:  # nearly all of a large store is ruled out here, before any item is parsed
+        ids = catalog.used("local").union(*(set(catalog.snapshots[scope].items) for scope in call.space.shared))
+    named = (item for item in map(local.items.get, sorted(ids)) if item and item.status != ATTACHED)
     for stored in sorted(named, key=lambda item: copies.best_first(catalog.journal.counted(item))):
         scope, served = next(catalog.copies(stored.id))
         # A copy that an interrupted promotion left behind passed the gate then.

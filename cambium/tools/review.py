@@ -11,6 +11,7 @@ from cambium.base.errors import CambiumError
 from cambium.base.text import distinct
 from cambium.following.generated import generated_asks
 from cambium.notes import lifecycle, specificity, succession
+from cambium.notes.entries import Facet
 from cambium.notes.items import Item, Scope, ScopedItem
 from cambium.notes.secret_check import secret_kinds
 from cambium.notes.versions import version
@@ -24,6 +25,7 @@ from cambium.writing import editing
 
 _QUERIES_SHOWN = 3
 _MOST_NEEDING_ASKS = 10
+_MOST_UNUSED_READ = 200  # of the items that nobody has used, to fill up that list
 
 
 class Row(TypedDict):
@@ -95,7 +97,7 @@ def review_promotions(call: Call) -> ReviewReply:
     and what is unhelpful, disputed or unfinished. Changes nothing."""
     needed = call.space.settings.promote_recalls
     catalog = call.read()
-    active, for_team = catalog.active(), gates.ready_for_team(call, catalog)
+    active, for_team = _worth_reading(catalog), gates.ready_for_team(call, catalog)
 
     def those(scope: Scope, test: Callable[[Item], object]) -> list[Item]:
         chosen = (held for held in active if held.scope == scope and test(held.item))
@@ -125,6 +127,22 @@ def review_promotions(call: Call) -> ReviewReply:
         ],
         **_needing_attention(call, catalog, active),
     }
+
+
+def _worth_reading(catalog: Catalog) -> list[ScopedItem]:
+    """Return the active items that a list may show. The others, which are most of a large store, are not parsed."""
+    ids = set(catalog.ids_where("org", lambda facet: facet.active))
+    for scope in ("local", "team"):
+        ids |= catalog.used(scope)
+        ids.update(catalog.ids_where(scope, lambda facet: {"promotion", "pending_successors"} & set(facet.fields)))
+        ids.update(catalog.ids_where(scope, lambda facet: _lacks(facet, "asks"), _MOST_UNUSED_READ))
+        ids.update(catalog.ids_where(scope, lambda facet: _lacks(facet, "asks", "generated_asks"), _MOST_UNUSED_READ))
+    served = (next(catalog.copies(item_id), None) for item_id in sorted(ids))
+    return [held for held in served if held and held.item.active]
+
+
+def _lacks(facet: Facet, *fields: str) -> bool:
+    return facet.active and set(fields).isdisjoint(facet.fields)
 
 
 def _needing_attention(call: Call, catalog: Catalog, active: list[ScopedItem]) -> Attention:

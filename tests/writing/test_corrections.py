@@ -1,6 +1,7 @@
 import pytest
 
 from cambium.base.errors import CambiumError
+from cambium.notes import entries
 from tests.support.learning import NEW_PORT, PORT, TOKEN, capture
 from tests.support.world import ids, local_items, remote_items, write_local
 
@@ -72,6 +73,20 @@ def test_an_org_revision_waits_in_a_pull_request(reviewed_org):
     reply = cambium.call("revise", item_id="k-port", content=NEW_PORT)
     assert remote_items(remote, reply["branch"])["k-port"]["content"] == NEW_PORT
     assert remote_items(remote, "main")["k-port"]["content"] == PORT
+
+
+def test_review_and_bulk_promotion_do_not_parse_items_that_nobody_has_used(cambium, clone, monkeypatch):
+    items = [{"id": f"k-{number:04}", "content": f"n{number}", "trust": {"projects": ["a"]}} for number in range(2000)]
+    items[-1]["trust"] = {"recalls": 3}
+    write_local(clone, items)
+    for _ in range(3):
+        cambium.call("recall", query="n1998", limit=1)
+    parsed, value_of = [], entries.value_of
+    monkeypatch.setattr(entries, "value_of", lambda text: parsed.append(text) or value_of(text))
+
+    assert sorted(ids(cambium.call("review_promotions")["eligible_for_team"])) == ["k-1998", "k-1999"]
+    assert sorted(ids(cambium.call("promote", dry_run=True)["items"])) == ["k-1998", "k-1999"]
+    assert len(parsed) < 500
 
 
 def test_review_lists_the_most_used_items_that_lack_asks(cambium, clone):
