@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cambium.base.text import digest
 from cambium.following.included_files import CommittedFiles
@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 _GENERATED = re.compile(r"^([^\s#]\S*)\s.*(?<![-!])\blinguist-generated(?:=true)?(?:\s|$)", re.MULTILINE)
 _MOST_HOPS = 8  # from a name to the module that defines it
 
-Members = bool | tuple[str, ...]
+
+class _Members(NamedTuple):
+    """These are the members that a directive shows."""
+
+    which: bool | tuple[str, ...]  # all public ones, none, or those named
+    inherited: bool
 
 
 def named_files(files: CommittedFiles, sources: Sources) -> list[str]:
@@ -37,8 +42,8 @@ def shown_symbols(references: Iterable[Reference], files: CommittedFiles, before
     if before.get("basis") == basis and all(files.blob(path) == blob for path, blob in before["uses"].items()):
         return dict(before)
     resolver = _Resolver(files, paths)
-    for name, module, members in references:
-        wanted = members if isinstance(members, bool) else tuple(members)  # the cache gives back a list
+    for name, module, members, inherited in references:
+        wanted = _Members(members if isinstance(members, bool) else tuple(members), inherited)  # the cache has lists
         if not (module and resolver.show(f"{module}.{name}", wanted)):
             resolver.show(name, wanted)
     uses = {path: files.used_blob(path) for path in resolver.modules}
@@ -51,7 +56,7 @@ class _Resolver:
     def __init__(self, files: CommittedFiles, paths: list[str]) -> None:
         self._files = files
         self._paths = paths
-        self._answers: dict[tuple[str, Members], bool] = {}
+        self._answers: dict[tuple[str, _Members], bool] = {}
         self.modules: dict[str, Module | None] = {}
         self.names: dict[str, set[str]] = {}
 
@@ -68,14 +73,14 @@ class _Resolver:
                     break
         return found
 
-    def show(self, name: str, members: Members, hops: int = _MOST_HOPS) -> bool:
+    def show(self, name: str, members: _Members, hops: int = _MOST_HOPS) -> bool:
         """Note the symbols that a directive with this name shows, and tell whether the name was found."""
         if (name, members) not in self._answers and hops:
             self._answers[name, members] = False  # modules may import each other
             self._answers[name, members] = self._show(name.split("."), members, hops - 1)
         return self._answers.get((name, members), False)
 
-    def _show(self, parts: list[str], members: Members, hops: int) -> bool:
+    def _show(self, parts: list[str], members: _Members, hops: int) -> bool:
         cut = next((cut for cut in range(len(parts), 0, -1) if ".".join(parts[:cut]) in self._by_name), 0)
         home, inner = ".".join(parts[:cut]), ".".join(parts[cut:])
         if not cut or not (module := self._module(path := self._by_name[home])):
@@ -84,14 +89,20 @@ class _Resolver:
             first, dot, rest = inner.partition(".")
             origins = [module.imports[first] + dot + rest] if first in module.imports else []
             origins += [origin + inner for origin in module.star_imports]
+            origins += [base + dot + rest for base in _bases(module, home, first)]
             return any(self.show(_absolute(origin, home, path), members, hops) for origin in origins)
         prefix = f"{inner}." if inner else ""
         below = (name.removeprefix(prefix) for name in module.names if name.startswith(prefix))
-        listed = members if isinstance(members, tuple) else () if inner or not members else tuple(module.exported)
-        shown = [name for name in below if _is_member(name, listed or members)]
+        which = members.which
+        listed = which if isinstance(which, tuple) else () if inner or not which else tuple(module.exported)
+        shown = [name for name in below if _is_member(name, listed or which)]
         self.names.setdefault(path, set()).update([inner, f"{prefix}__init__"], (prefix + name for name in shown))
-        for name in () if inner else set(listed) - module.names:
-            self.show(f"{home}.{name}", True, hops)
+        for name in listed:
+            if prefix + name not in module.names:  # it is imported or inherited
+                self.show(f"{home}.{prefix}{name}", members._replace(which=True), hops)
+        for name in [inner, *(prefix + name for name in shown)] if members.inherited and which else ():
+            for base in _bases(module, home, name):
+                self.show(base, members if name == inner else members._replace(which=True), hops)
         return True
 
     def _module(self, path: str) -> "Module | None":
@@ -107,7 +118,12 @@ class _Resolver:
         return self.modules[path]
 
 
-def _is_member(name: str, members: Members) -> bool:
+def _bases(module: "Module", home: str, name: str) -> list[str]:
+    """Return the names to try for the base classes of a class in the module `home`, where `import a.b` is not noted."""
+    return [written for base in module.bases.get(name, ()) for written in (f"{home}.{base}", base)]
+
+
+def _is_member(name: str, members: bool | tuple[str, ...]) -> bool:
     first, *rest = name.split(".")
     if isinstance(members, tuple):
         return first in members and all(map(_is_public, rest))

@@ -214,7 +214,7 @@ class Followed:
         if view is not known[0] or state != known[1]:
 
             def lay(draft: Draft) -> None:
-                overlay.derive(draft, view.docs, view.history, attachments.copies, imports.copies)
+                overlay.derive(draft, view, attachments.copies, imports.copies)
 
             inputs = repr((view.docs.version, view.history.version, *state))
             laid = (

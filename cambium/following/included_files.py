@@ -1,25 +1,31 @@
 """Reads pages, and the files that they include, from one commit."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import posixpath
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from cambium.base.errors import CambiumError
 from cambium.following.lineage import PAGE_BYTES
 from cambium.following.repository import Repository
-from cambium.following.sources import Sources
+from cambium.following.sources import LINK, Sources
 from cambium.parsers import includes, pages
 from cambium.parsers.decoding import decoded
 from cambium.parsers.page import Page
 
 _ABSENT = "absent"  # stands for the blob of a file that a partial clone lacks, so that its pages are read again
+_MOST_LINKS = 8  # on the way to one file, since links may form a cycle
 
 
 class CommittedFiles:
-    """The regular files of a commit that the user has not excluded. Nothing else can be included."""
+    """These are the regular files of a commit that the user has not excluded. Nothing else can be included."""
 
-    def __init__(self, repository: Repository, blobs: Mapping[str, str], sources: Sources) -> None:
+    def __init__(self, repository: Repository, commit: str, sources: Sources) -> None:
+        listed = repository.files(commit)
         self._repository = repository
-        self._blobs = blobs
+        self._commit = commit
+        self._blobs = {path: blob for path, blob in listed.items() if blob}
+        self._has_links = len(listed) > len(self._blobs)
         self._sources = sources
         self._texts: dict[str, str | None] = {}  # by path
         self._absent: set[str] = set()
@@ -31,15 +37,37 @@ class CommittedFiles:
         return self._blobs.keys()
 
     def blob(self, path: str) -> str:
-        blob = self._blobs.get(path, "")
-        return "" if not blob or self._sources.excludes(path) else blob
+        return self._blobs[path] if path in self._blobs and not self._sources.excludes(path) else ""
 
     def used_blob(self, path: str) -> str:
-        return _ABSENT if path in self._absent else self.blob(path)
+        return _ABSENT if path in self._absent else self.state(path)
 
-    def has(self, path: str) -> bool:
-        self._uses[path] = self.used_blob(path)
-        return bool(self._uses[path])
+    def state(self, path: str) -> str:
+        """Return the blob of a file that a directive names, or where its path leads if that is through a link."""
+        real = self._real_path(path)
+        return self.blob(path) if real == path else LINK + real
+
+    def find(self, path: str) -> str:
+        real = self._real_path(path)
+        self._uses |= {one: self.used_blob(one) for one in (path, real)}
+        return real if self.blob(real) else ""
+
+    def _real_path(self, path: str) -> str:
+        """Follow links within the commit. One that leaves the repository leads to no committed file."""
+        for _ in range(_MOST_LINKS):
+            if path in self._blobs or not self._has_links or self._sources.excludes(path):
+                break
+            link = path
+            while link.strip("/") and link not in self._links:
+                link = posixpath.dirname(link)
+            if link not in self._links:
+                break
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(link), self._links[link]) + path[len(link) :])
+        return path
+
+    @cached_property
+    def _links(self) -> dict[str, str]:
+        return self._repository.links(self._commit)
 
     def text(self, path: str) -> str | None:
         """Return None also for a file that is not loaded yet. The page that asked is then read again."""
@@ -49,7 +77,7 @@ class CommittedFiles:
 
     def loaded(self, path: str) -> str:
         """Return a file's text at once, even if it is excluded; or nothing if it cannot be read."""
-        self.load([path] if self._blobs.get(path) else [])
+        self.load([path] if path in self._blobs else [])
         return self._texts.get(path) or ""
 
     def load(self, paths: Iterable[str]) -> None:

@@ -3,17 +3,21 @@
 import hashlib
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cambium.base import clock
 from cambium.base.text import digest, distinct
+from cambium.base.errors import CambiumError
 from cambium.following import places
+from cambium.following.repository import Repository
 from cambium.notes.asks import generated_asks
 from cambium.notes.items import ATTACHED, Item, ScopedItem
 from cambium.notes.snapshot import Draft, Snapshot
 
 if TYPE_CHECKING:
+    from cambium.following.followed import View
     from cambium.following.sections import Read
 
 __all__ = ["ATTACHED", "COVERED", "Finder", "derive", "with_attachment"]
@@ -23,6 +27,7 @@ _TELLING_WORDS = 5
 _WORD = re.compile(r"[\u3040-\u9fff]|\w+")
 _SAMPLED_WORDS = 32
 _DIGITS = 4
+_MOST_VERSIONS = 30  # of a page, in which the text that an old attachment was made for is sought
 
 
 class Finder:
@@ -49,7 +54,7 @@ class Finder:
         """Return what `by_address` needs to find a section again. It holds none of the section's text."""
         rows = self.pages.get(item.source.get("path", ""), {"sections": []})["sections"]
         known = next(({"place": place, "text": text} for one, place, text in rows if one == item.id), {})
-        return {"id": item.id, "ref": item.source_ref, **known, **({"words": _sample(item)} if known else {})}
+        return {"id": item.id, "ref": item.source_ref, **known, **({"words": _sample(item.content)} if known else {})}
 
     def by_address(self, address: Mapping[str, Any]) -> Item | None:
         """Return the section that an address was made for, unless another text has taken its place."""
@@ -75,29 +80,35 @@ class Finder:
         return found
 
 
-def derive(
-    draft: Draft, docs: Snapshot, history: Snapshot, attachments: list[ScopedItem], imports: list[ScopedItem]
-) -> None:
-    finder = Finder(docs)
+def derive(draft: Draft, view: "View", attachments: list[ScopedItem], imports: list[ScopedItem]) -> None:
+    finder, history = view.finder, view.history
+    samples: dict[str, str] = dict(draft.other_keys.get("samples", {}))  # of former texts, by their digests
     wanted: dict[str, Item] = {}
     attached: dict[str, list[str]] = {}
     for copy, section in _imported_copies(imports, finder):
         wanted[copy.id] = Item(id=copy.id, content="", status=COVERED)
-        if section and copy.asks and _still_says(section, _sample(copy)):
+        if section and copy.asks and _still_says(section, _sample(copy.content)):
             section = wanted.get(section.id, section)
             wanted[section.id] = section.changed(asks=distinct([*section.asks, *copy.asks]))
     for _, stub in sorted(attachments, key=lambda held: clock.seconds(held.item.updated_at)):
         address = (stub.model_extra or {}).get("attached_to")
-        if isinstance(address, dict) and (
-            target := history.items.get(str(address.get("id"))) or finder.by_address(address)
-        ):
+        if not isinstance(address, dict):
+            continue
+        if view.reading and "words" not in address and (text := str(address.get("text", ""))):
+            # Earlier releases kept no sample of the words, so it is taken from the text as it was then.
+            if text not in samples and (same := finder.by_text(text)):
+                samples[text] = _sample(same[0].content)
+            elif text not in samples:
+                samples[text] = _former_sample(view.reading.repository, view.commit, address, stub.updated_at)
+            address = {**address, "words": samples[text]}
+        if target := history.items.get(str(address.get("id"))) or finder.by_address(address):
             wanted[target.id] = with_attachment(wanted.get(target.id, target), stub)
             attached.setdefault(target.id, []).append(stub.id)
     for item_id in draft.base.items.keys() - wanted.keys():
         draft.remove(item_id)
     for item in wanted.values():
         draft.put(item)
-    draft.other_keys["attached"] = attached
+    draft.other_keys.update(attached=attached, samples=samples)
 
 
 def with_attachment(item: Item, stub: Item) -> Item:
@@ -107,21 +118,35 @@ def with_attachment(item: Item, stub: Item) -> Item:
     return enriched if generated_asks(enriched) else item
 
 
-def _word_hashes(section: Item) -> set[str]:
+def _word_hashes(content: str) -> set[str]:
     """Hash the words below a section's headings. Short words say little, so they count only if there are no others."""
-    words = set(_WORD.findall(section.content.partition("\n\n")[2].casefold() or section.content.casefold()))
+    words = set(_WORD.findall((content.partition("\n\n")[2] or content).casefold()))
     telling = {word for word in words if len(word) > 3 or not word.isascii()}
     return {digest(word)[:_DIGITS] for word in telling or words}
 
 
-def _sample(section: Item) -> str:
-    return "".join(sorted(_word_hashes(section))[:_SAMPLED_WORDS])
+def _sample(content: str) -> str:
+    return "".join(sorted(_word_hashes(content))[:_SAMPLED_WORDS])
+
+
+def _former_sample(repository: Repository, commit: str, address: Mapping[str, Any], when: str) -> str:
+    """Return the sample of the text that an address was made for, or nothing if this clone's history lacks it."""
+    from cambium.parsers.pages import read_page  # late, since few attachments need it
+
+    path, until = str(address.get("ref")).partition("#")[0], f"--until=@{clock.seconds(when):.0f}"
+    for options in (until, "--max-count=2"), (f"--max-count={_MOST_VERSIONS}",):
+        for _, data in repository.read(repository.sizes(repository.versions(commit, path, *options))):
+            with suppress(CambiumError):
+                for section in read_page(path, data).sections:
+                    if section.typed and places.text_digest(section.typed.text) == address["text"]:
+                        return _sample(section.content)
+    return ""
 
 
 def _still_says(section: Item, sample: str) -> bool:
-    """Say whether a section has at least half of the sampled words. Attachments from before samples have none."""
+    """Say whether a section has at least half of the sampled words. An empty sample is met by any."""
     sampled = {sample[start : start + _DIGITS] for start in range(0, len(sample), _DIGITS)}
-    return not sampled or 2 * len(sampled & _word_hashes(section)) >= len(sampled)
+    return not sampled or 2 * len(sampled & _word_hashes(section.content)) >= len(sampled)
 
 
 def _imported_copies(imports: list[ScopedItem], finder: Finder) -> Iterable[tuple[Item, Item | None]]:

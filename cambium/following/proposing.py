@@ -65,9 +65,7 @@ def _surveyed(checkout: Checkout, head: str) -> "Survey":
     from cambium.following.included_files import CommittedFiles  # late, since every command loads this module
     from cambium.following.site_survey import Survey
 
-    repository = checkout.repository()
-    blobs = {path: blob for path, blob in repository.files(head).items() if blob}
-    return Survey(CommittedFiles(repository, blobs, Sources()))
+    return Survey(CommittedFiles(checkout.repository(), head, Sources()))
 
 
 def _text(survey: "Survey") -> str:

@@ -54,10 +54,13 @@ class Repository:
 
     def files(self, commit: str, *paths: str) -> dict[str, str]:
         """Return blobs by path, of all files or of those named. A link, a submodule or a named folder has none."""
-        options = ("--", *paths) if paths else ("-r",)
-        rows = _text(self._run("ls-tree", "-z", "--full-tree", commit, *options)).split("\0") if commit else []
-        entries = (row.partition("\t") for row in rows if row)
-        return {path: about.split()[2] if about.startswith("100") else "" for about, _, path in entries}
+        return {path: about.split()[2] if about[:3] == "100" else "" for about, _, path in self._tree(commit, paths)}
+
+    def links(self, commit: str) -> dict[str, str]:
+        """Return what each symbolic link points to, by its path."""
+        blobs = {path: about.split()[2] for about, _, path in self._tree(commit, ()) if about[:3] == "120"}
+        targets = dict(self.read(self.sizes(blobs.values())))
+        return {path: _text(targets[blob]) for path, blob in blobs.items() if blob in targets}
 
     def file(self, commit: str, path: str) -> bytes | None:
         """Return the bytes of one regular file, or None if the commit or this clone lacks it."""
@@ -164,6 +167,11 @@ class Repository:
         """Asking for an object that a partial clone lacks ends the whole command."""
         options = "--batch-all-objects", "--unordered", "--batch-check=%(objectname)"
         return set(self._run("cat-file", *options).decode().split())
+
+    def _tree(self, commit: str, paths: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+        options = ("--", *paths) if paths else ("-r",)
+        rows = _text(self._run("ls-tree", "-z", "--full-tree", commit, *options)).split("\0") if commit else []
+        return (row.partition("\t") for row in rows if row)
 
     def _if_present(self, *arguments: str, given: Sequence[str] | None = None) -> bytes:
         try:

@@ -29,7 +29,7 @@ class Read(TypedDict):
 
     kind: Literal["page", "code", "unpublished"]
     blob: str
-    uses: dict[str, str]  # the blob of each file that its directives looked for; empty if there was none
+    uses: dict[str, str]  # the state of each file that its directives looked for; empty if there was none
     date: str
     basis: str  # what else its items depend on: a page's notice, or which of a source file's symbols are served
     sections: list[tuple[str, str, str]]  # id, place, and the digest of the text as it was typed
@@ -39,14 +39,12 @@ class Read(TypedDict):
     notices: list[str]  # what was left out of it, or guessed
 
 
-def update(
-    draft: Draft, repository: Repository, blobs: Mapping[str, str], sources: Sources, lineage: Lineage, project: str
-) -> None:
-    """Bring the draft to the commit that has these blobs, which are those of all its files by path."""
-    files = CommittedFiles(repository, blobs, sources)
+def update(draft: Draft, repository: Repository, commit: str, sources: Sources, lineage: Lineage, project: str) -> None:
+    """Bring the draft to this commit."""
+    files = CommittedFiles(repository, commit, sources)
     reader = _Reader(draft, files, lineage, project)
-    followed = [path for path, blob in blobs.items() if blob and sources.follows(path)]
-    copies = variants.find(followed, blobs, files.loaded)
+    followed = list(filter(sources.follows, files.paths))
+    copies = variants.find(followed, files.paths, files.loaded)
     reader.read_pages({path: copies[path].notice if path in copies else "" for path in followed})
     references = (reference for _, read in sorted(reader.pages.items()) for reference in read["references"])
     shown = code.shown_symbols(references, files, draft.other_keys.get("shown", {}))
@@ -123,7 +121,7 @@ class _Reader:
                 (read := self._before.get(path))
                 and (read["blob"], read["basis"], read["fault"]) == (files.blob(path), basis, "")
                 and read["date"] == lineage.dates.get(path, "")
-                and all(files.blob(used) == blob for used, blob in read["uses"].items())
+                and all(files.state(used) == blob for used, blob in read["uses"].items())
                 and all(section_id == lineage.id_at(place) for section_id, place, _ in read["sections"])
             ):
                 self.pages[path] = read

@@ -22,6 +22,7 @@ _OTHERS = "Others' packages, which are not this project's docs"
 _SAMPLES = "Test samples, whose text is made up"
 _RELEASES = "Release notes, which describe past versions and repeat the history"
 _DRAFTS = "Drafts, which the site does not publish"
+_REDIRECTS = "Redirects, which only point to pages that have moved"
 _FORMS = "Licences, templates and lists of names, which are alike in every project"
 
 _DOCS_FOLDER = re.compile(r"docs?|documentation|content|guides?|manual|(?:hand)?book|wiki|website")
@@ -31,7 +32,8 @@ _VENDORED = {"vendor", "vendored", "_vendor", "third_party", "third-party"}
 _PACKAGE_FILE = re.compile(
     r"(?:^|/)(?:licen[cs]e[^/]*|package\.json|go\.mod|cargo\.toml|[^/]*\.gemspec)$", re.IGNORECASE
 )
-_SAMPLE_FOLDERS = {"testdata", "test-data", "test_data", "fixtures", "__fixtures__", "__snapshots__", "snapshots"}
+_SAMPLE_FOLDERS = {"fixtures", "__fixtures__", "__snapshots__", "snapshots"}
+_SAMPLE_FOLDERS |= {f"{kind}{gap}data" for kind in ("test", "sample") for gap in ("", "-", "_")}
 _TEST_FOLDERS = {"test", "tests", "__tests__"}
 _LIKE_TESTS = re.compile(r"tests?[-_].*|.*[-_]tests?|e2e")  # if they mostly hold something other than pages
 _ABOUT_TESTS = re.compile(r"/(?:(?!samples?/|data/|examples?/|cases/)[^/]+/)?(?i:readme|contributing|testing)\.\w+")
@@ -175,6 +177,8 @@ class Survey:
             return "" if self._is_chapter(folder) and not name.startswith("__") else _SAMPLES
         if name == "_drafts":
             return _DRAFTS
+        if name == "redirects" and len(paths) > _MOST_NAMED and _mostly_pages(paths) and not self._is_chapter(folder):
+            return _REDIRECTS
         if name in _FORM_FOLDERS:
             return _FORMS
         if _RELEASE_NOTES.fullmatch(name) and _mostly_pages(paths):
@@ -193,7 +197,7 @@ class Survey:
 
     def _grouped(self, reasons: dict[str, tuple[str, str]]) -> list[Group]:
         groups = []
-        for why in (_RELEASES, _DRAFTS, _SAMPLES, _OTHERS, _FORMS):
+        for why in (_RELEASES, _DRAFTS, _REDIRECTS, _SAMPLES, _OTHERS, _FORMS):
             if found := [_pattern(page, place, why) for page, (reason, place) in reasons.items() if reason == why]:
                 groups.append(Group(why, _shortened(set(found), self._kept), len(found)))
         return groups

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from cambium.base.text import counted
 from cambium.following.checkout import Checkout
 from cambium.following.repository import Repository
-from cambium.following.sources import DOCS, HISTORY, Sources
+from cambium.following.sources import DOCS, HISTORY, LINK, Sources
 from cambium.following.worktree import why_different
 from cambium.notes.items import Item
 from cambium.notes.snapshot import Draft, Snapshot
@@ -100,9 +100,7 @@ class _Docs(Source):
             repr((commit, bool(repository.boundary))),
             lambda own: lineage.update(own.other_keys, repository, sources, commit),
         )
-        sections.update(
-            draft, repository, repository.files(commit), sources, lineage.replayed(steps.other_keys), project
-        )
+        sections.update(draft, repository, commit, sources, lineage.replayed(steps.other_keys), project)
 
     def warnings(self, items: Snapshot, reading: Reading) -> list[str]:
         faults: list[str] = items.other_keys.get("faults", [])
@@ -135,7 +133,8 @@ class _Docs(Source):
 def _blobs(section: Item, docs: Snapshot) -> dict[str, str]:
     """Return the blobs of a section's page and of every file that the page draws on, by path."""
     page = docs.other_keys["pages"][section.source["path"]]
-    return {path: blob for path, blob in page["uses"].items() if blob} | {section.source["path"]: page["blob"]}
+    used = {path: blob for path, blob in page["uses"].items() if blob and not blob.startswith(LINK)}
+    return used | {section.source["path"]: page["blob"]}
 
 
 class _History(Source):

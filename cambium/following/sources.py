@@ -9,6 +9,7 @@ from typing import Literal
 
 FILE_NAME = "cambium.toml"
 DOCS, HISTORY = "docs", "history"  # each is the `source.system` of its items
+LINK = "-> "  # starts what a page keeps of a link that it includes, in place of a blob
 
 
 @dataclass(frozen=True)

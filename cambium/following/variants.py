@@ -6,6 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import combinations
 from typing import Literal, NamedTuple
 
 _VERSIONED = re.compile(r"((?:[^/]+/)*?)(?:([^/]+)_)?versioned_docs/version-([^/]+)/")
@@ -18,6 +19,9 @@ _VERSION = re.compile(
 _CURRENT = ("current", "stable", "latest", "main", "master", "next", "dev")  # by preference
 # Under these, a folder for each release holds that release's own news, and is no copy of the others.
 _BY_RELEASE = re.compile(r"upgrad|migrat|release|change|news|blog|announce|advisor", re.IGNORECASE)
+_ARCHIVE = re.compile(r"(?<![^/])_?(?:archived?|old|older|previous|legacy|versions)(?:[-_]\w+)?/$", re.IGNORECASE)
+_FRONT_PAGE = re.compile(r"_?(?:index|readme)\.\w+", re.IGNORECASE)
+_BOOK_SETTING = re.compile(r"""^(title|src) *= *["']([^"'\n]+)""", re.MULTILINE)
 _LANGUAGE = re.compile(r"([a-z]{2})(?:[-_](?:[a-z]{2}|han[st]|latn|cyrl|419))?", re.IGNORECASE)
 _COUNTRIES = {"cn", "jp", "kr", "tw", "br", "ua"}  # often written for their languages
 # These are language codes, but more often name a team, a tool or a programming language.
@@ -55,7 +59,7 @@ def find(pages: Collection[str], paths: Collection[str], text: Callable[[str], s
     """Return the variants among the pages. `paths` are all committed files, and `text` reads one."""
     layout = _Layout(pages, paths, text)
     found: dict[str, Variant] = {}
-    for path, variant in (*layout.docusaurus(), *layout.by_folder(), *layout.by_ending()):
+    for path, variant in (*layout.docusaurus(), *layout.editions(), *layout.by_folder(), *layout.by_ending()):
         found.setdefault(path, variant)
     return found
 
@@ -114,6 +118,18 @@ class _Layout:
         is_hidden = "current" in folders and re.search(r"\bincludeCurrentVersion:\s*false", config)
         yield from self._versions({name: folders[name] for name in names}, [*chosen, names[bool(is_hidden)]][0])
 
+    def editions(self) -> Iterator[tuple[str, Variant]]:
+        """Yield the pages of each mdBook that lies inside another and has its title."""
+        homes = [folder for folder in sorted(self._below) if f"{folder}book.toml" in self._paths]
+        books = {home: dict(reversed(_BOOK_SETTING.findall(self._text(f"{home}book.toml")))) for home in homes}
+        for outer, inner in combinations(homes, 2):
+            title, source = books[outer].get("title"), posixpath.normpath(outer + books[outer].get("src", "src")) + "/"
+            is_apart = inner.startswith(outer) and source in self._below and not source.startswith(inner)
+            if is_apart and title and books[inner].get("title") == title:
+                for rest in self._below[inner]:
+                    name, original = posixpath.basename(inner[:-1]), source + rest.removeprefix("src/")
+                    yield inner + rest, Variant("version", name, "current", original, inner)
+
     def _versions(self, folders: dict[str, str], main: str) -> Iterator[tuple[str, Variant]]:
         """Yield the pages of each folder but the main one. The folders are by name, newest first."""
         lead = list(folders).index(main)
@@ -137,7 +153,22 @@ class _Layout:
                 main = (released or ordered)[0]
                 alike = [name for name in ordered if self._repeats(f"{parent}{name}/", f"{parent}{main}/")]
                 ahead = sorted(alike, key=lambda name: name not in _CURRENT[3:])
-                yield from self._versions({name: f"{parent}{name}/" for name in ahead}, main)
+                folders = {name: f"{parent}{name}/" for name in ahead}
+                if main in numbered and (home := self._unnumbered(parent, numbered)):
+                    folders, main = {"current": home} | {name: f"{parent}{name}/" for name in numbered}, "current"
+                yield from self._versions(folders, main)
+
+    def _unnumbered(self, parent: str, numbered: list[str]) -> str:
+        """Return the folder that has the current pages, where only past versions have numbered folders within it."""
+        home = _ARCHIVE.sub("", parent)
+        # Beside docs/ alone, docs/v2/ is as likely to be the next version as a past one.
+        if home == parent and not re.match(r"\D*[01]\b", numbered[-1]):
+            return ""
+        for folder in filter(None, (home, f"{home}docs/")):
+            own = {page for page in self._below[f"{parent}{numbered[0]}/"] if not _FRONT_PAGE.fullmatch(page)}
+            if own and 2 * len(own & self._below.get(folder, set())) >= len(own):
+                return folder
+        return ""
 
     def _language_folders(self, parent: str, names: list[str]) -> Iterator[tuple[str, Variant]]:
         if not names:

@@ -27,7 +27,8 @@ Selector = Callable[[str], str]
 class Files(Protocol):
     """The files that a page may include."""
 
-    def has(self, path: str) -> bool: ...
+    def find(self, path: str) -> str:
+        """Return the file's own path, which differs if it is reached through a link; or nothing if there is none."""
 
     def text(self, path: str) -> str | None:
         """Return None if the file is too large, or is not text."""
@@ -101,7 +102,7 @@ class Includer:
         if self.budget.includes < 0 or len(self.chain) > _MOST_DEPTH:
             raise Unresolved(f"a page may have {_MOST_INCLUDES} includes, {_MOST_DEPTH} deep.")
         if (path := next(self._found([target.lstrip("/")], folders), None)) is None:
-            raise Unresolved("no such file is committed, or it is a link or is excluded.")
+            raise Unresolved("no such file is committed, or it is excluded.")
         if (whole := self.files.text(path)) is None:
             raise Unresolved(f"the file is not text, or is over {FILE_BYTES >> 20} MB.")
         text = select(whole)
@@ -116,7 +117,7 @@ class Includer:
 
     def _found(self, names: Iterable[str], folders: Iterable[str]) -> Iterator[str]:
         paths = (posixpath.normpath(posixpath.join(folder, name)) for folder in folders for name in names)
-        return (path for path in paths if self.files and self.files.has(path))
+        return filter(None, map(self.files.find, paths) if self.files else ())
 
 
 def as_directive(lines: Iterable[Line]) -> list[Line]:

@@ -25,7 +25,13 @@ _HIDDEN = re.compile(
     r"|(?:<(?:a|span) (?:id|name)=[^<>]*?(?:/>|></(?:a|span)>)\s*+)++)\s*+",
     re.IGNORECASE,
 )
-_MACRO = re.compile(r"\s*+(?:\{\{(?:(?!\}\}).)*+\}\}|\{%(?:(?!%\}).)*+%\})\s*+")
+# These lines are for a template engine or a plugin, such as those of DocFX, Doxygen, Obsidian and OpenAPI.
+_MACRO = re.compile(
+    r"\s*+(?:\{\{(?:(?!\}\}).)*+\}\}|\{%(?:(?!%\}).)*+%\}|!!\w[^!]*+!!|!\[\[[^\[\]]++\]\]|\[[A-Z]++\([^()]*+\)\]"
+    r"|\[![\w-]++ ?\[[^\[\]]*+\]\([^()]*+\)\]|:::\w++ [^:]++:::|[@\\](?:snippet|include|copydoc)\w*+ \S++(?: \S++)?)\s*+"
+)
+_OPEN_MACRO = re.compile(r"\s*+\{(?:%(?!.*%\})|\{[<%](?!.*\}\}))")
+_GENERATED_BLOCKS = ("@docs", "@autodocs", "@index", "@contents", "@meta")  # Documenter's
 _PROSE = re.compile(r"""["'](?:[^\s"']++\s){3}""")
 _TABLE_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|\s>]*+")
 _CODE_OR_PADDING = re.compile(r"(`[^`]*+`)|[ \t]{2,}+")
@@ -53,8 +59,11 @@ _INCLUDE = re.compile(
     r"|^\s*+\{\*\s++(?P<fastapi>[^*]++)\*\}\s*+$"
     r"|\{%-?\s*+include(?:-markdown|_relative)?\s++(?P<template>(?:(?!-?%\}|\{%).)++)-?%\}"
     r"|^\s*+<<<\s++(?P<vitepress>[@./]\S++).*|<!--\s*+@include:\s*+(?P<vitepress_page>[^\s>]+?)\s*+-->"
+    r"""|^\s*+\{\{< *+include ++"?(?P<quarto>[^\s">]++)"? *+>\}\}"""
+    r"|\[!(?i:include) ?\[[^\[\]]*+\]\((?P<docfx>[^\s()]++)\)\]"
+    r"""|^\s*+\[[^\[\]]*+\]\((?P<docsify>[^\s()]++) ++["']:include[^()]*+\)"""
 )
-_MARKUP = (".md", ".markdown", ".mdx")
+_MARKUP = (".md", ".markdown", ".mdx", ".qmd")
 _PLAIN_INCLUDE = re.compile(r"\{%-?\s*+include\s")
 _TEMPLATES = (".html", ".jinja", ".jinja2", ".j2", ".twig", ".liquid", ".njk")
 _MOST_TAG_LINES = 20
@@ -180,6 +189,8 @@ class _Rewriter:
         closing = self._take(end + 1)
         if (directive := _MYST.match(info)) and directive[1] not in _MYST_CODE and self._nesting < _MOST_NESTING:
             yield from self._myst(directive[1], directive[2].strip(), opening, body, closing)
+        elif info.strip() in _GENERATED_BLOCKS:
+            yield from as_directive([opening, *body, *closing])
         elif info.strip() == "mdx-code-block" and self._nesting < _MOST_NESTING:  # Docusaurus takes its fence away
             inner = _Rewriter(body, self._includer, self._nesting + 1)
             inner._imports = self._imports
@@ -231,9 +242,13 @@ class _Rewriter:
     def _docstrings(self, line: Line, name: str) -> list[Line]:
         """Read a directive of mkdocstrings, whose options are YAML on the indented lines below it."""
         below = self._take(block_end(self._lines, self._at - 1, line.indent))
-        given = front_matter.setting(textwrap.dedent("\n".join(one.text for one in below)), "members")
+        options = textwrap.dedent("\n".join(one.text for one in below))
+        given, inherited = (front_matter.setting(options, key) for key in ("members", "inherited_members"))
+        if inherited is None:
+            config = self._includer.text(self._includer.nearest("mkdocs.yml", "mkdocs.yaml"))
+            inherited = front_matter.setting(config, "inherited_members")
         members = tuple(map(str, given)) if isinstance(given, list) else str(given).lower() not in ("false", "no")
-        self._includer.page.references.append(Reference(name, "", members))
+        self._includer.page.references.append(Reference(name, "", members, str(inherited).lower() in ("true", "yes")))
         return as_directive([line, *below])
 
     def _included(self, line: Line, *, is_code: bool) -> Iterator[Line | None]:
@@ -246,7 +261,7 @@ class _Rewriter:
         if _SNIPPET_MARKER.search(line.text) and not is_code:
             yield None
             return
-        if re.match(r"\s*+\{%(?!.*%\})", line.text) and (rest := self._up_to(re.compile(r".*%\}\s*"))):
+        if _OPEN_MACRO.match(line.text) and (rest := self._up_to(re.compile(r".*[%}]\}\s*"))):
             line = _joined(line, rest)
         found = _INCLUDE.search(line.text)
         if not found or (not is_code and line.text.count("`", 0, found.start()) % 2):
@@ -259,7 +274,8 @@ class _Rewriter:
             yield line  # an example from a web framework's templates
             return
         before, after = line.text[: found.start()], line.text[found.end() :]
-        as_code = syntax in ("fastapi", "vitepress") and not is_code
+        is_listing = syntax in ("fastapi", "vitepress") or (syntax == "docsify" and not target.endswith(_MARKUP))
+        as_code = is_listing and not is_code
         shown = self._placed(line, target, folders, select, as_code=as_code, in_example=is_code)
         if not (before.strip(" \t>") or after.strip()):
             yield from shown

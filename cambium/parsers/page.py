@@ -64,6 +64,7 @@ class Reference(NamedTuple):
     name: str
     module: str  # the current one, in which the name is tried first
     members: bool | tuple[str, ...]  # all public ones, none, or those named
+    inherited: bool = False  # whether the members of base classes are shown too
 
 
 @dataclass

@@ -46,6 +46,8 @@ _PLACEHOLDER = re.compile(
 )
 _WORD = re.compile(r"`[^`]*`|\[[^\[\]]*\]\S*|[\u3040-\u9fff]{2}|[^\s\d\W][^\s(]*(?:\([^()]*\))?")  # a signature is one
 _STATEMENT_WORDS = 3
+# These lines open, close or name a box, a tab or a listing.
+_FRAME = re.compile(r"[\s>]*+(?:(?:!!!|\?\?\?|===)[+!]? .*|:::.*|///.*|\.\w.*|\.\. [\w:-]+::|</?\w[^<>]*+>)\s*+")
 _NO_SEARCH = re.compile(r"(?::.*\n|\n){0,10}:no-?search:")
 
 
@@ -147,7 +149,7 @@ def _pair(sections: list[Section], typed: list[Section], page: Page) -> None:
         by_line.setdefault(section.line if section.headings else None, []).extend(pieces)
     for section in sections:
         originals = [] if section.is_included else by_line.get(section.line if section.headings else None, [])
-        if not (section.text or originals or section.is_included):
+        if not (section.text or section.is_included or (originals and not originals[0].text)):
             # Its heading stood above a comment or a list of contents, and so is a topic and no rule.
             page.skipped.append(Skipped(section.line, _named(section.headings[-1]), "it has no text of its own."))
             continue
@@ -196,6 +198,8 @@ def _sections(lines: list[Line], outline: Outline, blank: Section, page: Page) -
         numbers = [number for number in range(heading.end, following.start) if number not in outline.machinery]
         filled = [number for number in numbers if lines[number].text.strip()]
         said = [number for number in filled if number not in outline.silent and lines[number].role == "text"]
+        if any(lines[number].role == "directive" for number in filled):
+            said = [] if all(_FRAME.fullmatch(lines[number].text) for number in said) else said
         is_stub = not said and any(lines[number].role != "text" for number in filled)
         body = [lines[number] for number in numbers] if said or is_stub else []
         body = trimmed(without_gaps([None if said and line.role == "directive" else line for line in body]))

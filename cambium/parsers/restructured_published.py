@@ -26,7 +26,10 @@ _SAYS_SOMETHING = re.compile(
 )
 _SIMPLE_BORDER = re.compile(r"\s*+={2,}+(?: ++={2,}+)++\s*+")
 _GRID_BORDER = re.compile(r"\s*+\+(?:[-=]++\+)++\s*+")
-_MEMBERS_BY_DEFAULT = re.compile(r"""^autodoc_default_\w+ *=[^}\]]*?["']members["'](?!: *False)""", re.MULTILINE)
+_PART_BORDER = re.compile(r"\+(?:[-=]++\+)++")  # beside a cell that spans rows
+_UNDERLINE = re.compile(r"|(\W)\1++")  # or a blank line
+_AUTODOC_DEFAULTS = re.compile(r"^autodoc_default_\w+ *=([^}\]]*)", re.MULTILINE)
+_MEMBERS_OPTION = re.compile(r"""["']((?:inherited-)?members)["'](?!: *False)""")
 _SENTENCE_WORDS = 4
 
 
@@ -43,7 +46,8 @@ def folders(target: str, includer: Includer) -> list[str]:
 
 def is_macro(name: str, argument: str, *, has_body: bool) -> bool:
     """Tell whether a directive has no words of its own, as when an extension writes its text."""
-    is_worded = "(" in argument or len(argument.split()) >= _SENTENCE_WORDS
+    words = [] if name.endswith("-output") else [word for word in argument.split() if "." not in word.rstrip(".")]
+    is_worded = "(" in argument or len(words) >= _SENTENCE_WORDS
     return not (has_body or is_worded or _SAYS_SOMETHING.fullmatch(name))
 
 
@@ -54,7 +58,8 @@ def references(name: str, argument: str, options: Mapping[str, str], body: list[
         return [Reference(entry, module, "toctree" in options) for entry in entries if re.fullmatch(r"[\w.]+", entry)]
     named = tuple(re.findall(r"\w+", options.get("members", "")))
     target = argument.partition("(")[0].strip().replace("::", ".")
-    return [Reference(target, module, named or "members" in options)] if target else []
+    inherited = "inherited-members" in options
+    return [Reference(target, module, named or inherited or "members" in options, inherited)] if target else []
 
 
 def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
@@ -97,6 +102,8 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
             else:
                 end = at + 1 + len(options)
                 yield from lines[at:end]
+        elif name == "raw" and not body:
+            yield from as_directive(block)
         elif not name or _AS_TYPED.fullmatch(name):
             yield from block
         elif is_macro(name, argument, has_body=bool(body)):
@@ -110,7 +117,7 @@ def _rewritten(lines: list[Line], includer: Includer) -> Iterator[Line | None]:
 def _defaults(includer: Includer) -> dict[str, str]:
     """Return the options that conf.py gives every directive of autodoc, as far as they matter here."""
     config = includer.text(includer.nearest("conf.py"))
-    return {"members": ""} if _MEMBERS_BY_DEFAULT.search(config) else {}
+    return dict.fromkeys(_MEMBERS_OPTION.findall("".join(_AUTODOC_DEFAULTS.findall(config))), "")
 
 
 def _text(lines: list[Line], at: int) -> str:
@@ -156,7 +163,9 @@ def _table(lines: list[Line], at: int) -> tuple[int, list[Line]] | None:
     """Return where the table that starts here ends, and its rows with one space around each cell."""
     top = lines[at]
     is_grid = bool(_GRID_BORDER.fullmatch(top.text))
-    if not (is_grid or _SIMPLE_BORDER.fullmatch(top.text)) or (at and _text(lines, at - 1)):
+    if not (is_grid or _SIMPLE_BORDER.fullmatch(top.text)) or not _UNDERLINE.fullmatch(
+        _text(lines, at - 1) if at else ""
+    ):
         return None
     border, end = _GRID_BORDER if is_grid else _SIMPLE_BORDER, at + 1
     while end < len(lines) and not (border.fullmatch(lines[end].text) and not _text(lines, end + 1)):
@@ -176,7 +185,8 @@ def _table(lines: list[Line], at: int) -> tuple[int, list[Line]] | None:
                 rows.append((line, ["---"] * len(rows[-1][1])))
             continue
         if is_grid:
-            cells = [cell.strip() for cell in re.split(r"(?<!\S)\||\|(?!\S)", line.text.strip()[1:-1])]
+            row = _PART_BORDER.sub(lambda found: " ".join("|" * found[0].count("+")), line.text.strip())
+            cells = [cell.strip() for cell in re.split(r"(?<!\S)\||\|(?!\S)", row[1:-1])]
         else:
             edges = [
                 0,
@@ -187,5 +197,5 @@ def _table(lines: list[Line], at: int) -> tuple[int, list[Line]] | None:
             rows.append((line, cells))
         else:
             rows[-1] = rows[-1][0], [f"{old} {new}".strip() for old, new in zip(rows[-1][1], cells, strict=True)]
-        is_new = False
+        is_new = is_grid and bool(_PART_BORDER.search(line.text))
     return end + 1, [line.saying(f"{' ' * top.indent}| {' | '.join(cells)} |") for line, cells in rows]

@@ -21,6 +21,7 @@ class Module:
         self.symbols: list[Symbol] = []
         self.names: set[str] = set()  # all that it defines, documented or not
         self.imports: dict[str, str] = {}  # dotted names by their name here; a relative one starts with dots
+        self.bases: dict[str, list[str]] = {}  # of each class, as they are written
         self.star_imports: list[str] = []
         self.exported: list[str] = []  # its __all__
         tree = python_tree(source)
@@ -36,6 +37,7 @@ class Module:
             if isinstance(node, _Function | ast.ClassDef):
                 self._add(scope + node.name, node, self._docstring(node.body[:1]))
                 if isinstance(node, ast.ClassDef):
+                    self.bases[scope + node.name] = [ast.unparse(base).partition("[")[0] for base in node.bases]
                     self._read(node.body, f"{scope}{node.name}.")
             elif isinstance(node, ast.Assign | ast.AnnAssign):
                 target = node.targets[0] if isinstance(node, ast.Assign) else node.target

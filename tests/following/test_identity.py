@@ -186,6 +186,16 @@ def test_text_that_was_imported_is_served_once_and_stays_current(world, project)
     assert best(cambium, "gremlins")["id"] == rollback
 
 
+@pytest.mark.parametrize("released", ["6974507"], indirect=True)
+@pytest.mark.parametrize(("later", "keeps"), [(OTHER, False), (LONG.replace("morning", "day"), True)])
+def test_the_asks_of_an_earlier_release_belong_to_their_text_too(released, world, shared, later, keeps):
+    commit(shared, {"docs/faq.md": f"## Known issue\n\n{LONG}\n"})
+    released.call(shared, "feedback", query=ASK, item_id=f"d-{places.place('docs/faq.md', ('Known issue',))}")
+    commit(shared, {"docs/faq.md": "Nothing is known."})
+    commit(shared, {"docs/faq.md": f"## Known issue\n\n{later}\n"})
+    assert bool(hits(world.open(shared), "gremlins")) == keeps
+
+
 def test_asks_belong_to_the_text_that_they_were_given_for(world, shared):
     def known_issue(text):
         commit(shared, {"docs/faq.md": f"# FAQ\n\nRead on.\n\n## Known issue\n\n{text}\n" if text else "# FAQ\n"})

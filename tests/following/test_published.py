@@ -53,6 +53,21 @@ def test_a_page_follows_the_files_that_it_includes_and_only_those_that_it_may(wo
     assert (items[others.source_ref].id, items[others.source_ref].content[-15:]) == (others.id, "Now it is here.")
 
 
+def test_an_include_follows_links_within_the_commit(world, project, served):
+    write(project, {"man/a.txt": "first", "man/b.txt": "second", "private/c.txt": "zebra", "docs/x": ""})
+    links = {"one.txt": "../man/a.txt", "man": "../man", "hidden.txt": "../private/c.txt", "loop": "loop", "up": "/"}
+    for name, target in links.items():
+        (project / "docs" / name).symlink_to(target)
+    names = "one.txt", "man/b.txt", "hidden.txt", "loop", "up/man/a.txt", "later.txt"
+    item = served({"docs/a.md": "".join(f'--8<-- "docs/{name}"\n' for name in names)})["docs/a.md"]
+    assert (item.content, item.source["includes"]) == ("first\nsecond", ["man/a.txt", "man/b.txt"])
+    (project / "docs/one.txt").unlink()
+    (project / "docs/one.txt").symlink_to("../man/b.txt")
+    assert served({})["docs/a.md"].content == "second\nsecond"
+    (project / "docs/later.txt").symlink_to("man/a.txt")
+    assert served({})["docs/a.md"].content == "second\nsecond\nfirst"
+
+
 def test_lines_stay_true_after_removals_and_includes(served):
     page = 'Intro.\n\n# A { #a }\n\n\nalpha\n\n<!-- x\n\ny -->\n\nbeta\n--8<-- "i.txt"\ngamma\n'
     items = served({"a.md": page, "i.txt": "inner1\ninner2\ninner3"})
@@ -139,6 +154,7 @@ SHOP = {
     "src/shop/refunds.py": 'class Refund:\n    """It waits 14 days by default."""\n\n'
     '    def send(self):\n        """Send it."""\n\n'
     '    def _log(self):\n        """Log it."""\n',
+    "src/shop/gifts.py": "from . import refunds\n\n\nclass Gift(refunds.Refund[int]):\n    pass\n",
     "src/shop/taxes.py": 'def rate():\n    """Give the rate."""\n\n\ndef other():\n    """Another."""\n',
 }
 
@@ -154,6 +170,10 @@ SHOP = {
         ),
         ("a.rst", ".. autoclass:: shop.Refund\n\n   .. automethod:: _log", {"Refund", "Refund._log"}),
         ("a.rst", ".. automodule:: shop.taxes\n   :members: other", {"other"}),
+        ("a.rst", ".. autoclass:: shop.gifts.Gift\n   :members:", set()),
+        ("a.rst", ".. autoclass:: shop.gifts.Gift\n   :members: send", {"Refund.send"}),
+        ("a.rst", ".. automodule:: shop.gifts\n   :members:\n   :inherited-members:", {"Refund", "Refund.send"}),
+        ("a.md", "::: shop.gifts.Gift\n    options:\n      inherited_members: true", {"Refund", "Refund.send"}),
         ("a.md", "::: shop.refunds\n\n::: os.path", {"Refund", "Refund.send"}),
         ("a.md", "::: shop.taxes\n    options:\n      members: [rate]", {"rate"}),
     ],

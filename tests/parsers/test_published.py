@@ -28,7 +28,10 @@ FILES = {
 
 
 class Files(dict):
-    has, text = dict.__contains__, dict.get
+    text = dict.get
+
+    def find(self, path):
+        return path if path in self else ""
 
 
 def read(text, path="docs/a.md", **more):
@@ -270,3 +273,44 @@ def test_any_page_has_a_line_of_its_file_for_each_line_of_text(pieces, suffix):
         for row, line in zip(section.text.splitlines(), section.lines, strict=True):
             assert row.strip() == line.text.strip() and 1 <= line.number <= len(pieces)
             assert row != "word" or pieces[line.number - 1] == "word"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "body"),
+    [
+        ("md", '=== "Tab"\n\n    ```py\n    --8<-- "missing.py"\n    ```'),
+        ("md", "!!! example\n\n    ::: a.b"),
+        ("md", '<Listing caption="The main loop of the job">\n\n{{#include missing.rs}}\n\n</Listing>'),
+        ("md", '{{<openapi src="a"\n   x="y" >}}'),
+        ("md", "```@docs\nFoo.bar\n```"),
+        *(
+            ("md", line)
+            for line in ("!!swagger a.json!!", "![[other]]", "[OAD(a.json)]", "@snippet a.h", "[!code[a](b)]")
+        ),
+        ("md", ':::code language="py" source="c.py":::'),
+        ("rst", ".. program-output:: ship deploy all --help"),
+        ("rst", ".. inheritance-diagram:: a.B a.C a.D a.E"),
+        ("rst", ".. raw:: html\n   :file: a.html"),
+        ("rst", ".. note::\n\n   .. include:: missing.rst"),
+        ("adoc", ".Title\n[source,java]\n----\ninclude::missing.java[]\n----"),
+    ],
+)
+def test_a_directive_of_any_generator_is_no_answer_even_in_a_frame(suffix, body):
+    page = read(body, f"docs/a.{suffix}")
+    assert (page.sections, len(page.stubs)) == ([], 1)
+
+
+@pytest.mark.parametrize(
+    "line", ["{{< include _note.mdx >}}", "[!INCLUDE [n](_note.mdx)]", "[n](_note.mdx ':include')"]
+)
+def test_the_includes_of_quarto_docfx_and_docsify_are_expanded(line):
+    assert contents(f"# A {{data-search-exclude}}\n\n{line}") == ["A\n\nMind the gap."]
+
+
+def test_a_heading_above_a_list_of_contents_is_no_section():
+    assert contents("## How to Guides\n\n```{toctree}\nsetup\n```") == []
+
+
+def test_a_table_may_follow_its_heading_closely_and_span_rows():
+    table = "+----+------+\n| -c | Sets |\n+----+ it   |\n| -d |      |\n+----+------+"
+    assert contents(f"Mode\n----\n{table}", "a.rst") == ["Mode\n\n| -c | Sets it |\n| -d |  |"]
