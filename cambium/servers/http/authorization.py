@@ -1,9 +1,12 @@
 """This limits what a token may call and see."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cambium.base.errors import CambiumError
@@ -22,6 +25,8 @@ HIDDEN = "(hidden)"
 # They are how a bot says what is missing. For a reader, feedback keeps its label and changes no item.
 _OFFERED_TO_READERS = ("record_need", "feedback")
 _MAY_BE_AN_ID = re.compile(r"\b\w++(?:-\w++)+")
+# These fields explain what happened, and hold no item's text. All of a `status` reply does.
+_DIAGNOSTICS = ("error", "warnings", "message", "detail", "sources")
 _log = logging.getLogger(__name__)
 
 
@@ -42,6 +47,7 @@ class Authorizer(Dispatcher):
         self._whole = whole
         self._hidden: tuple[list[int], set[str]] = [], set()
         self._metrics = metrics
+        self._without_paths = partial(_path_pattern(whole).sub, HIDDEN)
 
     def offers(self, tool: Tool) -> bool:
         return tool.access != "host" and (self.writable or tool.access == "read" or tool.name in _OFFERED_TO_READERS)
@@ -62,9 +68,14 @@ class Authorizer(Dispatcher):
         return super()._run(call, tool, arguments)
 
     def _screened(self, reply: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """An item in view may itself name one that is not: as what it replaced, or in its history or a dispute."""
-        if not self.access.is_narrowed:
+        if self.access == Access():
             return reply
+        explaining = reply if "config_source" in reply else _DIAGNOSTICS
+        reply = reply | {name: _masked(reply[name], self._without_paths) for name in explaining if reply.get(name)}
+        return self._without_hidden_ids(reply, arguments) if self.access.is_narrowed else reply
+
+    def _without_hidden_ids(self, reply: dict[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """An item in view may itself name one that is not: as what it replaced, or in its history or a dispute."""
         space = Call(self._session()).space
         if not (hidden := self._hidden_ids(space)):
             return reply
@@ -104,6 +115,15 @@ class Authorizer(Dispatcher):
         self._metrics.record_call(tool, reply, seconds)
         _log.info("tool=%s agent=%s outcome=%s ms=%.1f", tool, agent or "-", outcome_of(reply), seconds * 1000)
         return reply
+
+
+def _path_pattern(space: Workspace) -> re.Pattern[str]:
+    """Return a pattern for any absolute path. The server's own folders are spelt out, since they may hold spaces."""
+    paths = [space.home.path, space.home.state, space.settings.cache, *dict(space.settings).values()]
+    paths += map(Path, space.settings.other_repos.split(os.pathsep))
+    folders = {str(folder) for path in paths if isinstance(path, Path) for folder in (path, *path.parents)}
+    starts = [re.escape(folder) for folder in sorted(folders, key=len, reverse=True) if folder.startswith("/")]
+    return re.compile(rf"""(?<![^\s'"`(\[=])(?:file://|~)?(?=/[^\s/])(?:{"|".join(starts)})[^\s'"`)]*(?<![.,:;])""")
 
 
 def _texts_in(reply: dict[str, Any]) -> list[str]:

@@ -218,3 +218,24 @@ def test_a_token_limited_to_a_project_sees_no_other(world, mixed):
     ):
         assert "payroll" not in served.plain(tool, LIMITED, **arguments).text, tool
     assert served.http.get("/metrics", headers=bearer(LIMITED)).status_code == 403
+
+
+@pytest.mark.parametrize("access", ["read", "team+org", "project=billing"])
+def test_a_limited_token_is_told_what_is_wrong_but_not_where_the_server_keeps_its_files(world, access):
+    remote = world.remote()
+    route = f"{NOTE} Its log is /var/log/pay.log."
+    world.commit_to(remote, "cambium", store_of(item(content=route)))
+    clone = world.clone(remote, "my private clones/billing")
+    (clone / ".context").mkdir()
+    missing = {"CAMBIUM_ORG_REPO": str(world.folder / "my private org"), "CAMBIUM_SYNC_SECONDS": "0"}
+    served = serve(world, clone, access, writable=True, **missing)
+    remote.rename(remote.with_name("moved"))
+    calls = [("status", {}), ("distill", {}), ("recall", {"query": QUERY}), ("recall", {"query": "x", "path": "/a/b"})]
+
+    def told(token):
+        return " ".join(served.plain(name, token, **arguments).text for name, arguments in calls)
+
+    assert str(clone) in told(FULL) and "private org" in told(FULL)
+    text = told(LIMITED)
+    assert world.folder.name not in text and "private" not in text
+    assert HIDDEN in text and route in text
