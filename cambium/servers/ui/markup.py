@@ -4,7 +4,7 @@ Raw HTML stays text, no image is loaded, and only web addresses become links.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 
@@ -15,12 +15,17 @@ from mdit_py_plugins.admon import admon_plugin
 
 from cambium.following.followed import is_followed
 from cambium.notes.items import Item
+from cambium.servers.ui import to_markdown
 from cambium_index.keywords import analysis
 
 _WORD = re.compile(r"(\w+)")
 # With no user name, which could pass for the host.
 _WEB_ADDRESS = re.compile(r"https?://([^\s/\\?#@]+)(?:[/?#]\S*)?")
-_MARKDOWN_FILES = (".md", ".markdown", ".mdx", ".ipynb")
+_AS_MARKDOWN: dict[str, Callable[[str], str]] = {
+    **dict.fromkeys((".md", ".markdown", ".mdx", ".ipynb"), str),
+    **dict.fromkeys((".rst", ".rest"), to_markdown.from_restructured),
+    **dict.fromkeys((".adoc", ".asciidoc"), to_markdown.from_asciidoc),
+}
 _STRUCTURE = ("fence", "table_open")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).use(admon_plugin)
 _PARSER.parse("*a*")  # it compiles its rules at first use, which two threads must not do at once
@@ -56,14 +61,14 @@ def headed(text: str, item: Item) -> tuple[str, str]:
 def rendered(text: str, item: Item, terms: Collection[str] = ()) -> Markup:
     """Render all or part of an item's text.
 
-    Pages in Markdown are rendered, and so are notes with a table or a code block. Other text is shown as it was typed,
-    since Markdown would eat the marks in `__init__.py` or `*.log`, and join the lines of other formats.
+    Pages of the docs are rendered, and so are notes with a table or a code block. Other text, such as a docstring, is
+    shown as it was typed, since Markdown would eat the marks in `__init__.py` or `*.log`, and join its lines.
     """
     path = str(item.source.get("path") or "") if is_followed(item) else ""
-    is_markdown = PurePosixPath(path).suffix.lower() in _MARKDOWN_FILES
-    tokens = _PARSER.parse(text) if is_markdown or not is_followed(item) else []
-    if is_markdown or any(token.type in _STRUCTURE for token in tokens):
-        line_end = "\n" if is_markdown else "<br>"
+    as_markdown = _AS_MARKDOWN.get(PurePosixPath(path).suffix.lower())
+    tokens = _PARSER.parse((as_markdown or str)(text)) if as_markdown or not is_followed(item) else []
+    if as_markdown or any(token.type in _STRUCTURE for token in tokens):
+        line_end = "\n" if as_markdown else "<br>"
         return Markup('<div class="body prose" dir="auto">%s</div>') % Markup("".join(_html(tokens, terms, line_end)))
     style = "body text source" if path else "body text"
     return Markup('<div class="%s" dir="auto">%s</div>') % (style, highlighted(text, terms))
