@@ -243,7 +243,7 @@ class Judge:
         if self._call.acting_as and not isinstance(error, Nonsense):
             _log.warning("The judge failed: %s", error)  # its address and its messages are not for a token's holder
             return "The judge failed, and the server's log says why."
-        return f"{error} `cambium doctor` tries the judge."
+        return f"{str(error).removesuffix('.')}. `cambium doctor` tries the judge."
 
 
 def _passages(found: Found) -> list[Passage]:
