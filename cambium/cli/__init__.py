@@ -1,1 +1,1 @@
-"""The command line: it parses, calls the library and formats."""
+"""The command line parses its arguments, calls the library and formats the reply."""

@@ -1,10 +1,10 @@
-"""Every subcommand of `cambium`."""
+"""This gathers the subcommands of `cambium`."""
 
 from typing import Annotated
 
 import typer
 
-from cambium.cli import agents, checkup, enriching, maintenance, preparing, quality, review, serving
+from cambium.cli import agents, enriching, maintenance, quality, serving
 from cambium.cli.tool_commands import add_tool_commands
 from cambium.version import __version__
 
@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 add_tool_commands(app)
-for module in (agents, serving, review, preparing, enriching, maintenance, checkup, quality):
+for module in (agents, serving, enriching, maintenance, quality):
     app.add_typer(module.commands)
 
 

@@ -44,12 +44,12 @@ def enrich(
     as_json: AsJson = False,
 ) -> None:
     """Have a model of yours write asks for the items and sections that lack them, most used first."""
-    from cambium.enrich import planning, removing, running
+    from cambium.enrich import planning, running
 
     if remove:
         if agent or command or url or model or limit or again:
             raise typer.BadParameter("It goes only with --scope and --dry-run.", param_hint="--remove")
-        finish(reply_of(lambda call: removing.remove(call, scope, dry_run=dry_run)), as_json)
+        finish(reply_of(lambda call: running.remove(call, scope, dry_run=dry_run)), as_json)
     size = per_prompt or (_PER_PROMPT_OF_AGENTS if agent else 1)
     options = planning.Options(limit, scope, size, again, share, timeout)
     writer = _writer(agent, command, url, model)

@@ -1,4 +1,4 @@
-"""Runs library code for a command: one session, a progress bar, and failures as replies."""
+"""This runs library code for a command, with one session and a progress bar."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

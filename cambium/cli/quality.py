@@ -48,13 +48,13 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure ranking, false answers and calibration on your own labelled queries. Counts no recalls."""
-    from cambium.recall.measuring import gate, report
+    from cambium.recall.measuring import report
 
     def measure(call: Call) -> Mapping[str, object]:
-        bar = gate.Gate(min_right, max_false, gate.read_baseline(baseline) if baseline else None)
+        bar = report.Gate(min_right, max_false, report.read_baseline(baseline) if baseline else None)
         labelled, skipped = _read(call, queries)
         found = report.evaluate(call, labelled, judged=judge)
-        if bar != gate.Gate():
+        if bar != report.Gate():
             misses = bar.misses(found, skipped, call.warn)
             return {**found, "passed": not misses, "misses": [miss._asdict() for miss in misses]}
         if not found["queries"]:

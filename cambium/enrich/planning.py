@@ -1,24 +1,63 @@
 """This chooses what a run sends, and tells the user."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel
 
 from cambium.base import clock
 from cambium.base.text import counted, one_line
+from cambium.config.home import Home
 from cambium.enrich.prompt import sent_text
-from cambium.enrich.worklog import Worklog
 from cambium.following.catalog import view_of
 from cambium.following.followed import is_followed
-from cambium.following.generated import generated_asks
+from cambium.following.generated import generated_asks, text_hash
 from cambium.following.places import digest
 from cambium.llm.model import Model
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.notes.secret_check import holds_secret
 from cambium.runtime.call import Call
 from cambium.stores.catalog import Catalog
+from cambium.stores.logs import Table
 
 _SHOWN_IDS = 5
+
+
+class Entry(BaseModel, frozen=True):
+    state: Literal["unsaved", "proposed", "fruitless"]
+    text: str  # the `text_hash` of what the model read
+    by: str
+    destination: str  # a digest
+    asks: list[str] = []
+
+
+_TABLE = Table("enrich", Entry)
+
+
+class Worklog:
+    """This holds what a model has answered and no store shows yet, so that nothing is paid for twice."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._entries = _TABLE.read(home)  # only one run writes at a time
+
+    def of(self, item: Item) -> Entry | None:
+        """Return an item's entry, unless its text has changed since."""
+        entry = self._entries.get(item.id)
+        return entry if entry and entry.text == text_hash(item) else None
+
+    def put(self, entries: dict[str, Entry]) -> None:
+        if entries:
+            _TABLE.put(self._home, entries)
+            self._entries |= entries
+
+    def forget(self, item_ids: Iterable[str]) -> None:
+        _TABLE.delete(self._home, [item_id for item_id in item_ids if self._entries.pop(item_id, None)])
+
+    def clear(self) -> None:
+        self.forget(list(self._entries))
 
 
 @dataclass(frozen=True)

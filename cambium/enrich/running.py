@@ -1,4 +1,4 @@
-"""A run asks the model, checks a batch of its asks, saves them, and goes on."""
+"""A run asks the model, checks a batch of its asks, saves them, and goes on. They can also be removed again."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -6,21 +6,23 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from cambium.base.errors import CambiumError, Refusal
 from cambium.base.text import counted
-from cambium.enrich import checking
+from cambium.enrich import answers
 from cambium.enrich.answers import asks_in
-from cambium.enrich.planning import Options, Plan, destination_key, plan_for
+from cambium.enrich.planning import Entry, Options, Plan, Worklog, destination_key, plan_for
 from cambium.enrich.prompt import prompt_for
-from cambium.enrich.worklog import Entry
 from cambium.following import generated
 from cambium.following.generated import Generated, generated_asks, text_hash
+from cambium.following.overlay import ATTACHED
 from cambium.llm.model import Hints, Model, NoAnswer, TimedOut, quotable
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
+from cambium.notes.snapshot import Draft
 from cambium.runtime.call import Call
 from cambium_models.profiles import NO_MODEL, ModelError
 from cambium_system.files import LockBusy, locked
 
 _BATCH = 24  # items in one write, which for a shared store is a commit and a push
 _FAILURES_IN_A_ROW = 3
+_FIELD = "generated_asks"
 
 
 def _whole_asks(cut: str) -> str:
@@ -133,7 +135,7 @@ class _Run:
         self._worklog.put(entries)
 
     def _entry(self, item: Item, asks: list[str]) -> Entry:
-        kept, key = checking.well_formed(item, asks, self._dropped), destination_key(self._model)
+        kept, key = answers.well_formed(item, asks, self._dropped), destination_key(self._model)
         return Entry(state="unsaved", text=text_hash(item), by=self._model.name, destination=key, asks=kept)
 
     def _save(self) -> None:
@@ -151,7 +153,7 @@ class _Run:
     def _fitting(self, found: dict[str, list[str]]) -> dict[str, list[str]]:
         search = self._call.space.search
         search.follow()
-        kept, dropped = search.engine.read(lambda view: checking.fitting(view.corpus, view.encoder, found))
+        kept, dropped = search.engine.read(lambda view: answers.fitting(view.corpus, view.encoder, found))
         self._dropped += dropped
         return kept
 
@@ -186,3 +188,30 @@ class _Run:
 
 def _as(state: str, entry: Entry) -> Entry:
     return entry.model_copy(update={"state": state, "asks": []})
+
+
+def remove(call: Call, only: Scope | None, *, dry_run: bool) -> dict[str, object]:
+    """Remove generated asks, including those for an earlier text and those of retired items."""
+    snapshots = call.read(fetch=True).snapshots
+    scopes = [scope for scope in snapshots if only in (None, scope)]
+    counts = {scope: len(snapshots[scope].having(_FIELD)) for scope in scopes}
+    if dry_run:
+        return {"status": "dry_run", "items_by_store": counts}
+    reply: dict[str, object] = {"status": "removed", "items_by_store": counts}
+    with sole_run(call):
+        Worklog(call.space.home).clear()
+        for scope in filter(counts.__getitem__, scopes):
+            counts[scope], proposal = call.space.stores[scope].write(_strip, "Remove generated asks", call.warn)
+            reply |= {"status": "proposed", **proposal} if proposal else {}
+    return reply
+
+
+def _strip(draft: Draft) -> int:
+    ids = {item.id for item in draft.base.having(_FIELD)} | draft.edits.keys()  # a pull request may have added some
+    items = [item for item in map(draft.get, ids) if item and _FIELD in (item.model_extra or {})]
+    for item in items:
+        if item.status == ATTACHED and not (item.asks or item.tags):
+            draft.remove(item.id)
+        else:
+            draft.put(item.without(_FIELD))
+    return len(items)

@@ -22,8 +22,7 @@ from cambium.notes.items import Item
 from cambium.notes.versions import TEXT
 from cambium.recall import excerpts, judge_prompt, judge_threshold
 from cambium.recall.found import Found
-from cambium.recall.judge_prompt import Passage
-from cambium.recall.judge_quotes import Span, locate
+from cambium.recall.judge_prompt import Passage, Span, locate
 from cambium.runtime.call import Call
 from cambium.stores.logs import Cache
 from cambium_system.files import LockBusy, locked

@@ -9,8 +9,7 @@ import pytest
 
 from cambium.agents.hooks import answering, wording
 from cambium.agents.hooks.event import HookEvent
-from cambium.agents.hooks.reacting import worktree_in_use
-from cambium.agents.hooks.small_talk import is_small_talk
+from cambium.agents.hooks.reacting import is_small_talk, worktree_in_use
 from cambium.agents.hooks.tool_use import ToolUse
 from cambium.agents.targets import ClientName
 from cambium.runtime.call import Call

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cambium.recall import judge_threshold
-from cambium.recall.judge_prompt import Passage, claims_in, guess_in, guess_prompt, verdicts_prompt
-from cambium.recall.judge_quotes import locate
+from cambium.recall.judge_prompt import Passage, claims_in, guess_in, guess_prompt, locate, verdicts_prompt
 
 TEXT = """Uploads > Limits
 Files over **50 MB** are *refused*, unless you pass

@@ -19,7 +19,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from cambium.runtime.call import no_progress
 from cambium.servers import direct_call
-from cambium.servers.http import openapi, plain
+from cambium.servers.http import plain
 from cambium.servers.http.authorization import Authorizer
 from cambium.servers.http.guard import Guard, Refused
 from cambium.servers.http.metrics import Metrics
@@ -115,7 +115,7 @@ class App:
         agent = self._guard.admit(request, needs_token=path == "/metrics")
         authorizer = self._authorizers[agent]
         if path in _OPENAPI:
-            described = partial(openapi.document, (await authorizer.offered()).values(), has_tokens=bool(agent))
+            described = partial(plain.document, (await authorizer.offered()).values(), has_tokens=bool(agent))
             return JSONResponse(await anyio.to_thread.run_sync(described))
         if authorizer.access.is_narrowed:
             raise Refused(403, "scope", "Metrics cover every scope, so they need a token that sees everything.")

@@ -11,9 +11,8 @@ from itertools import product
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from cambium.servers.http.metrics import Reason
+from cambium.servers.http.metrics import Reason, SharedCounts
 from cambium.servers.http.settings import HttpSettings, host_in
-from cambium.servers.http.shared_counts import SharedCounts
 
 _SERVER_ERROR = -32000  # JSON-RPC's code for an error that the server defines
 

@@ -1,10 +1,12 @@
 """These are the Prometheus metrics, summed over all workers. Labels come from fixed lists, never from a caller."""
 
 import math
+import mmap
 import os
+import threading
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import accumulate, product
 from typing import Any, Literal, get_args
 
@@ -12,7 +14,6 @@ from prometheus_client import Metric, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from cambium.runtime.workspace import Workspace
-from cambium.servers.http.shared_counts import SharedCounts
 from cambium.stores.tracked_branch import TrackedBranch
 from cambium.tools import TOOLS
 
@@ -24,6 +25,30 @@ _SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.
 _BOUNDS = (*map(str, _SECONDS), "+Inf")
 _RECALLS = list(product(("answered", "abstained"), ("hybrid", "keyword")))
 _NOT_SUMMED = ("process_start_time_seconds", "process_max_fds")
+
+
+class SharedCounts:
+    """This is a table in memory that survives a fork, with a cell for each key and worker.
+
+    A worker writes only its own cells, so there is no lock between processes for a killed one to leave behind. A worker
+    that replaces it goes on from its numbers.
+    """
+
+    def __init__(self, keys: Iterable[Hashable], workers: int) -> None:
+        self.workers = workers
+        self.worker = 0  # which one this process is
+        keys = list(dict.fromkeys(keys))
+        table = memoryview(mmap.mmap(-1, 8 * len(keys) * workers)).cast("d")
+        self._cells = {key: table[row * workers : (row + 1) * workers] for row, key in enumerate(keys)}
+        self._adding = threading.Lock()
+
+    def __getitem__(self, key: Hashable) -> "memoryview[float]":
+        """Return each worker's number."""
+        return self._cells[key]
+
+    def add(self, key: Hashable, amount: float = 1) -> None:
+        with self._adding:
+            self._cells[key][self.worker] += amount
 
 
 def keys() -> list[Hashable]:

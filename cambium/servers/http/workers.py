@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from cambium.base.errors import CambiumError
-from cambium.servers.http.metrics import PROCESS_ID
-from cambium.servers.http.shared_counts import SharedCounts
+from cambium.servers.http.metrics import PROCESS_ID, SharedCounts
 from cambium_system.background import CORES
 
 # Each message between the supervisor and a worker is one byte. After FAILED comes the reason.

@@ -1,1 +1,1 @@
-"""The review page: a web front, on loopback, for the people who curate a store."""
+"""The review page is a web front, on loopback, for the people who curate a store."""

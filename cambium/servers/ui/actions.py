@@ -1,4 +1,7 @@
-"""This carries out the page's forms. Each becomes a call of a tool, which is given the version that the person saw."""
+"""This carries out the page's forms, and words their outcome without the names of tools and arguments.
+
+Each form becomes a call of a tool, which is given the version that the person saw.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,11 +14,47 @@ from cambium.notes.items import Item, ScopedItem
 from cambium.recall import dismissals, gaps, pipeline
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
-from cambium.servers.ui import fields, wording
+from cambium.servers.ui import fields
 from cambium.servers.ui.item_state import ItemState
 from cambium.writing import editing
 
 Reply = Mapping[str, Any]
+# By the reply's status. Any other reply is a refusal, unless it waits in a pull request.
+DONE = {
+    "captured": "Saved in local scope.",
+    "endorsed": "Endorsed.",
+    "promoted": "Promoted to {to} scope.",
+    "generalized": "Restated as a general rule.",
+    "verified": "Marked as verified today.",
+    "revised": "Revised.",
+    "reverted": "Undone.",
+    "deprecated": "Deprecated. It is no longer recalled.",
+    "restored": "Restored. It is recalled again.",
+    "accepted": "Accepted. It is now a need in local scope.",
+    "merged": "Merged. The item that is kept has the asks, tags and recalls of both.",
+    "answered": "Recorded as the answer.",
+    "refuted": "Recorded. It is no longer given as the answer to this question.",
+    "dismissed": "Dismissed. You can bring it back from the Dismissed tab.",
+    "listed_again": "It is back on its list.",
+}
+# Something was saved, but not all that the person set out to do.
+PARTLY_DONE = {
+    "not_shared": "It answers this question in this clone, but the ask is not shared yet.",
+    "gap_open": "Your wording was saved, but the gap stays open: its own question still has no confident answer.",
+    "not_confident": "The ask was saved, but the item is still not a confident answer to it.",
+}
+# By the error's code. Other errors are shown in the library's words.
+_REFUSED = {
+    "too_few_recalls": "The item that would be shared has no endorsement, and too few recalls. Endorse it first.",
+    "already_there": "It is in team scope already. To go further, promote it to org.",
+    "scope_not_configured": "That scope is not set up. `cambium status` says how.",
+    "retired": "It has been retired, so it cannot be changed. Restore it first.",
+    "is_local": "Only a shared item can be generalized. Revise it, or promote it to team first.",
+    "no_rule": "The rule is blank. Type the rule.",
+    "bad_history": "That entry of its history cannot be undone. Revise the item instead.",
+    "secret": "It appears to hold a secret ({secrets}), which would stay in git's history. Leave that out.",
+    "not_found": "The item is no longer stored.",
+}
 
 
 @dataclass(frozen=True)
@@ -99,19 +138,19 @@ class FormResult:
     @property
     def done(self) -> bool:
         """Tell whether something was saved or proposed."""
-        return self.reply.get("status") in wording.DONE or self.is_partial or "via" in self.reply
+        return self.reply.get("status") in DONE or self.is_partial or "via" in self.reply
 
     @property
     def is_partial(self) -> bool:
-        return self.reply.get("status") in wording.PARTLY_DONE
+        return self.reply.get("status") in PARTLY_DONE
 
     @property
     def message(self) -> str:
         if "via" in self.reply:
             return "Proposed."
         if self.done:
-            return (wording.DONE | wording.PARTLY_DONE)[self.reply["status"]].format_map(self.reply)
-        return wording.refusal(self.code, self.reply)
+            return (DONE | PARTLY_DONE)[self.reply["status"]].format_map(self.reply)
+        return refusal(self.code, self.reply)
 
     @property
     def item_id(self) -> str | None:
@@ -228,3 +267,9 @@ def _finishing(call: Call, held: ScopedItem) -> tuple[str, dict[str, object]]:
     if held.item.active:
         return "promote", {"to_scope": "team" if left_in == "local" else "org"}
     return "deprecate", {}
+
+
+def refusal(code: str, reply: Mapping[str, Any]) -> str:
+    if code in _REFUSED:
+        return _REFUSED[code].format(secrets=", ".join(reply.get("secrets", ())))
+    return str(reply.get("error") or reply.get("message") or reply.get("status"))

@@ -23,7 +23,7 @@ from cambium import tools
 from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from cambium.servers.dispatch import Pools
-from cambium.servers.ui import browsing, freshness, searching, worklists
+from cambium.servers.ui import browsing, searching, worklists
 from cambium.servers.ui.actions import ACTIONS, FormResult, SentForm, perform
 from cambium.servers.ui.browsing import Context, Query
 from cambium.servers.ui.guard import STATIC, Guard, Keys, matches
@@ -124,7 +124,7 @@ class _Site:
 
         def shown(call: Call) -> Context:
             if not self._running:  # a form that is still running may be waiting on the same remote
-                freshness.catch_up(call.space)
+                browsing.catch_up(call.space)
             return view(call, query)
 
         context = tools.answer(call, shown)
@@ -132,7 +132,7 @@ class _Site:
         if problem := context.get("error") or context.get("message"):
             status, title = _REFUSALS.get(context.get("status", ""), (500, "This page could not be shown"))
             template, context = "problem", {"title": title, "message": problem, "warnings": call.warnings}
-        copies = freshness.copies(call.space)
+        copies = browsing.scope_copies(call.space)
         if outcome and not outcome.done:  # what stopped the form would else be told again as a warning
             told = [outcome.message, *(copy.error for copy in copies if copy.error and copy.error in outcome.message)]
             context["warnings"] = [line for line in context["warnings"] if not any(fault in line for fault in told)]
@@ -142,7 +142,7 @@ class _Site:
             space=call.space,
             state=ItemState(call),
             copies=copies,
-            age=freshness.age(copies),
+            age=browsing.sync_age(copies),
             path=path,
             query=query,
             back=back or link(path, **query),

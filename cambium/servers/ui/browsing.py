@@ -1,20 +1,23 @@
 """This gathers what the overview, the list of items and an item's page show. None of them counts a recall."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cambium.base import clock
 from cambium.base.errors import CambiumError, Refusal
 from cambium.following import attachments, reporting
 from cambium.following.catalog import followed_warnings, searched, view_of
 from cambium.following.followed import has_followed_form, is_followed
+from cambium.notes import undoing
 from cambium.notes.items import SCOPES, Item, Scope, ScopedItem
 from cambium.runtime.call import Call
-from cambium.servers.ui import freshness, history
+from cambium.runtime.workspace import Workspace
+from cambium.servers.ui.fields import LABELS, as_text
 from cambium.servers.ui.item_state import UNREVIEWED
-from cambium.servers.ui.paging import paged
 from cambium.stores import kept_back
 from cambium.stores.catalog import Catalog
 from cambium.tools import reports
@@ -31,6 +34,103 @@ _ORDERS: dict[str, Callable[[Item], float]] = {
     "oldest": lambda item: clock.seconds(item.created_at) or math.inf,
     "most recalled": lambda item: -item.trust.recalls,
 }
+T = TypeVar("T")
+
+PAGE_SIZE = 25
+_WAIT_SECONDS = 1.5
+
+
+class ScopeCopy(NamedTuple):
+    """This is the state of this clone's copy of one scope."""
+
+    scope: Scope
+    synced_at: float | None  # None if it has no remote, or was never fetched
+    loss: str  # the warning, if its branch was deleted or rewound
+    error: str  # why the last fetch failed
+
+
+def catch_up(space: Workspace) -> None:
+    """People pause between pages, so a fetch that has fallen due gets a moment to finish."""
+    if space.settings.sync_seconds and not any(copy.error for copy in scope_copies(space)):
+        for fetch in space.syncer.start_due():
+            fetch.join(max(0.0, fetch.began + _WAIT_SECONDS - time.monotonic()))
+
+
+def scope_copies(space: Workspace) -> list[ScopeCopy]:
+    found = []
+    for scope, store in space.shared.items():
+        with suppress(CambiumError):  # the snapshot reports a repository that cannot be read
+            seen = store.branch.remote_state()
+            synced_at = seen.synced_at if seen.has_remote else None
+            found.append(ScopeCopy(scope, synced_at, store.loss_warning(seen), seen.error or ""))
+    return found
+
+
+def sync_age(held: list[ScopeCopy]) -> str:
+    """Return the age of the oldest copy in words, or nothing if none was ever fetched."""
+    times = [copy.synced_at for copy in held if copy.synced_at]
+    return clock.describe_age(time.time() - min(times)) if times else ""
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    rows: Sequence[T]
+    number: int
+    last: int
+    start: int  # how many rows come before this page
+    total: int
+
+
+def paged(rows: Sequence[T], asked: str) -> Page[T]:
+    """A number out of range gives the nearest page, since acting on a list shortens it."""
+    last = max(1, -(-len(rows) // PAGE_SIZE))
+    try:
+        number = max(1, min(int(asked), last))
+    except ValueError:
+        number = 1
+    start = (number - 1) * PAGE_SIZE
+    return Page(rows[start : start + PAGE_SIZE], number, last, start, len(rows))
+
+
+class Step(NamedTuple):
+    """This is one change to an item."""
+
+    verb: str
+    entry: dict[str, Any]
+    former: dict[str, str]  # what it replaced, by field
+    undo: int | None  # the entry to give to `undo`, if that would change the item
+
+
+def history_steps(item: Item) -> list[Step]:
+    """Return the changes, newest first."""
+    found = [_step(item, number, entry) for number, entry in enumerate(item.history, 1)]
+    if item.example:
+        at = item.generalized_at
+        place = sum(clock.seconds(as_text(entry.get("replaced_at"))) <= clock.seconds(at) for entry in item.history)
+        undo = 0 if _is_generalizing_next_to_undo(item) else None
+        found.insert(place, Step("Generalized", {"replaced_at": at}, {"content": item.example}, undo))
+    return found[::-1]
+
+
+def _step(item: Item, number: int, entry: dict[str, Any]) -> Step:
+    named = entry.get("fields")
+    if not isinstance(named, list):  # written when only the body had a history
+        named = [name for name in ("content", "why") if entry.get(name) or getattr(item, name)]
+    if "status" in named:
+        return Step("Restored", entry, {}, None)
+    former = {name: as_text(entry[name], name) for name in LABELS if name in named and name in entry}
+    differs = any(text != as_text(getattr(item, name, None), name) for name, text in former.items())
+    if "content" not in entry:
+        former = former or {"content": as_text(entry)}
+    verb = "Undone" if "undoes" in entry else "Replaced"
+    return Step(verb, entry, former, number if differs and item.active else None)
+
+
+def _is_generalizing_next_to_undo(item: Item) -> bool:
+    """It has no entry to name, so it can be undone only in its turn."""
+    with suppress(CambiumError):
+        return item.active and not undoing.reverted(item, "", clock.now(), 0, "").example
+    return False
 
 
 class ScopeTotals(NamedTuple):
@@ -66,7 +166,7 @@ def overview(call: Call, query: Query) -> Context:
         totals.append(ScopeTotals(scope, len(recalls), sum(count > 0 for count in recalls), sum(recalls)))
     recalled = [entry for entry in held if entry.item.trust.recalls > 0]
     review = review_promotions(call)
-    unfetched = any(copy.error and not copy.synced_at for copy in freshness.copies(call.space))
+    unfetched = any(copy.error and not copy.synced_at for copy in scope_copies(call.space))
     return {
         "totals": totals,
         "unreadable": unfetched or any(snapshot.damage or snapshot.warnings for snapshot in catalog.snapshots.values()),
@@ -127,7 +227,7 @@ def item(call: Call, query: Query) -> Context:
         "terms": set(analysis.terms(query.get("q", ""))),
         "also_in": also_in,
         "kept_here": kept_back.of(catalog.snapshots, held.item.id),
-        "steps": history.steps(held.item),
+        "steps": history_steps(held.item),
     }
 
 

@@ -5,7 +5,10 @@ Raw HTML stays text, no image is loaded, and only web addresses become links.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import takewhile
+from operator import eq
 from pathlib import PurePosixPath
 
 from markdown_it import MarkdownIt
@@ -29,6 +32,12 @@ _AS_MARKDOWN: dict[str, Callable[[str], str]] = {
 _STRUCTURE = ("fence", "table_open")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).use(admon_plugin)
 _PARSER.parse("*a*")  # it compiles its rules at first use, which two threads must not do at once
+Run = tuple[str, bool]  # some text, and whether it differs
+
+_WORD_OR_GAP = re.compile(r"\w+|\W+")
+_SHOWN_WHOLE = 1_200  # characters
+_CONTEXT = 120
+_EXACTLY_COMPARED = 1_000  # words and gaps; beyond that, the commonest are passed over, or it takes seconds
 
 
 def web_host(value: object) -> str:
@@ -108,3 +117,30 @@ def _html(tokens: Sequence[Token], terms: Collection[str], line_end: str) -> Ite
 @lru_cache(maxsize=20_000)
 def _terms_of(word: str) -> frozenset[str]:
     return frozenset(analysis.terms(word))
+
+
+def marked(text: str, other: str) -> list[Run]:
+    """A long text is cut where the two agree, so that a difference shows wherever it is."""
+    runs = _runs(_WORD_OR_GAP.findall(text), _WORD_OR_GAP.findall(other))
+    if len(text) <= _SHOWN_WHOLE:
+        return runs
+    return [(_cut(run, _SHOWN_WHOLE // 2 if differs else _CONTEXT), differs) for run, differs in runs]
+
+
+def _runs(words: list[str], others: list[str]) -> list[Run]:
+    start = _shared_start(words, others)
+    end = _shared_start(words[start:][::-1], others[start:][::-1])
+    middle, other_middle = words[start : len(words) - end], others[start : len(others) - end]
+    is_long = max(len(middle), len(other_middle)) > _EXACTLY_COMPARED
+    changes = SequenceMatcher(None, middle, other_middle, autojunk=is_long).get_opcodes()
+    inner = [(middle[first:last], change != "equal") for change, first, last, _, _ in changes]
+    runs = [(words[:start], False), *inner, (words[len(words) - end :], False)]
+    return [("".join(run), differs) for run, differs in runs if run]
+
+
+def _shared_start(words: list[str], others: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, words, others)))
+
+
+def _cut(run: str, kept: int) -> str:
+    return run if len(run) <= 3 * kept else f"{run[:kept]} […] {run[-kept:]}"

@@ -13,7 +13,7 @@ from cambium.base.text import counted, encodable, one_line
 from cambium.following.citing import citation
 from cambium.following.followed import is_followed
 from cambium.notes import lifecycle, specificity, versions
-from cambium.servers.ui import comparing, fields, markup
+from cambium.servers.ui import fields, markup
 
 
 def render(template: str, status: int, **context: Any) -> HTMLResponse:
@@ -59,7 +59,7 @@ _ENVIRONMENT.filters |= {
     "grouped": "{:,}".format,
     "headed": markup.headed,
     "highlighted": markup.highlighted,
-    "marked": comparing.marked,
+    "marked": markup.marked,
     "one_line": one_line,
     "percent": _percent,
     "rendered": markup.rendered,

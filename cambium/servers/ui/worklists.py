@@ -3,9 +3,8 @@
 from cambium.recall import dismissals, feedback, labels, similar
 from cambium.recall import gaps as recalled_gaps
 from cambium.runtime.call import Call
-from cambium.servers.ui.browsing import Context, Query, chosen, due_for_a_check, ready_for_org
+from cambium.servers.ui.browsing import Context, Query, chosen, due_for_a_check, paged, ready_for_org
 from cambium.servers.ui.item_state import UNREVIEWED
-from cambium.servers.ui.paging import paged
 from cambium.stores.catalog import Catalog
 from cambium.tools import reports
 from cambium.tools.review import review_promotions

@@ -16,7 +16,7 @@ EDITS = "cambium/generalize"
 
 
 def test_a_search_after_a_pause_is_fresh_and_each_page_gives_the_age_of_its_copy(world, monkeypatch):
-    monkeypatch.setattr("cambium.servers.ui.freshness._WAIT_SECONDS", 60)  # the machine may be busy
+    monkeypatch.setattr("cambium.servers.ui.browsing._WAIT_SECONDS", 60)  # the machine may be busy
     store = Store(world, team=[note("k-1")])
     visitor = store.visit(CAMBIUM_SYNC_SECONDS="0.05")
     assert "1 confident answer" in visitor.get("search", q="k-1").text

@@ -1,7 +1,7 @@
 import json
 import re
 
-from cambium.servers.ui.explanation import explained
+from cambium.servers.ui.searching import explained
 from tests.llm.support import ModelServer
 from tests.servers.ui.support import Store, note, visit
 from tests.support.world import ids
