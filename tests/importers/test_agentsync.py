@@ -80,7 +80,8 @@ def test_a_corrected_note_updates_the_local_item_and_is_reported_once_promoted(r
     assert (stale["id"], stale["change"]) == (item_id, "edited")
     assert "Seven tries." in stale["source_says"]
     assert "Five tries." in remote_items(remote)[item_id]["content"]
-    assert local_items(clone) == {}
+    (kept,) = local_items(clone).values()
+    assert kept["kept_for"] == item_id and "Three tries." in kept["history"][0]["content"]
 
 
 def test_two_teammates_who_distill_one_claim_and_both_promote_make_one_team_item(world, remote, clone, board):

@@ -3,6 +3,7 @@ import time
 
 from cambium.runtime.search import Search
 from cambium.tools import TOOLS
+from cambium_index.vectors.embeddings import EmbeddingCache
 from tests.importers.support import copy_context
 from tests.support.world import local_items
 
@@ -38,7 +39,7 @@ def test_a_server_embeds_what_it_distilled_unasked_and_finds_it_by_paraphrase(hy
     server = hybrid.serve(clone)
     server.call("distill")
     deadline = time.monotonic() + 120
-    while not any(path.stat().st_size > 1_000 for path in clone.glob(".cambium/index/embeddings-*.bin")):
+    while not any(len(EmbeddingCache(path, 0)) for path in clone.glob(".cambium/index/embeddings-*.sqlite")):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     reply = server.call("recall", query="how long must we hold on to old bills?")

@@ -96,7 +96,8 @@ def test_a_name_that_is_no_model_leaves_keyword_recall_and_says_why(world, name)
 @pytest.mark.parametrize("name", profiles.PROFILES)
 def test_each_profile_ships_a_calibration_of_its_own(name):
     path = calibration.shipped_path(name)
-    assert set(calibration.read(path, profiles.PROFILES[name].keys).bare.unanswerable) == {"docs", "notes"}
+    shipped = calibration.read(path, profiles.PROFILES[name].keys)
+    assert set(shipped.bare.unanswerable) == {"manual", "faq", "notes"}
     assert calibration.read(path, ["another-model"]) is None
 
 

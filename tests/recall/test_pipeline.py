@@ -149,7 +149,7 @@ def test_an_off_topic_question_is_declined_and_counts_nothing(either, size):
     home = either.scratch.session.state().space.home
     before = journal_entries(home)
     reply = either.recall(ORCHIDS)
-    assert (reply["no_confident_match"], reply["results"], reply["weak_matches"]) == (True, [], [])
+    assert (reply["no_confident_match"], reply["results"], reply["outcome"]) == (True, [], "nothing_near")
     assert journal_entries(home) == before
 
 

@@ -28,7 +28,7 @@ def test_a_section_and_a_commit_are_cited_and_offer_only_what_can_work(world, pr
 
     edited = visitor.send(page.form("revise"), asks="double refunds")
     assert "“double refunds”" in edited.text and "works in this clone, but stays here" in edited.text
-    assert edited.actions == ["revise", "to_team"]
+    assert edited.actions == ["revise"]  # the remote does not have the commit, so its asks cannot be shared
     assert visitor.get("items", status="deprecated").item_ids == []
 
 
