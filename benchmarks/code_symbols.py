@@ -13,7 +13,7 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from benchmarks import repo_docs
+from benchmarks import fit, repo_docs
 from benchmarks.scratch import Scratch
 from cambium.following.sources import FILE_NAME
 from cambium.following.sources_file import parse
@@ -66,6 +66,7 @@ def main() -> None:
     parser.add_argument("clones", nargs="+", metavar="NAME=CLONE", help="Run `cambium init` in each clone first.")
     options = parser.parse_args()
     projects = {project.name: project for project in repo_docs.projects(options.data)}
+    calibrations = fit.held_out(options.model, options.data)
     totals = {(with_guess, layout): Counter[str]() for with_guess in (False, True) for layout in ("docs", "code")}
     for name, _, clone in (given.partition("=") for given in options.clones):
         for layout in ("docs", "code"):
@@ -74,6 +75,7 @@ def main() -> None:
                 projects[name].write_repository(store)
                 add_code(store, Path(clone))
             with projects[name].opened(store.parent, options.model) as scratch:
+                scratch.calibrate(calibrations[name])
                 print(f"{name}, {layout}: {len(repo_docs.sections(scratch))} items")
                 for with_guess in (False, True):
                     totals[with_guess, layout] += measure(projects[name], scratch, with_guess=with_guess)

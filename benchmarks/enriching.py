@@ -13,7 +13,6 @@ from pathlib import Path
 
 from benchmarks import datasets, fit
 from benchmarks.datasets import Dataset
-from benchmarks.quality import studies
 from benchmarks.quality.studies import BARE, GUESS, Subject
 from benchmarks.scratch import WORK, Scratch, scratch_project
 from cambium.enrich import running
@@ -25,8 +24,6 @@ from cambium.llm.model import Hints
 from cambium.llm.server import Names, Server
 from cambium.runtime.call import Call
 from cambium_index.tuning import metrics
-from cambium_models import calibration
-from cambium_models.profiles import PROFILES
 
 _PROFILE = "default"
 _KEY = "CAMBIUM_ENRICH_API_KEY"
@@ -68,13 +65,6 @@ def unchecked(model: Server, project: Dataset) -> Dataset:
     return replace(project, items=tuple(i.changed(asks=asks) for i, asks in zip(project.items, found, strict=True)))
 
 
-def held_out(data: Path, saved: Path | None) -> Subject:
-    if saved is None:
-        return studies.held_out(_PROFILE, data)
-    found = {path.stem: calibration.read(path, PROFILES[_PROFILE].keys) for path in saved.glob("*.json")}
-    return Subject(_PROFILE, {name: one for name, one in found.items() if one})
-
-
 def report(subject: Subject, rows: dict[str, list[Dataset]]) -> None:
     queries = Counter(bool(query.relevant) for project in rows["no asks"] for query in project.queries)
     print(f"\n{queries[True]} answerable and {queries[False]} unanswerable queries; 95% intervals by project.\n")
@@ -94,7 +84,6 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--answers", type=Path, default=WORK / "answers.jsonl", help="keeps the model's answers")
-    parser.add_argument("--calibrations", type=Path, help="has a PROJECT.json fitted without each, to spare the fits")
     options = parser.parse_args()
     if not (data := datasets.data_folder(options.data)):
         parser.error(fit.NO_DATA)
@@ -107,7 +96,7 @@ def main() -> None:
         model = Remembering(options.url, options.model, options.answers)
         rows[options.model] = [enriched(scratch, model, project) for project in rows["no asks"]]
     rows[f"{options.model}, unchecked"] = [unchecked(model, project) for project in rows["no asks"]]
-    report(held_out(data, options.calibrations), rows | {"the asks in the data": projects})
+    report(Subject(_PROFILE, fit.held_out(_PROFILE, data)), rows | {"the asks in the data": projects})
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import argparse
 import json
 import random
 import tempfile
+import zlib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,7 @@ NO_DATA = (
     f"{DOCS} or {repo_docs.NAME} was not found. Fetch them with `python -m benchmarks.docs_faq` and "
     "`python -m benchmarks.repo_docs`, or name their parent folder with --data."
 )
+_FOLDS = 5
 _CLOSE_MISSES = 25  # the last queries of each project of notes
 _HOOKS = Path(__file__).parent / "hooks"
 
@@ -115,6 +117,22 @@ def fitted(name: str, given: Sample, without: frozenset[str] = frozenset()) -> C
     off_topic = [found for project, met in given.off_topic.items() if project not in without for found in met]
     keys = [] if name == KEYWORD else PROFILES[name].keys
     return fitting.fit(cases, off_topic, keys, "shipped: real docs and model-labelled notes")
+
+
+def held_out(model: str, named: Path | None) -> dict[str, Calibration]:
+    """Give each real project a calibration that was fitted without it. They are kept until the next refit."""
+    if (data := datasets.data_folder(named)) is None:
+        raise SystemExit(NO_DATA)
+    name = KEYWORD if model == NO_MODEL else model
+    folder = WORK / "held-out" / f"{name}-{zlib.crc32(calibration.shipped_path(name).read_bytes()):08x}"
+    kinds = [[found.name for found in kind if found.queries] for kind in (whole_docs(data), datasets.real_docs(data))]
+    given, calibrations = cache(lambda: sample(name, data)), dict[str, Calibration]()
+    for fold in range(_FOLDS):
+        left_out = frozenset(project for projects in kinds for project in projects[fold::_FOLDS])
+        if not (path := folder / f"{fold}.json").exists():
+            fitted(name, given(), left_out).save(path)
+        calibrations |= dict.fromkeys(left_out, Calibration.model_validate_json(path.read_bytes()))
+    return calibrations
 
 
 def main() -> None:

@@ -19,8 +19,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import repo_docs
-from benchmarks.scratch import WORK
+from benchmarks import fit, repo_docs
+from benchmarks.scratch import WORK, Scratch
 from cambium.recall import evaluation, judge
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium.runtime.call import Call
@@ -98,14 +98,12 @@ def _batches(prompts: Mapping[str, str]) -> Iterable[dict[str, str]]:
     return batches
 
 
-def ask(project: repo_docs.Project, stores: Path, profile: str, every: int, settings: Mapping[str, str]) -> list[Asked]:
-    asked = []
-    with project.opened(stores, profile, **settings) as scratch:
-        items = repo_docs.sections(scratch)
-        for query in project.queries[::every]:
-            call = Call(scratch.session)
-            bare = LabelledQuery(query.text, query.relevant_ids(items), "query", project.name)
-            asked.append(Asked(evaluation.outcome(call, bare, judge=True), judge.failure_of(call)))
+def ask(scratch: Scratch, queries: Iterable[repo_docs.Query]) -> list[Asked]:
+    asked, items = [], repo_docs.sections(scratch)
+    for query in queries:
+        call = Call(scratch.session)
+        bare = LabelledQuery(query.text, query.relevant_ids(items), "query", query.project)
+        asked.append(Asked(evaluation.outcome(call, bare, judge=True), judge.failure_of(call)))
     return asked
 
 
@@ -140,15 +138,17 @@ def main() -> None:
         parser.error(
             f"The projects with queries are: {', '.join(known) or 'none; see python -m benchmarks.repo_docs'}."
         )
+    calibrations = fit.held_out(options.profile, options.data)
     with tempfile.TemporaryDirectory() as scratch:
         replay = Replay(options.folder, Path(scratch)) if options.folder else None
         server = {"URL": options.url, "MODEL": options.model, "API_KEY": os.environ.get("CAMBIUM_JUDGE_API_KEY", "")}
         chosen = {"COMMAND": replay.command} if replay else server
         settings = {f"CAMBIUM_JUDGE_{name}": value for name, value in (chosen | {"TIMEOUT": "3600"}).items()}
-        by_project = {
-            name: ask(known[name], options.stores, options.profile, options.every, settings)
-            for name in options.projects or known
-        }
+        by_project = {}
+        for name in options.projects or known:
+            with known[name].opened(options.stores, options.profile, **settings) as opened:
+                opened.calibrate(calibrations[name])
+                by_project[name] = ask(opened, known[name].queries[:: options.every])
         if replay and (saved := replay.save_missing()):
             print("Have the model answer these files, and run this again:", *saved, sep="\n")
         else:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import repo_docs
+from benchmarks import fit, repo_docs
 from benchmarks.scratch import WORK
 from cambium.recall import excerpts, pipeline, reply
 from cambium.runtime.call import Call
@@ -72,11 +72,12 @@ def main() -> None:
     if not (projects := [project for project in repo_docs.projects(options.data) if project.queries]):
         parser.exit(1, "repo-docs was not found. Run python -m benchmarks.repo_docs, or give --data.\n")
     sums: dict[tuple[str, str, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(lambda: [0.0, 0.0]))
-    seconds = []
+    seconds, calibrations = [], fit.held_out(options.model, options.data)
     for number, project in enumerate(projects):
         if options.only not in (None, side := "held out" if number % 2 else "tuned"):
             continue
         with project.opened(options.stores, options.model) as scratch:
+            scratch.calibrate(calibrations[project.name])
             seconds += [timed(Call(scratch.session), query) for query in project.queries if options.time]
             for query in project.queries:
                 for asked, guess in (("with a guess", query.guess), ("bare", "")):

@@ -1,7 +1,6 @@
 """python -m benchmarks.following [--data FOLDER]: the cost of following; with the data, its quality instead."""
 
 import argparse
-import tempfile
 from pathlib import Path
 
 from benchmarks.following import quality, scale
@@ -14,7 +13,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, help="the folder that holds docs-faq and gitbugs")
     parser.add_argument("--pages", type=int, default=2_000)
-    parser.add_argument("--calibrations", type=Path, help="a folder that keeps the held-out calibrations between runs")
     parser.add_argument("--model", default="default")
     options = parser.parse_args()
     if options.data is None:
@@ -22,12 +20,10 @@ def main() -> None:
             print(f"{name}: {figure}")
         return
     print("| Layout | Guess | nDCG@10 | Right | False |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as fresh:
-        calibrations = options.calibrations or Path(fresh)
-        for layout, guess, outcomes in quality.measure(options.data, options.model, options.pages, calibrations):
-            figures = summarise(outcomes)
-            cells = (_CELL.format(**figures[name]) for name in ("ndcg@10", "right", "false"))
-            print(f"| {layout} | {'yes' if guess else 'no'} | {' | '.join(cells)} |", flush=True)
+    for layout, guess, outcomes in quality.measure(options.data, options.model, options.pages):
+        figures = summarise(outcomes)
+        cells = (_CELL.format(**figures[name]) for name in ("ndcg@10", "right", "false"))
+        print(f"| {layout} | {'yes' if guess else 'no'} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

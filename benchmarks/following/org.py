@@ -8,18 +8,19 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import repo_docs
+from benchmarks import fit, repo_docs
 from benchmarks.scratch import WORK, Scratch, isolated_settings
 from cambium import tools
 from cambium.following.sources import FILE_NAME
 from cambium.notes.items import Item
 from cambium.runtime.call import Call, no_progress
 from cambium.runtime.session import Session
+from cambium_models.calibration import Calibration
 from cambium_models.profiles import NO_MODEL
 
 WAYS = "alone", "among all, with project=", "among all"
@@ -35,13 +36,17 @@ class Outcome(NamedTuple):
     seconds: float
 
 
-def measure(projects: list[repo_docs.Project], stores: Path, model: str) -> dict[tuple[str, str], list[Outcome]]:
+def measure(
+    projects: list[repo_docs.Project], stores: Path, model: str, calibrations: Mapping[str, Calibration]
+) -> dict[tuple[str, str], list[Outcome]]:
     """Return the outcomes of each project's questions, by project and way of asking."""
     outcomes: dict[tuple[str, str], list[Outcome]] = {}
     with _together(projects, stores, model) as together:
         everything = repo_docs.sections(together)
         for project in (project for project in projects if project.queries):
             with project.opened(stores, model) as alone:
+                for scratch in (alone, together):
+                    scratch.calibrate(calibrations[project.name])
                 own, among = repo_docs.sections(alone), [item for item in everything if item.project == project.name]
                 ways = (alone, own, ""), (together, among, project.name), (together, among, "")
                 for way, (scratch, items, only) in zip(WAYS, ways, strict=True):
@@ -98,7 +103,7 @@ def main() -> None:
     projects = [one for one in repo_docs.projects(options.data) if not options.names or one.name in options.names]
     if not any(project.queries for project in projects):
         parser.error("No project with questions was found. Fetch the pages with `python -m benchmarks.repo_docs`.")
-    outcomes = measure(projects, options.stores.absolute(), options.model)
+    outcomes = measure(projects, options.stores.absolute(), options.model, fit.held_out(options.model, options.data))
     pooled = {way: [one for (_, asked), found in outcomes.items() if asked == way for one in found] for way in WAYS}
     print(f"| Project | Asked | {' | '.join(_COLUMNS)} |\n{'|---' * (len(_COLUMNS) + 2)}|")
     for (name, way), found in (*outcomes.items(), *((("all", way), found) for way, found in pooled.items())):

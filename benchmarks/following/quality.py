@@ -7,17 +7,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from benchmarks import fit
 from benchmarks.datasets import rows
 from benchmarks.following.repository import Commit, Repository, scratch_repository
-from benchmarks.quality import studies
 from benchmarks.scratch import WORK
-from cambium.base import files
 from cambium.notes.items import Item
 from cambium.recall import evaluation
 from cambium.recall.labelled_queries import LabelledQuery
 from cambium_index.tuning.metrics import Outcome
-from cambium_models.calibration import KEYWORD
-from cambium_models.profiles import NO_MODEL
 
 Row = dict[str, Any]
 Measured = tuple[str, bool, list[Outcome]]  # a layout, and whether there was a guess
@@ -26,23 +23,20 @@ _OTHER_CHARACTERS = 300  # of another page or commit, which keeps each to one pa
 _COMMITS_PER_ENTRY = 3
 
 
-def measure(data: Path, model: str, others: int, calibrations: Path) -> Iterator[Measured]:
+def measure(data: Path, model: str, others: int) -> Iterator[Measured]:
     """`others` is the number of other pages, and of other commits. Both are made of bug reports from gitbugs."""
     outcomes: dict[tuple[str, bool], list[Outcome]] = defaultdict(list)
     projects = [path.parent for path in sorted(data.glob("docs-faq/*/queries.jsonl"))]
-    _fit_missing(calibrations, KEYWORD if model == NO_MODEL else model, data, projects)
+    calibrations = fit.held_out(model, data)
     reports = [row for row in rows(data / "gitbugs" / "corpus.jsonl") if row["title"] != row["text"]]
     with scratch_repository(model, WORK / "following") as repository:
 
         def ask(layout: str, project: Path, lines: dict[str, list[str]]) -> None:
-            engine = repository.scratch.engine
-            own = engine.calibrations.own_path(engine.loader.ready)
-            files.replace(own, (calibrations / f"{project.name}.json").read_bytes())
+            repository.scratch.calibrate(calibrations[project.name])
             for row in rows(project / "queries.jsonl"):
                 for guess in ("", row["guess"]):
                     query = LabelledQuery(row["text"], frozenset(row["relevant"]), "query", project.name, guess)
                     outcomes[layout, bool(guess)].append(_outcome(repository, query, lines))
-            assert not engine.calibrations.in_force(engine.loader.ready)[1]
 
         for project in projects:
             entries = rows(project / "notes.jsonl")
@@ -66,13 +60,6 @@ def measure(data: Path, model: str, others: int, calibrations: Path) -> Iterator
                 repository.scratch.hold([])
                 ask(layout, project, lines)
             yield from ((layout, guess, outcomes[layout, guess]) for guess in (False, True))
-
-
-def _fit_missing(folder: Path, name: str, data: Path, projects: list[Path]) -> None:
-    """The shipped calibration has seen these projects, so each gets one that was fitted without it."""
-    if not all((folder / f"{project.name}.json").exists() for project in projects):
-        for project, calibration in studies.held_out(name, data).calibrations.items():
-            calibration.save(folder / f"{project}.json")
 
 
 def _outcome(repository: Repository, query: LabelledQuery, lines: dict[str, list[str]]) -> Outcome:

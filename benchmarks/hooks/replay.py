@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from benchmarks import datasets, repo_docs
+from benchmarks import datasets, fit, repo_docs
 from benchmarks.datasets import TEST_PROJECTS
-from benchmarks.quality import studies, systems
+from benchmarks.quality import systems
 from benchmarks.scratch import Scratch, isolated_settings
 from cambium.agents.hooks import answering
 from cambium.agents.hooks.event import HookEvent
@@ -73,7 +73,7 @@ def on_notes(scratch: Scratch) -> Counted:
 
 def on_docs(data: Path) -> Counted:
     """Measure each project with a calibration that was fitted without it, as the shipped one has seen them all."""
-    calibrations = studies.held_out("default", data).calibrations
+    calibrations = fit.held_out("default", data)
     for project in (project for project in repo_docs.projects(data) if project.queries):
         with systems.following(project, "default") as (scratch, _):
             scratch.calibrate(calibrations[project.name])

@@ -16,7 +16,7 @@ def measure(names: list[str], data: Path | None) -> Iterator[Measured]:
     for name in names:
         shipped = studies.Subject(name, {})
         if data:
-            held_out = studies.held_out(name, data)
+            held_out = studies.Subject(name, fit.held_out(name, data))
             yield from studies.whole_docs(held_out, data)
             yield from studies.faq_pages(held_out, data)
             if name == "default":

@@ -26,7 +26,6 @@ _WAYS: dict[str, Callable[[Dataset], Dataset]] = {
     QUARTER_WRONG: lambda dataset: dataset.swapping_guesses(4),
     ALL_WRONG: lambda dataset: dataset.swapping_guesses(1),
 }
-_FOLDS = 5
 _SAMPLED_ITEMS, _SAMPLED_QUERIES = 600, 300
 _FILLER_CHARACTERS = 200
 
@@ -80,19 +79,6 @@ class Subject(NamedTuple):
             system = OURS + (f", {self.name}" if self.name != "default" else "")
             system += f" at {rate:.0%}" if rate != FALSE_RATE else ""
             yield Measured(table, f"{row}, {way}" if row else way, system, outcomes)
-
-
-def held_out(name: str, data: Path) -> Subject:
-    """Give each real project a calibration that was fitted without it, as the shipped one is fitted."""
-    sample = fit.sample(name, data)
-    kinds = [
-        [found.name for found in kind if found.queries] for kind in (fit.whole_docs(data), datasets.real_docs(data))
-    ]
-    calibrations: dict[str, Calibration] = {}
-    for fold in range(_FOLDS):
-        left_out = frozenset(project for projects in kinds for project in projects[fold::_FOLDS])
-        calibrations |= dict.fromkeys(left_out, fit.fitted(name, sample, left_out))
-    return Subject(name, calibrations)
 
 
 def whole_docs(subject: Subject, data: Path) -> Iterator[Measured]:

@@ -19,7 +19,8 @@ def test_prompts_are_saved_without_labels_and_their_answers_are_read_back(world,
     for number in range(3):
         (scratch := world.folder / f"scratch {number}").mkdir()
         replay = judge.Replay(folder, scratch)
-        asked = judge.ask(project, world.folder / "stores", "none", 1, {"CAMBIUM_JUDGE_COMMAND": replay.command})
+        with project.opened(world.folder / "stores", "none", CAMBIUM_JUDGE_COMMAND=replay.command) as opened:
+            asked = judge.ask(opened, queries)
         for batch in replay.save_missing():
             _, *parts = re.split(r"===== prompt (\w+) =====", text := batch.read_text("utf-8"))
             rounds.append((batch.stem.partition("-")[0], len(parts) // 2, "label" in text))
