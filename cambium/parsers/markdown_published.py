@@ -28,7 +28,8 @@ _HIDDEN = re.compile(
 # These lines are for a template engine or a plugin, such as those of DocFX, Doxygen, Obsidian and OpenAPI.
 _MACRO = re.compile(
     r"\s*+(?:\{\{(?:(?!\}\}).)*+\}\}|\{%(?:(?!%\}).)*+%\}|!!\w[^!]*+!!|!\[\[[^\[\]]++\]\]|\[[A-Z]++\([^()]*+\)\]"
-    r"|\[![\w-]++ ?\[[^\[\]]*+\]\([^()]*+\)\]|:::\w++ [^:]++:::|[@\\](?:snippet|include|copydoc)\w*+ \S++(?: \S++)?)\s*+"
+    r"|\[![\w-]++ ?\[[^\[\]]*+\]\([^()]*+\)\]|:::\w++ [^:]++:::"
+    r"|[@\\](?:snippet|include|copydoc)\w*+ \S++(?: \S++)?)\s*+"
 )
 _OPEN_MACRO = re.compile(r"\s*+\{(?:%(?!.*%\})|\{[<%](?!.*\}\}))")
 _GENERATED_BLOCKS = ("@docs", "@autodocs", "@index", "@contents", "@meta")  # Documenter's
