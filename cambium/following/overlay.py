@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cambium.base import clock
-from cambium.base.text import digest, distinct
 from cambium.base.errors import CambiumError
+from cambium.base.text import digest, distinct
 from cambium.following import places
 from cambium.following.repository import Repository
 from cambium.notes.asks import generated_asks
