@@ -51,14 +51,21 @@ _VALUE = (
 _IN_URL = re.compile(r"://(?P<user>[^\s:/@]{0,100}+):(?P<value>[^\s/]{1,200})@(?=[\w\[$<{])", re.ASCII)
 _URL_USER = re.compile(r"://[^\s/]*$")
 _NAMED = re.compile(
-    r"(?:(?P<password>pass(?:word|wd|phrase)|pwd|(?<![a-z])pass(?==|: ))"
+    r"(?:(?P<password>pass(?:word|wd|phrase|code)|pwd|(?<![a-z])(?:pass|pw)(?==|: ))"
     r"|secret(?:[_-]?key)?|(?<!key)token|(?:api|access|auth)[_ -]?key)"
     r"""(?:["'`*]{0,2}[ \t]{0,20}(?:=>|(?P<equals>=)|:=?)\**[ \t]{0,20}"""
     r"|(?P<prose>(?: (?:for|of|on) [\w .-]{1,40}?)? (?:is|was|to)(?: now)? | ))"
     rf"(?={_VALUE})",
     re.ASCII | re.IGNORECASE,
 )
-_NAMES = ("pass", "pwd", "secret", "token", "key")
+# Such as DB_PASSWORD_PROD or SIGNING_KEY. As password_file and cache_key are named alike, the value must tell.
+_LOOSELY_NAMED = re.compile(
+    r"(?:(?P<password>pass(?:word|wd|phrase)|pwd|_pass(?=[_\d]))|secret|(?P<unsure>(?<!key)token|_key))\w{0,30}+"
+    rf"""["']?[ \t]{{0,20}}(?:=>|(?P<equals>=)|:=?)[ \t]{{0,20}}(?={_VALUE})""",
+    re.ASCII | re.IGNORECASE,
+)
+_GENERATED = re.compile(r"(?=.*\d[A-Za-z]+\d)(?:(?=.*[a-z])(?=.*[A-Z])\S{8}|[A-Za-z\d]{16})")
+_NAMES = ("pass", "pw", "secret", "token", "key")
 _IN_COMMAND = re.compile(
     r"(?:(?:mysql|mariadb)\w{0,10} [^\n|;]{0,100}?(?<= )-p|sshpass -p ?|redis-cli [^\n|;]{0,100}?(?<= )-a "
     r"|(?:(?:docker|podman|registry|\baz|\boc) login|mongo(?:sh|dump|restore)?) [^\n|;]{0,100}?(?<= )-p "
@@ -103,7 +110,7 @@ _TECHNICAL_TERM = re.compile(
 
 
 _ADDRESS = re.compile(
-    r"(?<![\wÀ-ɏ.%+/\\'-])(?P<name>[\wÀ-ɏ.%+'-]{1,64}+)@"
+    r"(?<![\wÀ-ɏ.%+/\\'-])(?!'+@)(?P<name>[\wÀ-ɏ.%+'-]{1,64}+)@"
     r"(?P<host>(?:[\wÀ-ɏ-]{1,63}+\.){1,6}[A-Za-z]{2,24}+)(?![\w-]|:[\w/~])",
     re.ASCII,
 )
@@ -121,6 +128,7 @@ _ROLE = re.compile(
     r"|user(?:name)?|you|your|me|name|e?mail|test|foo|someone|example)s?(?:[._+-].*)?",
     re.IGNORECASE,
 )
+_RESERVED_HOST = re.compile(r"(?i)(?:^|\.)(?:example\.(?:com|org|net)|example|invalid|test|localhost)$")  # RFC 2606
 _LIST_HOSTS = (".gserviceaccount.com", "googlegroups.com", ".pagerduty.com", ".slack.com")
 
 
@@ -191,7 +199,8 @@ def _addresses(text: str) -> Iterator[Finding]:
         if not (_NO_MAILBOX.fullmatch(match[0].lstrip("'")) or _URL_USER.search(before)):
             is_login = _LOGIN_COMMAND.search(before)
             is_role = _ROLE.fullmatch(match["name"].lstrip("'")) or match["host"].endswith(_LIST_HOSTS)
-            yield Finding(*match.span(), ADDRESS, Doubt.MUCH if is_login or is_role else Doubt.SOME)
+            is_sample = _RESERVED_HOST.search(match["host"])
+            yield Finding(*match.span(), ADDRESS, Doubt.MUCH if is_login or is_role or is_sample else Doubt.SOME)
 
 
 def _guesses(text: str) -> Iterator[Finding]:
@@ -209,7 +218,9 @@ def _secrets(text: str) -> Iterator[Finding]:
             match, Doubt.MUCH if match["value"] == match["user"] else Doubt.SOME, "Basic Auth Credentials"
         )
     lowered = text.lower()
-    for match in _NAMED.finditer(text) if any(name in lowered for name in _NAMES) else ():
+    has_name = any(name in lowered for name in _NAMES)
+    yield from _loosely_named(text) if has_name else ()
+    for match in _NAMED.finditer(text) if has_name else ():
         value, is_prose = match["quoted"] or match["value"], match["prose"] is not None
         if match["password"]:
             is_assigned = match["equals"] or match["quote"] in ("'", '"')
@@ -225,6 +236,20 @@ def _secrets(text: str) -> Iterator[Finding]:
         yield from _password(match, Doubt.SOME)
     for match in _SIGNED_URL.finditer(text) if "sig=" in text or "ignature=" in text else ():
         yield from _password(match, None, "Signed URL")
+
+
+def _loosely_named(text: str) -> Iterator[Finding]:
+    for match in _LOOSELY_NAMED.finditer(text):
+        value = match["quoted"] or match["value"]
+        if _GENERATED.match(value) and not match["unsure"]:
+            doubt = Doubt.NONE
+        elif _GENERATED.match(value) and match["unsure"].isupper():  # a setting, where token_id would be a field
+            doubt = Doubt.SOME
+        elif _LETTER_AND_DIGIT.match(value) or (match["password"] and match["equals"]):
+            doubt = Doubt.MUCH
+        else:
+            continue
+        yield from (found._replace(doubt=max(doubt, found.doubt)) for found in _password(match, Doubt.MUCH))
 
 
 def _tokens(text: str) -> Iterator[Finding]:

@@ -28,6 +28,11 @@ HEADER = "-----BEGIN " + "RSA PRIVATE KEY-----"
         ("CREATE USER app IDENTIFIED BY '{}';", "h7Qp2xLm"),
         ('curl -H "Authorization: Basic {}"', FILLER[:16] + "=="),
         ("<password>{}</password>", "h7Qp2xLm"),
+        ("DB_PASSWORD_PROD={} hangs", "h7Qp2xLm"),
+        ('{{"adminPassword2": "{}"}}', "h7Qp2xLm"),
+        ("SECRET_KEY_BASE={} rails s", FILLER[:64].lower()),
+        ("DB_PW={}", "Winter2024"),
+        ("The passcode is {}.", "Winter2024"),
         ("https://files.acme.com/a.zip?sv=2&sig={}&se=1", FILLER[:40] + "%3D"),
     ],
 )
@@ -53,6 +58,9 @@ def test_a_private_key_is_masked_on_as_many_lines():
         "connect(password=args.password, token=os.environ['T0K3N'], pwd=None)",
         "The password is SHA-256 hashed; password: required. Pass --password-file /run/secrets/db1.",
         "mysql -u root -p shop2024",
+        "PASSWORD_HASHER=Argon2PasswordHasher, PASSWORD_MIN_LENGTH=12, secretName: k8s-tls-v2, token_ttl=3600s",
+        f"tokenId: {FILLER[:24].lower()}",
+        "idempotency_key=h7Qp2xLm, password_encryption = scram-sha-256, DB_PASSWORD_FILE=/run/secrets/Db1a2",
         "The password is 1Password-managed. The password is 12chars or more. Change the password to bcrypt12.",
         "Send Authorization: Basic authentication, or <password>${env.PW}</password>; docker run -p 8080:80 mongo",
     ],
@@ -76,6 +84,11 @@ def test_what_may_be_an_example_is_served_but_not_shared(text):
         ("mailto:o'brien@customer.ie", True, True),
         ("mail from josé@müller.de bounced", True, True),
         ("the password is Secret123", True, True),
+        (f"SIGNING_KEY={FILLER[:24]} is rejected", True, True),
+        ("DB_PASSWORD_PROD=swordfish hangs", False, True),
+        ("Sign up as alice@example.com, bob@mail.example.org or eve@shop.test", False, True),
+        ("Ask alice@notexample.com or alice@example.com.au", True, True),
+        ("arguments: ['@mailer.default.transport']", False, False),
         ('export DB_PASS="correct horse battery" hangs', False, True),
         (f"Cookie: sessionid={FILLER[:32]}", False, True),
         ("Write to payments-team@acme.com", False, True),
@@ -92,5 +105,6 @@ def test_a_query_is_held_to_more_than_a_note(text, in_a_note, in_a_query):
 
 
 def test_near_misses_of_passwords_and_addresses_hide_nothing():
-    for unit in ("a@", "a.", "password ", "pwd=", "mysql ", "curl ", "://a:", "token for ", f"{HEADER} a: ", "?sig="):
+    units = "a@", "a.", "password ", "pwd=", "mysql ", "curl ", "://a:", "token for ", f"{HEADER} a: ", "?sig=", "_key"
+    for unit in units:
         assert "jane" not in redacted(f"{unit * (64_000 // len(unit))}\n\nAsk jane@customer.com")
