@@ -16,6 +16,7 @@ from cambium.notes.entries import SIZE
 from cambium.notes.snapshot import Snapshot
 from cambium.runtime.workspace import Workspace
 from cambium.stores import codec, git_plumbing
+from cambium.stores.gate import holds_private_past
 from cambium.stores.git_push import clash_remedy
 from cambium.stores.git_store import GitStore
 from cambium.stores.remote_state import RemoteState
@@ -147,6 +148,13 @@ def _check_file(check: str, store: GitStore, tip: str) -> Iterator[Finding]:
         return
     snapshot = store.read_at(tip)
     yield from _contents(check, snapshot, "in a commit")
+    if leaked := [item.id for item in snapshot.items.values() if holds_private_past(item)]:
+        yield warning(
+            check,
+            f"The asks or history of {counted(len(leaked), 'item')} appear to hold a secret or a personal address, "
+            f"as release 0.1.0 could share: {one_line(', '.join(leaked), 120)}.",
+            "Run `cambium revise ID --forget`, with `--ask` for each ask to keep. Replace any secret, as git keeps it.",
+        )
     if (size := sum(snapshot.items.table.column(SIZE))) > _NEARLY_FULL * limits.SHARED_FILE_BYTES:
         detail = f"{codec.FILE_NAME} has {size >> 20} MB, and writes stop at {limits.SHARED_FILE_BYTES >> 20} MB."
         yield warning(check, detail, "Remove deprecated items from it in a commit.")

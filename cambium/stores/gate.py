@@ -219,6 +219,13 @@ def refuse_private(item: Item, before: Item | None = None) -> None:
     )
 
 
+def holds_private_past(item: Item) -> bool:
+    """Say whether an item's asks or history hold what even force would not have let through."""
+    earlier = texts_in([entry.get(name) for entry in item.history for name in _WORDING])
+    found = {value for text in earlier for _, value in _private_values(text)}
+    return any(map(private_parts, item.asks)) or bool(found and found - _private_wording(item))
+
+
 def _texts(item: Item) -> Iterator[tuple[str, str]]:
     """Yield each text of an item but its history, with the name of the field that holds it."""
 

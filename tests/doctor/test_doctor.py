@@ -212,3 +212,19 @@ def test_a_damaged_index_is_found_and_its_remedy_works(hybrid, clone):
     assert "2 of 2 items" in trouble(doctor(clone))["index"]
     assert hybrid.cli(clone, "reindex").returncode == 0
     assert doctor(clone)["status"] == "healthy"
+
+
+def test_secrets_that_an_earlier_release_shared_in_asks_or_history_are_named_until_they_are_erased(
+    world, remote, clone
+):
+    asked = NOTE | {"asks": ["MYSQL_PWD=h7Qp2xLm mysql hangs"]}
+    revised = OTHER | {"history": [{"content": "Warm it for jane@customer.com", "why": ""}]}
+    forced = {"id": "k-forced", "content": "Ask jo@acme.com", "history": [{"content": "Mail jo@acme.com", "why": ""}]}
+    share(world, remote, asked, revised, forced)
+
+    assert f"could share: {NOTE['id']}, {OTHER['id']}." in trouble(doctor(clone))["team store"]
+
+    cambium = world.open(clone)
+    for item in (asked, revised):
+        cambium.call("revise", item_id=item["id"], asks=["it hangs"], forget=True)
+    assert "team store" not in trouble(doctor(clone))
