@@ -85,6 +85,10 @@ def separate(space: Scopes, restored: Item, kept: Item, warn: Warn) -> None:
             gained = [ask for ask in record.asks if copies.was_gained(kept, restored.id, "asks", ask)]
             space.local.apply(lambda draft: kept_back.take_out(draft, record.id, gained))
         editing.edit(space, kept.id, lambda item: copies.separated(item, restored, at), "Unmerge", warn)
+        # Release 0.1.0 did not record what a merge brought.
+        in_both = [text for text in restored.asks + restored.tags if text in kept.asks + kept.tags]
+        if in_both and restored.id not in kept.extra("merged_parts", dict):
+            warn(f"{kept.id} keeps these asks and tags, which {restored.id} has too: {'; '.join(in_both)}")
     except (CambiumError, Refusal) as error:
         warn(f"{kept.id} still has the asks, tags and trust of {restored.id}. {error}")
 

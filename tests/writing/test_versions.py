@@ -171,3 +171,14 @@ def test_an_undo_from_an_old_reading_is_refused(scopes):
     assert cambium.call("undo", item_id="k-1", version=retired)["status"] == "restored"
     assert "restored already" in cambium.call("undo", item_id="k-1", version=retired)["message"]
     assert scopes.stored("team")["k-1"]["tags"] == ["style"]
+
+
+def test_undoing_a_merge_that_recorded_no_gains_names_what_stays(cambium, project):
+    gone = {"id": "k-1", "content": PORT, "asks": ["which port"], "status": "deprecated", "superseded_by": "k-2"}
+    write_local(
+        project, [gone, {"id": "k-2", "content": NEW_PORT, "asks": ["which port"], "merged_recalls": {"k-1": 0}}]
+    )
+    assert (
+        "k-2 keeps these asks and tags, which k-1 has too: which port"
+        in cambium.call("undo", item_id="k-1")["warnings"]
+    )
