@@ -52,7 +52,7 @@ def feedback(
         found = find(call, query, MOST_RESULTS, filters(call), explain=False, count=False, guess=guess, judge=False)
         return tuple(result["id"] for result in found["results"])
 
-    shown = answers(guess)
+    shown = () if helpful else answers(guess)
     text = versions.of_text(held.item) if held else ""
     labels.record(call.space.home, labels.Label(query, item_id, helpful, guess, text, clock.now()))
     if held and call.writable:
@@ -62,9 +62,11 @@ def feedback(
             call.warn(f"The label was recorded, but the item's trust was not changed. {error}")
     # The next person may have no guess, or a worse one, and no judge.
     if held and helpful:
-        if item_id in (answers("") if guess else shown):
-            return _no_ask(f"{item_id} is a confident result for this query already.")
-        return _learn(call, held, query)
+        if item_id not in answers(""):  # asked anew, since this label lifts an earlier "not helpful"
+            return _learn(call, held, query)
+        if call.writable:  # the gap log still has that earlier verdict
+            gap_log.record(call, query, answered_by=(item_id,))
+        return _no_ask(f"{item_id} is a confident result for this query already.")
     # A recall that found nothing has logged itself; one whose answers were all wrong has not.
     if shown and (not item_id or shown == (item_id,)):
         gap_log.record(call, query, shown)
