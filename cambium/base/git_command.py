@@ -94,7 +94,9 @@ class Outcome:
     def reason(self) -> str:
         lines = [line.strip() for line in self.stderr.splitlines() if line.strip() and not line.startswith("hint:")]
         ending = signal.strsignal(-self.status) if self.status < 0 else None
-        return _URL_CREDENTIALS.sub("", " ".join(lines))[:600] or ending or f"exit status {self.status}"
+        return (
+            _URL_CREDENTIALS.sub("", " ".join(lines))[:600].removesuffix(".") or ending or f"exit status {self.status}"
+        )
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ DONE = {
 }
 # Something was saved, but not all that the person set out to do.
 PARTLY_DONE = {
-    "not_shared": "It answers this question in this clone, but the ask is not shared yet.",
+    "not_shared": "It answers this question in this clone, but the ask was not shared.",
     "gap_open": "Your wording was saved, but the gap stays open: its own question still has no confident answer.",
     "not_confident": "The ask was saved, but the item is still not a confident answer to it.",
 }
@@ -52,7 +52,7 @@ _REFUSED = {
     "is_local": "Only a shared item can be generalized. Revise it, or promote it to team first.",
     "no_rule": "The rule is blank. Type the rule.",
     "bad_history": "That entry of its history cannot be undone. Revise the item instead.",
-    "secret": "It appears to hold a secret ({secrets}), which would stay in git's history. Leave that out.",
+    "secret": "It appears to hold a secret or an address ({secrets}), which git would keep for good. Leave that out.",
     "not_found": "The item is no longer stored.",
 }
 
@@ -236,7 +236,7 @@ def _answer(call: Call, held: ScopedItem, question: str, gap: str) -> Reply:
     if gap:  # its other wordings would keep it on the list
         tools.run(call.session, "dismiss", {"query": gap})
     stays_here = reply["ask_added"] and held.scope != "local" and not reply["shared"]
-    return {"status": "not_shared" if stays_here else "answered"}
+    return {"status": "not_shared", "message": reply.get("message", "")} if stays_here else {"status": "answered"}
 
 
 def _dismiss(call: Call, sent: SentForm) -> Reply:

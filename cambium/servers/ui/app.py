@@ -133,9 +133,10 @@ class _Site:
             status, title = _REFUSALS.get(context.get("status", ""), (500, "This page could not be shown"))
             template, context = "problem", {"title": title, "message": problem, "warnings": call.warnings}
         copies = browsing.scope_copies(call.space)
-        if outcome and not outcome.done:  # what stopped the form would else be told again as a warning
-            told = [outcome.message, *(copy.error for copy in copies if copy.error and copy.error in outcome.message)]
-            context["warnings"] = [line for line in context["warnings"] if not any(fault in line for fault in told)]
+        if outcome:
+            context["warnings"] = _told_once(
+                context["warnings"], outcome, [copy.error for copy in copies if copy.error]
+            )
         return render(
             template,
             status,
@@ -150,6 +151,15 @@ class _Site:
             outcome=outcome,
             **context,
         )
+
+
+def _told_once(warnings: list[str], outcome: FormResult, faults: list[str]) -> list[str]:
+    """Leave out the warnings that repeat what stopped a form, or a part of it."""
+    cause = str(outcome.reply.get("message", "")) if outcome.done else outcome.message
+    told = [fault for fault in faults if fault in cause]
+    if outcome.done:  # its notice does not give the cause, so that warning stays
+        return [line for line in warnings if line == cause or not any(fault in line for fault in told)]
+    return [line for line in warnings if not any(fault in line for fault in (cause, *told))]
 
 
 async def _form(request: Request) -> dict[str, str]:

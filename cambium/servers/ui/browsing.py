@@ -222,12 +222,16 @@ def item(call: Call, query: Query) -> Context:
             cause = "No item has this id. It may be in a teammate's local scope"
         raise Refusal("not_found", f"{cause}; try a search for its words.") from None
     also_in = [copy.scope for copy in catalog.copies(held.item.id) if copy.scope != held.scope]
+    kept = kept_back.of(catalog.snapshots, held.item.id)
+    # A restoration is in the shared history too. What stays here cannot be undone, as that would share it.
+    kept_steps = (_step(held.item, 0, entry) for entry in reversed(kept.history if kept else []))
     return {
         "held": held,
         "terms": set(analysis.terms(query.get("q", ""))),
         "also_in": also_in,
-        "kept_here": kept_back.of(catalog.snapshots, held.item.id),
+        "kept_here": kept,
         "steps": history_steps(held.item),
+        "kept_steps": [step._replace(undo=None) for step in kept_steps if step.verb != "Restored"],
     }
 
 

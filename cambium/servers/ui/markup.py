@@ -15,6 +15,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 from mdit_py_plugins.admon import admon_plugin
+from mdit_py_plugins.container import container_plugin
 
 from cambium.following.followed import is_followed
 from cambium.notes.items import Item
@@ -31,6 +32,7 @@ _AS_MARKDOWN: dict[str, Callable[[str], str]] = {
 }
 _STRUCTURE = ("fence", "table_open")
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).use(admon_plugin)
+_PARSER.use(container_plugin, "aside", validate=lambda title, marks: bool(title.strip()))  # such as `:::tip`
 _PARSER.parse("*a*")  # it compiles its rules at first use, which two threads must not do at once
 Run = tuple[str, bool]  # some text, and whether it differs
 
@@ -104,6 +106,8 @@ def _html(tokens: Sequence[Token], terms: Collection[str], line_end: str) -> Ite
                 yield "</a>" if is_linked else ""
             case "heading_open" | "heading_close":  # below the page's own
                 yield "<h3>" if token.nesting > 0 else "</h3>"
+            case "container_aside_open":
+                yield f"<div><p>{highlighted(token.info.strip(), terms)}</p>"
             case "ordered_list_open":
                 yield f'<ol start="{int(token.attrs.get("start", 1))}">'
             case _ if token.hidden:  # the paragraphs of a tight list

@@ -404,7 +404,7 @@ def test_a_gap_leaves_only_when_its_own_question_is_answered_and_a_dismissal_can
     store.remote.rename(store.remote.with_name("away"))
     page.goto(choosing)
     act(page, "This is the answer")
-    expect(notice(page, "in this clone, but the ask is not shared yet")).not_to_have_class("notice done")
+    expect(notice(page, "in this clone, but the ask was not shared")).not_to_have_class("notice done")
     expect(page.get_by_text("No open questions")).to_be_visible()
 
 

@@ -114,3 +114,14 @@ def test_generalizing_and_retiring_can_be_undone(world):
     visitor.send(restored.form("undo"))
     stored = remote_items(store.remote)["k-1"]
     assert (stored["status"], stored["content"]) == ("active", "Retry in gateway.py")
+
+
+def test_a_promoted_items_earlier_text_is_shown_as_this_clones_and_cannot_be_undone(world):
+    visitor = Store(world, local=[note("k-1", THREE)]).visit()
+    visitor.act("revise", "k-1", content=FIVE)
+    visitor.act("endorse", "k-1")
+    visitor.act("to_team", "k-1")
+
+    page = visitor.get("item", id="k-1")
+
+    assert f"in this clone only {THREE}" in page.text and "undo" not in page.actions

@@ -25,6 +25,7 @@ def html(ending, text):
 @pytest.mark.parametrize(
     ("ending", "text", "expected"),
     [
+        ("mdx", ":::tip <b>\n- Slow\n:::\nDone", "<div><p>tip &lt;b&gt;</p><ul><li>Slow</li></ul></div><p>Done</p>"),
         ("rst", "Like this::\n\n    # first\n    run --all\n\nDone.", f"<p>Like this:</p>{CODE}<p>Done.</p>"),
         ("rst", ".. code-block:: sh\n   :linenos:\n\n   # first\n   run --all", CODE),
         ("rst", "See `the guide <https://example.test/a_b>`_.", f"<p>See {LINK}.</p>"),

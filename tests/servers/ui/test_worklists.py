@@ -169,7 +169,7 @@ def test_a_lead_with_ten_asks_is_confirmed_for_this_clone_and_the_page_says_so(w
 
     page = visitor.send(visitor.get("search", q="k-1", gap=QUESTION).form("answer"))
 
-    assert "the ask is not shared yet" in page.text and "Recorded as the answer" not in page.text
+    assert "the ask was not shared" in page.text and "Recorded as the answer" not in page.text
     assert "1 confident answer" in visitor.get("search", q=QUESTION).text
     assert f"in this clone only“{QUESTION}”" in visitor.get("item", id="k-1").text
 
@@ -183,3 +183,27 @@ def test_a_need_from_a_read_only_caller_waits_until_it_is_accepted(world):
     assert "Reported needs 0" in visitor.send(junk).text
     assert "deprecated already" in visitor.send(junk, reason="From another tab").text
     assert [item["status"] for item in local_items(clone).values()] == ["active", "deprecated"]
+
+
+def test_a_hit_that_was_turned_down_and_then_confirmed_leaves_no_gap_and_shares_no_query(world):
+    store = Store(world, team=[note("k-1", "The warehouse opens at nine")])
+    visitor = store.visit()
+    refuted = visitor.send(visitor.get("search", q="warehouse opens").form("refute"))
+    assert "warehouse opens" in visitor.get("gaps").text
+
+    assert "Recorded as the answer" in visitor.send(refuted.form("answer")).text
+
+    assert "warehouse opens" not in visitor.get("gaps").text
+    assert "Asked as“" not in visitor.get("item", id="k-1").text
+
+
+def test_a_lead_that_is_confirmed_while_the_remote_is_away_gives_gits_reason_once(world):
+    store = Store(world, team=[note("k-1", RULE)])
+    visitor = store.visit()
+    form = visitor.get("search", q="k-1", gap=QUESTION).form("answer")
+    store.remote.rename(store.remote.with_name("away"))
+
+    text = visitor.send(form).text
+
+    assert "the ask was not shared" in text and "at a later sync" in text
+    assert text.count("does not appear to be a git repository") == 1 and ".." not in text
