@@ -15,7 +15,7 @@ from cambium.stores.item_cache import DerivedStore
 from cambium.stores.tracked_branch import TrackedBranch
 
 # Raise this whenever the same commit would give other items, so that users' caches are rebuilt. A test guards it.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Checkout:

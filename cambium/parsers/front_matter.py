@@ -99,7 +99,7 @@ def _parsed(block: str, *, is_toml: bool) -> object:
         raise _TooLarge(f"it is over {limits.ITEM_BYTES // 1024} KB. Move the data to a file of its own.")
     try:
         if is_toml:
-            return json.loads(json.dumps(tomllib.loads(block), default=str), parse_int=str, parse_float=str)
+            return _as_texts(tomllib.loads(block))
         try:
             return yaml.load(block, _Loader) or block
         except yaml.YAMLError:  # editors accept `globs: *.tsx` and `description: Use when: testing`
@@ -107,6 +107,15 @@ def _parsed(block: str, *, is_toml: bool) -> object:
             return yaml.load(quoted, _Loader)
     except (yaml.YAMLError, tomllib.TOMLDecodeError, RecursionError):
         return None
+
+
+def _as_texts(value: object) -> object:
+    """Return a TOML value with every scalar as text, which is how YAML is read."""
+    if isinstance(value, dict):
+        return {key: _as_texts(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_texts, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _says(name: str, value: object) -> bool:

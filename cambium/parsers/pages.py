@@ -117,8 +117,9 @@ def _opened(path: str, data: bytes) -> tuple[Page, list[Line], _Format]:
 
         form = _Format(restructured.outline, restructured_published.published, str)
     elif suffix in _ASCIIDOC:
-        from cambium.parsers import asciidoc
+        from cambium.parsers import asciidoc, front_matter
 
+        text = front_matter.take(text, path, page) if front_matter.length(text) else text  # for Hugo and Jekyll
         form = _Format(asciidoc.outline, asciidoc.published, asciidoc.without_anchor)
     else:
         from cambium.parsers import front_matter, markdown, markdown_published

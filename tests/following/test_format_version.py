@@ -38,6 +38,6 @@ def test_the_format_version_is_raised_whenever_the_same_commit_gives_other_items
         for snapshot in snapshots
     ]
     assert [len(items) for items, _ in derived] == [10, 1]
-    assert (FORMAT_VERSION, digest(json.dumps(derived, sort_keys=True))) == (2, "bba2c7749eb6"), (
+    assert (FORMAT_VERSION, digest(json.dumps(derived, sort_keys=True))) == (3, "bba2c7749eb6"), (
         "Raise it, and record both here."
     )

@@ -84,6 +84,13 @@ def test_what_a_release_attached_to_a_section_still_finds_it(world, project, ser
     assert generated_asks(item.changed(generated_asks=generated)) == ["how do I ship"]
 
 
+@pytest.mark.parametrize("suffix", ["md", "adoc"])
+def test_a_draft_is_known_from_toml_too_and_in_asciidoc(served, suffix):
+    tops = "+++\ndraft = true\n+++", "+++\npublished = false\n+++", "---\ndraft: true\n---", "+++\ndraft = false\n+++"
+    items = served({f"{number}.{suffix}": f"{top}\n# Tier\n\nIt costs 90." for number, top in enumerate(tops)})
+    assert {ref: item.content for ref, item in items.items()} == {f"3.{suffix}#Tier": "Tier\n\nIt costs 90."}
+
+
 def test_drafts_and_pointers_are_left_out_and_secrets_are_masked(world, project, served):
     tops = "draft: true", "published: false", "search:\n  exclude: true", "search: exclude", "unlisted: true"
     files = {f"{number}.md": f"---\n{top}\n---\nThe tier costs 90 a seat." for number, top in enumerate(tops)}
