@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 from cambium.base.errors import CambiumError
@@ -12,7 +13,7 @@ from cambium.parsers.page import Line
 _SOURCE = re.compile(r'"source"\s*+:\s*+')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 # The options by which nbdev and Quarto keep a cell's source off the page, and the tags of Jupyter Book and nbconvert.
-_HIDING_OPTION = re.compile(r"#\s?\|\s*+(?:hide|exporti|default_exp|(?:echo|include):\s*+false)", re.I)
+_HIDING_OPTION = re.compile(r"#\s?\|\s*+(?:hide|exporti|default_exp|(?:echo|include):\s*+false)\b", re.I)
 _HIDING_TAG = re.compile(r"remove[-_](?:cell|input)")
 _OPTION = re.compile(r"#\s?\|")
 
@@ -60,4 +61,7 @@ def _located(cells: list[tuple[Any, str]], text: str) -> Iterator[tuple[Any, lis
 def _is_hidden(cell: Any, rows: list[Line]) -> bool:
     metadata = cell.get("metadata", {})
     is_tagged = metadata.get("nbsphinx") == "hidden" or any(map(_HIDING_TAG.fullmatch, metadata.get("tags", ())))
-    return is_tagged or any(_HIDING_OPTION.match(row.text) for row in rows)
+    # Options open a cell, and further down they are examples. In nbdev, a heading that ends in a dash is not shown.
+    options = takewhile(lambda text: not text or text.startswith(("#", "%")), (row.text for row in rows))
+    is_dashed = cell["cell_type"] == "markdown" and len(rows) == 1 and re.fullmatch("#+ .* -", rows[0].text)
+    return bool(is_tagged or is_dashed or any(map(_HIDING_OPTION.match, options)))

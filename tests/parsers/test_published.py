@@ -314,3 +314,14 @@ def test_a_heading_above_a_list_of_contents_is_no_section():
 def test_a_table_may_follow_its_heading_closely_and_span_rows():
     table = "+----+------+\n| -c | Sets |\n+----+ it   |\n| -d |      |\n+----+------+"
     assert contents(f"Mode\n----\n{table}", "a.rst") == ["Mode\n\n| -c | Sets it |\n| -d |  |"]
+
+
+def test_a_notebook_hides_a_cell_only_for_its_own_options():
+    cells = [
+        ("markdown", "# Directives\n\nWrite this:\n\n```\n#| hide\n```"),
+        ("code", "#| hide_output\nfit()"),
+        ("markdown", "## Tests of the hooks -"),
+        ("code", "%%time\n#| hide\ncheck()"),
+    ]
+    text = json.dumps({"cells": [{"cell_type": kind, "source": source} for kind, source in cells]})
+    assert contents(text, "a.ipynb") == ["Directives\n\nWrite this:\n\n```\n#| hide\n```\n\n```\nfit()\n```"]
