@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import partial
+from operator import eq, ge, gt, le, lt, ne
 
 from cambium.parsers import front_matter, includes
 from cambium.parsers.includes import Includer, as_directive
@@ -24,6 +25,10 @@ _OPTION = re.compile(r"""\b(\w{1,40})=(?:"([^"]*+)"|'([^']*+)'|([^,]*+))""")
 _TAG = re.compile(r"\b(?:(?P<start>tag)|end)::(?P<name>[^\s\[]{1,200})\[\](?=\s|$)")
 _RESOURCE = re.compile(r"(?:[^:$]*:)??(?:([^:$]*):)?(partial|example|page|attachment)\$(.*)")
 _BUILT_IN = {"empty": "", "sp": " ", "nbsp": " ", "plus": "+", "backend-html5": "", "basebackend-html": ""}
+_BUILT_IN |= {"cpp": "C++", "pp": "++", "vbar": "|", "startsb": "[", "endsb": "]", "lt": "<", "gt": ">", "amp": "&"}
+_BUILT_IN |= {"asterisk": "*", "caret": "^", "tilde": "~", "backslash": "\\", "backtick": "`", "zwsp": "", "blank": ""}
+_COMPARISON = re.compile(r"([^=!<>]++)([=!]=|[<>]=?)([^=!<>]++)")
+_OPERATORS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _VALUE_CHARACTERS = 500  # an attribute may be defined through others, and so double at each line
 
 
@@ -93,6 +98,7 @@ class _Rewriter:
 
     def __init__(self, attributes: dict[str, str]) -> None:
         self._attributes = attributes
+        self._continued = ""  # the attribute whose value goes on in the next line
         self._blocks = _Blocks()
         self._conditions: list[bool] = []  # whether the lines under each open condition are shown
 
@@ -134,7 +140,9 @@ class _Rewriter:
             del self._conditions[-1:]
             return None
         is_set = (all if "+" in names else any)(name in self._attributes for name in re.split("[,+]", names))
-        is_shown = is_shown and (kind == "ifeval" or is_set == (kind == "ifdef"))
+        is_shown = is_shown and (
+            _may_hold(self._substituted(rest)) if kind == "ifeval" else is_set == (kind == "ifdef")
+        )
         if rest and kind != "ifeval":
             return rest if is_shown else None
         self._conditions.append(is_shown)
@@ -144,11 +152,15 @@ class _Rewriter:
         if text.startswith("//") or text in ("toc::[]", "<<<") or _ANCHOR.fullmatch(text):
             return None
         text = self._substituted(text)
+        if self._continued and text:
+            self._set(self._continued, self._attributes[self._continued][:_VALUE_CHARACTERS] + text.lstrip())
+            return None
+        self._continued = ""
         if found := _ATTRIBUTE.fullmatch(text):
             if found[1] or found[3]:
                 self._attributes.pop(found[2], None)
             else:
-                self._attributes[found[2]] = found[4] or ""
+                self._set(found[2], found[4] or "")
             return None
         if not self._blocks.open and (title := _TITLE.fullmatch(text)):
             level = len(title[1]) + offset + _offset(self._attributes.get("leveloffset", ""))
@@ -156,6 +168,10 @@ class _Rewriter:
         if self._blocks.open[-1:] and self._blocks.open[-1][0] == "|":
             text = re.sub(r"[ \t]{2,}+", " ", text)
         return line._replace(text=text, role="macro" if _MACRO.fullmatch(text) else "text")
+
+    def _set(self, name: str, value: str) -> None:
+        self._continued = name if value.endswith(" \\") else ""
+        self._attributes[name] = value[:-1] if self._continued else value
 
     def _substituted(self, text: str) -> str:
         return _REFERENCE.sub(lambda found: self._attributes.get(found[1], found[0])[:_VALUE_CHARACTERS], text)
@@ -171,6 +187,17 @@ class _Rewriter:
             ]
         publish = partial(self.published, offset + _offset(options.get("leveloffset", "")))
         return includer.lines(at, target, folders, partial(_selected, options), publish)
+
+
+def _may_hold(comparison: str) -> bool:
+    """Evaluate an `ifeval`. One that needs an attribute which only the build sets is taken to hold."""
+    if "{" in comparison or not (found := _COMPARISON.fullmatch(comparison)):
+        return True
+    sides, compare = [side.strip(" \"'") for side in (found[1], found[3])], _OPERATORS[found[2]]
+    try:
+        return bool(compare(*map(float, sides)))
+    except ValueError:
+        return bool(compare(*sides))
 
 
 def _is_underlined(text: str, below: str) -> bool:

@@ -325,3 +325,16 @@ def test_a_notebook_hides_a_cell_only_for_its_own_options():
     ]
     text = json.dumps({"cells": [{"cell_type": kind, "source": source} for kind, source in cells]})
     assert contents(text, "a.ipynb") == ["Directives\n\nWrite this:\n\n```\n#| hide\n```\n\n```\nfit()\n```"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_shown"),
+    [('"{v}" == "9"', True), ('"{v}" != "9"', False), ("{v} >= 10", False), ('"{unset}" == "a"', True)],
+)
+def test_asciidoc_shows_the_branch_that_holds(condition, is_shown):
+    text = f":v: 9\n\nifeval::[{condition}]\nMaybe.\nendif::[]\nAlways."
+    assert contents(text, "a.adoc") == ["Maybe.\n" * is_shown + "Always."]
+
+
+def test_asciidoc_fills_in_built_in_and_continued_attributes():
+    assert contents(":tool: a {cpp} \\\n  compiler\n\nInstall {tool}.", "a.adoc") == ["Install a C++ compiler."]
