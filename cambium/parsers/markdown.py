@@ -50,14 +50,15 @@ def outline(lines: list[str], *, is_mdx: bool) -> Outline:
             found.headings.append(Heading(start, start + heading[0].count("\n") + 1, int(heading[1]), title))
         elif token.type == "module" or (end - start == 1 and _MYST_LABEL.fullmatch(lines[start])):
             found.machinery.update(range(start, end))
-        elif token.type == "hr" or _is_only_markup("\n".join(lines[start:end])):
+        elif token.type in ("hr", "definition") or _is_only_markup("\n".join(lines[start:end])):
             found.silent.update(range(start, end))
     return found
 
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark").disable("inline")  # only the blocks matter, and text is kept as it was typed
+    parser = MarkdownIt("commonmark", {"inline_definitions": True})
+    parser.disable("inline")  # only the blocks matter, and text is kept as it was typed
     parser.block.ruler.before("lheading", "module", _module)
     parser.parse("a")  # it compiles its rules at first use, which two threads must not do at once
     return parser

@@ -22,6 +22,7 @@ _CLOSERS = {"<!": re.compile("-->"), "{/": re.compile(r"\*/ *\}"), "{#": re.comp
 _END_COMMENT = re.compile(r"\{%-? *endcomment *-?%\}")
 _HIDDEN = re.compile(
     r"\s*+(?:\[[^\]]*+\]: *+(?:#|<>) ++[(\"'].*|\[\[?_?toc_?\]\]?|\{\{#title .*|\{:\s*[.#][^}]*+\}"
+    r"|\([\w:. -]++\)="
     r"|(?:<(?:a|span) (?:id|name)=[^<>]*?(?:/>|></(?:a|span)>)\s*+)++)\s*+",
     re.IGNORECASE,
 )

@@ -49,6 +49,11 @@ _STATEMENT_WORDS = 3
 # These lines open, close or name a box, a tab or a listing.
 _FRAME = re.compile(r"[\s>]*+(?:(?:!!!|\?\?\?|===)[+!]? .*|:::.*|///.*|\.\w.*|\.\. [\w:-]+::|</?\w[^<>]*+>)\s*+")
 _NO_SEARCH = re.compile(r"(?::.*\n|\n){0,10}:no-?search:")
+# It must come before any example, since a page may well explain redirects.
+_REFRESH = re.compile(
+    r"""(?:(?!```|~~~|.*::$|\.\. code).*\n|\.\. meta::\n)*?(?: ++:|<meta )http-equiv=["']?refresh""", re.M
+)
+_REDIRECT_CHARACTERS = 1_000  # a longer page has something of its own to say
 
 
 class _Format(NamedTuple):
@@ -63,7 +68,9 @@ def read_page(path: str, data: bytes, files: Files | None = None) -> Page:
     `path` has forward slashes, and its ending names the format.
     """
     page, lines, form = _opened(path, data)
-    shown = form.published(lines, Includer(page, files, (path,)))
+    includer = Includer(page, files, (path,))
+    shown = form.published(lines, includer)
+    page.unpublished = page.unpublished or _why_signpost(includer)
     outline = form.outline([line.text for line in lines])
     typed = _settled(lines, outline, _shared(page), Page(""), path)  # what it skips is skipped again below
     if len(shown) != len(lines) or any(new.text != old.text for new, old in zip(shown, lines, strict=True)):
@@ -127,6 +134,21 @@ def _opened(path: str, data: bytes) -> tuple[Page, list[Line], _Format]:
         text, outline = front_matter.take(text, path, page), partial(markdown.outline, is_mdx=suffix == ".mdx")
         form = _Format(outline, markdown_published.published, markdown.without_anchor)
     return page, list(map(Line, text.split("\n"), numbers)), form
+
+
+def _why_signpost(includer: Includer) -> str:
+    """Return why a page only leads to other pages, if it does."""
+    page, path = includer.page, PurePosixPath(includer.path)
+    is_short = len(page.source) <= _REDIRECT_CHARACTERS
+    if page.fields.text("redirect_to") or (is_short and _REFRESH.match(page.source)):
+        return "it redirects to another page."
+    is_menu = path.name == "SUMMARY.md" and bool(includer.nearest("book.toml"))
+    if path.suffix in _ASCIIDOC and (config := includer.nearest("antora.yml")):
+        from cambium.parsers import front_matter
+
+        menus = front_matter.setting(includer.text(config), "nav")
+        is_menu = isinstance(menus, list) and str(path.relative_to(PurePosixPath(config).parent)) in menus
+    return "it is the site's table of contents." if is_menu else ""
 
 
 def _settled(lines: list[Line], outline: Outline, blank: Section, page: Page, path: str) -> list[Section]:

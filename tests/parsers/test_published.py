@@ -338,3 +338,27 @@ def test_asciidoc_shows_the_branch_that_holds(condition, is_shown):
 
 def test_asciidoc_fills_in_built_in_and_continued_attributes():
     assert contents(":tool: a {cpp} \\\n  compiler\n\nInstall {tool}.", "a.adoc") == ["Install a C++ compiler."]
+
+
+@pytest.mark.parametrize("top", ["(vcs support)=", "[types]: https://example.com/types"])
+def test_a_label_or_a_links_address_is_no_section(top):
+    assert contents(f"{top}\n\n# A\n\nText.") == ["A\n\nText."]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_page"),
+    [
+        ("a.rst", ":orphan:\n\n.. meta::\n\n  :http-equiv=refresh: 3; url=../b/\n\nThis page has moved.", False),
+        ("a.md", '<meta http-equiv="refresh" content="0; url=b">\n\nMoved.', False),
+        ("a.md", "---\nredirect_to: /b\n---\nMoved.", False),
+        ("a.md", 'To redirect:\n\n```html\n<meta http-equiv="refresh" content="0; url=b">\n```', True),
+        ("a.rst", "To redirect::\n\n  .. meta::\n     :http-equiv=refresh: 3; url=../b/", True),
+        ("book/src/SUMMARY.md", "- [Install](install.md)", False),
+        ("notes/SUMMARY.md", "We chose Postgres.", True),
+        ("site/modules/cli/nav.adoc", "* xref:index.adoc[]", False),
+        ("site/modules/cli/pages/nav.adoc", "Press n to move on.", True),
+    ],
+)
+def test_a_redirect_or_a_sites_menu_is_no_page(path, text, is_page):
+    configs = {"book/book.toml": "", "site/antora.yml": "nav:\n- modules/cli/nav.adoc\n"}
+    assert bool(read(text, path, **configs).unpublished) != is_page
