@@ -16,9 +16,12 @@ _LIST_MARKER = re.compile(r"[ \t]*+(?:[-*+:]|\d{1,9}[.)]|\[\^[^\]]++\]:)[ \t]++"
 _FENCE = re.compile(r"[ \t>]*+(?:(?:[-*+]|\d++[.)]) ++)?(`{3,}+(?!.*`)|~{3,}+|:{3,}+(?=\{[\w:-]++\}))\s*+(.*)")
 _ADMONITION = re.compile(r"\s*+(?:!!!|\?\?\?|===)[+!]? ")
 _OPENER = re.compile(
-    r"\\.|(`++)(?:.{0,1000}?(?<!`)\1(?!`))?|(<!--(?!\s*@include:)|\{/\*|\{#(?=\s)|\{%-? *comment *-?%\})"
+    r"\\.|(`++)(?:.{0,1000}?(?<!`)\1(?!`))?|(<!--(?!\s*@include:)|\{/\*|\{#(?=\s)|\{%-? *comment *-?%\}"
+    r"|^<(?:style|script)(?![\w-]))"
 )
 _CLOSERS = {"<!": re.compile("-->"), "{/": re.compile(r"\*/ *\}"), "{#": re.compile(r"#\}")}
+_CLOSERS["<s"] = re.compile(r"</(?:style|script)>")
+_SPREAD_COMMENT = re.compile(r"\s*+/\*(?>(?s:.*?)\*/)\s*+\} *+$", re.MULTILINE)
 _END_COMMENT = re.compile(r"\{%-? *endcomment *-?%\}")
 _HIDDEN = re.compile(
     r"\s*+(?:\[[^\]]*+\]: *+(?:#|<>) ++[(\"'].*|\[\[?_?toc_?\]\]?|\{\{#title .*|\{:\s*[.#][^}]*+\}"
@@ -122,6 +125,11 @@ class _Rewriter:
         return taken
 
     def _prose(self, line: Line, *, is_table: bool) -> Iterator[Line | None]:
+        if line.text.strip() == "{" and self._next.lstrip().startswith("/*"):  # as Prettier lays out an MDX comment
+            ahead = "\n".join(one.text for one in self._lines[self._at : self._at + _MOST_TAG_LINES])
+            if comment := _SPREAD_COMMENT.match(ahead):
+                self._at += comment[0].count("\n") + 1
+                line = line.saying("")
         line = self._uncommented(line)
         if line.text.strip()[1:] in self._imports and (rest := self._up_to(re.compile(r"[^<>]*/>\s*"))):
             line = _joined(line, rest)  # a component whose properties are on lines of their own
