@@ -204,8 +204,10 @@ class Survey:
 
 
 def _is_guide(page: str, folder: str, why: str) -> bool:
-    """Tell whether a page among tests or releases explains them, as tests/README.md and releases/process.md do."""
+    """Tell whether a page among tests, packages or releases explains them, as tests/README.md does."""
     name = posixpath.basename(folder).lower()
+    if why == _OTHERS:
+        return name in _VENDORED and bool(re.fullmatch(r"/readme\.\w+", page[len(folder) :].lower()))
     if why == _SAMPLES:
         return name not in _SAMPLE_FOLDERS and bool(_ABOUT_TESTS.fullmatch(page, len(folder)))
     return why == _RELEASES and not (_RELEASE_NOTES.fullmatch(name) or re.search(r"\d|\.\w+\.", page[len(folder) :]))

@@ -32,7 +32,7 @@ def pages(*paths):
 def test_it_takes_in_the_projects_own_pages_and_says_what_it_leaves_out(init):
     own = pages("README.md", "docs/history.md", "docs/a.rst", "web/x.mdx", "pkg/README.md", "docs/data/a.md", "a.adoc")
     own |= pages("docs/snapshots/restore.md", "docs/vendor/onboarding.md", "docs/tests/writing.md", "tests/README.md")
-    own |= pages("docs/changelog-policy.md", "docs/releases/process.md", "test-plans/login.md")
+    own |= pages("docs/changelog-policy.md", "docs/releases/process.md", "test-plans/login.md", "vendor/README.md")
     others = pages(
         "CHANGELOG.md", "HISTORY.rst", "docs/release-notes.md", "docs/releases/1.2.md", "docs/releases/1.3.md"
     )
