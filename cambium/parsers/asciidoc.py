@@ -25,7 +25,7 @@ _OPTION = re.compile(r"""\b(\w{1,40})=(?:"([^"]*+)"|'([^']*+)'|([^,]*+))""")
 _TAG = re.compile(r"\b(?:(?P<start>tag)|end)::(?P<name>[^\s\[]{1,200})\[\](?=\s|$)")
 _RESOURCE = re.compile(r"(?:[^:$]*:)??(?:([^:$]*):)?(partial|example|page|attachment)\$(.*)")
 _BUILT_IN = {"empty": "", "sp": " ", "nbsp": " ", "plus": "+", "backend-html5": "", "basebackend-html": ""}
-_BUILT_IN |= {"cpp": "C++", "pp": "++", "vbar": "|", "startsb": "[", "endsb": "]", "lt": "<", "gt": ">", "amp": "&"}
+_BUILT_IN |= {"cpp": "C++", "pp": "++", "vbar": "\\|", "startsb": "[", "endsb": "]", "lt": "<", "gt": ">", "amp": "&"}
 _BUILT_IN |= {"asterisk": "*", "caret": "^", "tilde": "~", "backslash": "\\", "backtick": "`", "zwsp": "", "blank": ""}
 _COMPARISON = re.compile(r"([^=!<>]++)([=!]=|[<>]=?)([^=!<>]++)")
 _OPERATORS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}

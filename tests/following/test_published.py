@@ -8,7 +8,7 @@ from cambium.runtime.call import Call
 from cambium.runtime.session import Session
 from tests.following.repos import commit, hits, write
 
-ALL = '[sources]\ndocs = ["*.md", "*.rst", "!hidden.md"]\nexclude = ["private/"]\n'
+ALL = '[sources]\ndocs = ["*.md", "*.rst", "*.adoc", "!hidden.md"]\nexclude = ["private/"]\n'
 UPLOAD = "# Upload\n\nThe upload limit is {} MB.\n\n## Types\n\nAny type of file may be sent.\n"
 
 
