@@ -128,6 +128,15 @@ def test_a_fingerprint_is_recognised_where_a_pipe_leaves_the_outcome_unclear(cap
     assert shown(hook("tool", **ran("claude-code", "make | tail", "the linker could not go on", 0))) == [note]
 
 
+@pytest.mark.parametrize(("client", "command"), [("codex", "make"), ("claude-code", "make 2>&1 | tail")])
+def test_without_a_status_an_error_that_does_not_look_like_one_is_recognised(project, capture, hook, client, command):
+    error = "The licence server has run out of seats"
+    note = capture(content="Reboot", error=error)
+    assert hook("tool", client, **ran(client, command, "Built all of the nine targets", 0)) == ""
+    assert not list(project.glob(".cambium/hooks/failures/*"))
+    assert shown(hook("tool", client, **ran(client, command, error, 0))) == [note]
+
+
 def test_an_error_with_no_telling_line_is_said_to_be_of_no_use(world, project):
     reply = world.open(project).call("capture", content="Reboot", error="make: *** [all] Error 2\n123")
     assert "not be recognised" in reply["warnings"][0] and fingerprint.FIELD not in reply["item"]

@@ -234,6 +234,13 @@ def test_only_the_users_words_are_the_query(hook):
     assert ToolUse(HookEvent("gemini", {"tool_response": {"llmContent": wrapped}})).output == "no luck"
 
 
+def test_an_attached_file_and_a_tasks_notice_are_no_part_of_the_query(hook):
+    attached = f"\n--- Content from referenced files ---\nContent from @a.md:\n{QUESTION}\n\n--- End of content ---"
+    assert HookEvent("gemini", {"prompt": f"shorten @a.md{attached}"}).prompt == "shorten @a.md"
+    notice = f"<task-notification>\n<status>failed</status>\n<summary>{QUESTION}</summary>\n</task-notification>"
+    assert HookEvent("claude-code", {"prompt": notice}).prompt == ""
+
+
 @pytest.mark.parametrize("client", CLIENTS)
 @pytest.mark.parametrize(
     ("command", "output", "failed"),
@@ -244,6 +251,9 @@ def test_only_the_users_words_are_the_query(hook):
         ("./build.sh | tail -5", "the linker could not go on", None),
         ("./build.sh | tail -5", "9 passed, 0 failed, errors: 0", False),
         ("cat old.log | tail -5", "error: long ago", False),
+        ("git -C api --no-pager log -3 | cat", "error: long ago", False),
+        ("for name in *.log; do cat $name; done", "error: long ago", False),
+        ("for name in a b; do make $name; done", "error: no luck", True),
     ],
 )
 def test_a_hidden_status_is_judged_from_the_output(client, command, output, failed):
@@ -264,6 +274,15 @@ def test_a_piped_command_that_still_fails_has_not_passed(hook):
     for output in ("error: no luck", "it could not be built"):
         hook("tool", **ran("claude-code", "./build.sh 2>&1 | tail -5", output, 0))
     assert hook("stop") == ""
+
+
+def test_a_command_that_ends_as_it_did_when_it_failed_has_not_passed(hook):
+    rest = "    at load (loader.js:1)\n    at run (main.js:2)\n\nNode.js v20"
+    hook("tool", **ran("claude-code", "node a.js", f"TypeError: no luck\n{rest}", 1))
+    hook("tool", **ran("claude-code", "node a.js 2>&1 | tail -4", rest, 0))
+    assert hook("stop") == ""
+    hook("tool", **ran("claude-code", "node a.js 2>&1 | tail -4", "Listening", 0))
+    assert hook("stop")
 
 
 @pytest.mark.parametrize(("event", "fields"), [("session-start", {"source": "compact"}), ("compact", {})])

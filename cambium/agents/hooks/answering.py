@@ -55,6 +55,8 @@ def _for_failure(call: Call, output: str, command: str, *, is_sure: bool) -> Ans
     same, alike = _with_fingerprint(call, catalog, output, command)
     if same:
         return _answer(call, catalog, [_note(call, catalog, held) for held in same[:MOST_NOTES]], [])
+    if not (is_sure or re.search(fingerprint.TROUBLE, output)):  # it most likely passed, so no note may take it
+        return Answer(notes=[], pointers=[])
     # The search comes first because it waits for the model, which `remember` uses.
     found, failure = _search(call, output) if is_sure else None, fingerprint.of(output, command)
     if failure.general and command:

@@ -17,11 +17,12 @@ _PROJECT_VARIABLES = {
 _EVENT_NAMES = {"session-start": "SessionStart", "prompt": "UserPromptSubmit", "tool": "PostToolUse", "stop": "Stop"}
 _GEMINI_EVENT_NAMES = _EVENT_NAMES | {"prompt": "BeforeAgent", "tool": "AfterTool"}
 
-# Clients put these before the user's words. Gemini's holds our own primer.
+# Clients put these before the user's words. Gemini's holds our primer, and Claude Code sends a task's end as a prompt.
 _PREAMBLE = (
-    r"(?s)^(?:<(hook_context|session_context|system[-_]reminder|ide_\w+|cambium-\w+)>.*?</\1>\s*)*"
+    r"(?s)^(?:<(hook_context|session_context|system[-_]reminder|task-notification|ide_\w+|cambium-\w+)>.*?</\1>\s*)*"
     r"(?:/[\w:-]+(?:\s+|$))?"
 )
+_ATTACHED = "\n--- Content from referenced files ---"  # Gemini then adds the text of each @file
 
 
 class HookEvent:
@@ -40,8 +41,8 @@ class HookEvent:
 
     @property
     def prompt(self) -> str:
-        """These are the user's own words, without what the client put first or a slash command's name."""
-        prompt = self.text("prompt").strip()
+        """These are the user's own words, without what the client put around them or a slash command's name."""
+        prompt = self.text("prompt").partition(_ATTACHED)[0].strip()
         return re.sub(_PREAMBLE, "", prompt) if prompt.startswith(("<", "/")) else prompt
 
     @property

@@ -175,12 +175,19 @@ def _tool_job(event: HookEvent, conversation: Conversation | None, kinds: Collec
             conversation.mark("captured")
         elif use.command and failed:
             conversation.mark("failed", use.command)
+            conversation.mark("ended", use.ending)
         elif use.command and failed is False and conversation.has("failed", use.command):
-            conversation.mark("won")
-    if failed or (failed is None and use.may_have_failed):
-        job = {"job": "failure", "text": _bounded(use.output), "command": use.command, "sure": bool(failed)}
-        return job if use.output else None
-    return {"job": "file", "paths": paths} if (paths := use.files) else None
+            # A `tail` may have cut off the error, and left what followed it.
+            is_as_before = use.is_judged_by_output and conversation.has("ended", use.ending)
+            if not is_as_before:
+                conversation.mark("won")
+    is_trouble = failed or (failed is None and use.may_have_failed)
+    if not is_trouble and (paths := use.files):
+        return {"job": "file", "paths": paths}
+    # An error need not look like one to have a fingerprint.
+    if (is_trouble or use.is_judged_by_output) and use.output:
+        return {"job": "failure", "text": _bounded(use.output), "command": use.command, "sure": bool(failed)}
+    return None
 
 
 def _bounded(text: str) -> str:

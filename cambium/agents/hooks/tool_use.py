@@ -34,14 +34,15 @@ _OUTPUT_FIELDS = (
 _READERS = {"cat", "head", "tail", "sed", "nl", "less", "bat"}
 # Their output quotes files, and their failure says only that nothing was found.
 _LOOKUPS = _READERS | {"grep", "rg", "ls", "find", "which", "test", "[", "diff", "echo", "awk", "wc", "cambium"}
-_LOOKUPS |= {"cd", "true", "pwd", "printf", ":"}
+_LOOKUPS |= {"cd", "true", "pwd", "printf", ":", "jq", "for", "done", "fi"}
 _GIT_LOOKUPS = {"diff", "log", "show", "grep", "blame", "status"}
-_PREFIXES = {"sudo", "time", "env", "nice", "command"}
+_PREFIXES = {"sudo", "time", "env", "nice", "command", "if", "then", "else", "do"}
 _STATUS_LINE = r"(?im)^\W?(?:exit code:?|"
 _STATUS_LINE += r"(?:process |command |shellId: \S+ )?(?:exited|completed) with (?:exit )?code:?) (-?\d+)\W?$"
 _WRAPPING = r"(?m)^(?:(?:Wall time|Chunk ID|Original token count|Process Group PGID): .*|Output: ?(?:\(empty\))?)"
 _WRAPPING += r"|</?untrusted_context>"
 _MOST_WORDS = 200
+_ENDING_LINES = 3
 
 _Step = tuple[str, list[str]]  # the operator before a simple command, and its words
 
@@ -72,7 +73,7 @@ class ToolUse:
         if not self._steps or stopped or payload.get("failure_type") == "permission_denied":
             return None
         status = self._failed_by_status()
-        if status is not None and not (self._work and self._hides_status):
+        if status is not None and not self.is_judged_by_output:
             return status
         if "Process running with session ID" in (output := self.output):
             return None
@@ -87,6 +88,16 @@ class ToolUse:
     def may_have_failed(self) -> bool:
         """Tell whether work of unclear outcome printed a word of trouble."""
         return bool(self._work and re.search(fingerprint.TROUBLE, self.output))
+
+    @property
+    def is_judged_by_output(self) -> bool:
+        """Tell whether there was work whose exit status is hidden, or was not sent."""
+        return bool(self._work) and (self._hides_status or self._failed_by_status() is None)
+
+    @property
+    def ending(self) -> str:
+        """This is the command with its last lines, which are the same with and without a `tail`."""
+        return "\n".join([self.command, *self.output.splitlines()[-_ENDING_LINES:]])
 
     def _failed_by_status(self) -> bool | None:
         """Return what the client says of the exit status. Codex and VS Code may say nothing."""
@@ -180,5 +191,6 @@ def _steps(command: str) -> list[_Step]:
 def _is_work(step: _Step) -> bool:
     """Tell whether a step is neither a look-up nor a filter after a pipe."""
     joint, words = step
-    is_lookup = words[0] in _LOOKUPS or (words[0] == "git" and not _GIT_LOOKUPS.isdisjoint(words[1:3]))
+    git = re.match(r"git(?: -[Cc] \S+| -\S+)* (.*)", " ".join(words))
+    is_lookup = words[0] in _LOOKUPS or (git and not _GIT_LOOKUPS.isdisjoint(git[1].split()[:2]))
     return not is_lookup and joint != "|"
