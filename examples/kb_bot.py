@@ -34,8 +34,9 @@ def answer(reply: dict) -> str:
     provenance = [f"{hit['id']} in {hit['scope']} scope", f"project {hit['project']}", origin(hit["source"])]
     provenance += [f"endorsed by {stamp['by']}" for stamp in hit["trust"]["endorsements"]]
     cited = f"Source: {', '.join(filter(None, provenance))} (relevance {hit['relevance']:.0%})"
-    text = hit.get("quote") or hit["content"]  # a quote is the words that the server's judge says answer the question
-    return "\n".join(filter(None, (text, cited, hit["source"].get("url"), hit.get("may_be_stale"))))
+    # The server's judge quotes the words that answer. Alone, they may be a row without its header, or lack their block.
+    quote = f"> {hit['quote']}\n" if hit.get("quote", hit["content"]) != hit["content"] else ""
+    return "\n".join(filter(None, (quote, hit["content"], cited, hit["source"].get("url"), hit.get("may_be_stale"))))
 
 
 def lead(hit: dict) -> str:

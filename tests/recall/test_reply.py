@@ -80,7 +80,7 @@ def test_the_reply_the_gaps_and_the_bot_name_an_answer_leads_or_nothing_near(hyb
     assert kb_bot.answer(leads).startswith("Not sure; these may help:\n- Rounding (docs/rounding.md:1)")
     assert kb_bot.answer(nothing).startswith("I don't know.")
     answer["results"][0]["quote"] = "rounded half up"
-    assert kb_bot.answer(answer).startswith("rounded half up\nSource: ")
+    assert kb_bot.answer(answer).startswith(f"> rounded half up\n\n{answer['results'][0]['content']}\nSource: ")
 
 
 def test_a_judged_answer_shows_its_quote_and_closes_the_gap(world, docs, tmp_path):
