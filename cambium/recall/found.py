@@ -20,6 +20,7 @@ class Found:
     refuted: tuple[str, ...] = ()  # the ids that feedback said do not answer this query
     disputed: set[str] = field(default_factory=set)
     judged: bool = False
+    read_by_judge: tuple[str, ...] = ()  # it may have read more hits than the limit leaves
     quotes: dict[str, str] = field(default_factory=dict)  # by id, the words that the judge says answer the query
 
     @property

@@ -62,11 +62,11 @@ def find(
     found = search(call, query, most, only, guess=guess, explain=explain, rate=false_answer_rate, judge=judge)
     if count:
         _count(call, [held for hit, held in found.hits if hit.confident], query)
-        judged = tuple(hit.key for hit, _ in found.hits if found.judged and hit.confident == found.is_answered)
-        if found.is_answered and judged:
-            gap_log.record(call, query, answered_by=judged)  # which closes its gap, if it has one
+        if found.is_answered and found.judged:
+            answers = tuple(hit.key for hit, _ in found.hits if hit.confident)
+            gap_log.record(call, query, answered_by=answers)  # which closes its gap, if it has one
         elif not found.is_answered:
-            gap_log.record(call, query, found.refuted + judged)
+            gap_log.record(call, query, found.refuted + found.read_by_judge)
             if call.space.settings.gap_log and (embedder := call.space.search.engine.embedder):
                 embedder.keep(query)
     return reply.build(call, found, max_chars, explain=explain, trim=limit is None)
@@ -150,6 +150,7 @@ def _decide(
 ) -> Found:
     """Give each candidate its relevance, say whether that is enough, and put them in order."""
     found = Found(ranking.request.query, catalog, [], ranking.mode, ranking.threshold, judged=verdicts is not None)
+    found.read_by_judge = tuple(verdicts or ())
     decided = []
     for candidate in candidates:
         ranked, item = candidate.ranked, candidate.held.item

@@ -102,3 +102,11 @@ def test_a_judged_answer_shows_its_quote_and_closes_the_gap(world, docs, tmp_pat
 def test_a_budget_out_of_range_is_refused_by_name(cambium, max_chars):
     with pytest.raises(CambiumError, match="max_chars"):
         cambium.call("recall", query="parking", max_chars=max_chars)
+
+
+def test_a_question_that_the_judge_turned_down_is_a_gap_whatever_the_limit(world, docs):
+    cambium = world.open(docs, CAMBIUM_JUDGE_COMMAND=shlex.join(["echo", '{"verdicts": []}']))
+    query = "invoice attachment size limits"
+    assert len(cambium.call("recall", query=query, judge=False)["results"]) > 1
+    assert cambium.call("recall", query=query, limit=1)["no_confident_match"]
+    assert [gap["status"] for gap in cambium.call("knowledge_gaps")["gaps"]] == ["not_written_down"]
