@@ -21,6 +21,7 @@ ERROR_LINE = (
     r"|\berror [A-Z]+\d+:|^\S+\.go:\d+:\d+: |^[- ]*FAIL(?:ED|URE)?\b|BUILD FAIL|\b[1-9]\d{0,5} (?:failed|failing)\b"
     r"|^make\S* \*\*\*|command not found|: not found$|No such file or directory|Permission denied|Connection refused"
     r"|^npm (?:ERR!|error)|Segmentation fault|\bKilled$|^\S+: (?i:cannot|can't|could not|unable to|failed)\b"
+    r"|: undefined reference to |: No module named |: \*\*\* .*Stop\.$"
 )
 # Such a line may be one.
 TROUBLE = (
@@ -33,6 +34,7 @@ _BOILERPLATE = (
     r"|^\W*build fail|exit(?:ed with)? (?:code|status):? \d+\W*$|complete log of this run|aborting due to"
     r"|previous errors?\b|^\W*(?:tests?(?: suites)?: +|found )?\d+ (?:failed|failing|passed|errors?|problems?)\b"
     r"|^npm (?:err!|error)(?: (?:path|errno|command|cwd) .*)?$|^failure: build|^\S+:\d+: \w+$|^node\.js v"
+    r"|returned \d+ exit status$|linker command failed"
 )
 ESCAPES = r"\x1b\[[0-9;?]*[A-Za-z]"
 _PYTHON_ERROR = r"(?:E +)?[A-Za-z_][\w.]*(?::|$)"
@@ -49,8 +51,11 @@ _PATH = (
     rf"(?:{_ROOT}|\.?[\w-]+[/\\](?=[\w.@+-]*[/\\]|[\w.@+-]*\.\w))[\w.@+~/\\-]*"
 )
 _DATE_NAME = r"\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\b"
-# These numbers are names: TS2339, ORA-00942, and the 403 of "status code 403".
-_WORD = r"\b([A-Z]{1,6}-?\d{3,5})\b|(?i:\b(?:http(?:/[\d.]+)?|status|code|error)\W{1,3}([45]\d\d)\b)|[^\W_]+"
+# These numbers are parts of names: TS2339, ORA-00942, a quoted 'h5py', and the 403 of "status code 403".
+_WORD = (
+    r"""\b([A-Z]{1,6}-?\d{3,5}|(?:(?<=['"‘`])|(?<=: ))[a-z]+\d\d?[a-z]+(?=['"’`.:]))\b"""
+    r"|(?i:\b(?:http(?:/[\d.]+)?|status|code|error)\W{1,3}([45]\d\d)\b)|[^\W_]+"
+)
 _LONGEST_LINE = 1_000
 _MOST_LINES = 400  # that are looked at, from both ends
 _FIRST_LINES = 3  # of an error, which count with its last

@@ -23,7 +23,7 @@ _MOST_KEPT = 20
 _FRESH_SECONDS = 1_800
 _MOST_FRESH = 3
 # Evidence that a note is about a failure is counted in shared words. A note that follows a failure closely needs less.
-_ENOUGH, _ENOUGH_IF_FRESH = 4.0, 1.5
+_ENOUGH, _ENOUGH_IF_FRESH = 4.0, 2.5
 # Likeness of meaning adds to it, beyond the cosine that a note on another subject often has.
 _USUAL_COSINE, _COSINE_OF_A_WORD = 0.1, 0.125
 _MOST_CHARACTERS = 1_000
@@ -45,7 +45,7 @@ def remember(space: Workspace, failure: Failure, command: str) -> None:
         failure.general,
         failure.particular,
         sorted(_checksums(_terms(" ".join(failure.files)))),
-        sorted(_checksums(_telling_words(failure.text))),
+        sorted(_checksums(_telling_words(failure.text) - _terms(command))),
         sorted(_checksums(_telling_words(command))),
         "".join("1" if part > 0 else "0" for part in _vector(space, failure.text)),
     )
@@ -75,7 +75,8 @@ def claim(space: Workspace, item: Item) -> list[str]:
     vector = _vector(space, "\n".join([*item.asks[:3], item.content]))
     fitting = []
     for failure, enough in recent:
-        shared = len(words.intersection(failure.words)) + (not words.isdisjoint(failure.command))
+        if shared := len(words.intersection(failure.words)):  # a note that only names the tool may be about anything
+            shared += not words.isdisjoint(failure.command)
         if (evidence := shared + _meaning(failure.signs, vector)) >= enough:
             fitting.append((evidence, failure))
     if not fitting:

@@ -61,6 +61,9 @@ def test_paths_numbers_and_addresses_make_no_difference(first, second):
     ("form", "first", "second"),
     [
         ("ModuleNotFoundError: No module named '{}'", "yaml", "numpy"),
+        ("ModuleNotFoundError: No module named '{}'", "h5py", "s3fs"),
+        ("bash: line 1: {}: command not found", "k9s", "k3d"),
+        ("a.c:(.text+0xa): undefined reference to `{}'\ncollect2: error: ld returned 1 exit status", "cbrt", "crypt"),
         ("Error: Cannot find module '{}'", "@app/core", "@app/web"),
         ("Error: Request failed with status code {}", 401, 503),
         ("a.ts(1,2): error TS{}: Not allowed here, for reasons.", 2339, 2551),
@@ -99,6 +102,14 @@ def test_a_note_in_other_words_takes_it_by_meaning(hybrid, capture, fail):
     capture(content="Invoices round half up")
     note = capture(content="Postgres must be up first: run docker compose up db before pytest.")
     assert shown(fail(AGAIN)) == [note]
+
+
+def test_a_note_that_only_names_the_same_tool_does_not_take_it(hybrid, capture, hook):
+    failure = ran("claude-code", "git push", "fatal: No configured push destination.", 1)
+    hook("tool", **failure)
+    capture(content="Always git push with --force-with-lease on feature branches.")
+    note = capture(content="No push destination is configured in a new clone, so add origin.")
+    assert shown(hook("tool", conversation="two", **failure)) == [note]
 
 
 def test_a_failure_of_long_ago_needs_more_in_common_with_a_note(project, capture, fail):
