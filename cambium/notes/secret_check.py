@@ -82,7 +82,8 @@ _SIGNED_URL = re.compile(r"[?&](?:sig|[\w-]{0,10}[Ss]ignature)=(?P<value>[\w%+/=
 # A quoted phrase may be a passphrase or a form's message, and a session's id may be live or a sample.
 _MAY_BE_SECRET = re.compile(
     r"""(?:pass(?:word|wd|phrase)?|pwd|secret)["']?[ \t]{0,20}(?:=>?|:)[ \t]{0,20}["'](?P<quoted>[^\n"']{1,200}+)"""
-    r"|(?:sess(?:ion)?(?:_?id)?|sid|auth|credentials?)=(?P<value>[\w%.+/-]{16,}+)",
+    r"|(?:(?:sess(?:ion)?(?:_?id)?|sid|auth|credentials?)=(?=[\w%.+/-]{16})|(?-i:\bAUTH )(?=\S{0,40}\d))"
+    r"(?P<value>[\w%.+/-]++)",
     re.ASCII | re.IGNORECASE,
 )
 _PLACEHOLDER = re.compile(
@@ -194,6 +195,7 @@ def _replaced(text: str, findings: list[Finding]) -> str:
 
 
 def _addresses(text: str) -> Iterator[Finding]:
+    text = text.replace("%40", "..@")  # as a URL writes it; the length is kept, so that places hold
     for match in _ADDRESS.finditer(text) if "@" in text else ():
         before = text[max(0, match.start() - _CONTEXT) : match.start()]
         if not (_NO_MAILBOX.fullmatch(match[0].lstrip("'")) or _URL_USER.search(before)):

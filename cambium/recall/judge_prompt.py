@@ -143,7 +143,7 @@ def _lists_in(value: object, prompt: str) -> Iterator[list[object]]:
 def _claim(row: object) -> Iterator[tuple[int, Claim]]:
     if isinstance(row, dict):
         number = re.fullmatch(r"\D*(\d{1,3})", str(next((row[key] for key in _NUMBER_KEYS if key in row), "")))
-        rating = re.fullmatch(r"(\d*\.?\d+)\s*(%?)", str(row.get("probability")).strip())
+        rating = re.fullmatch(r"(\d*\.?\d+(?:e-\d+)?)\s*(%?)", str(row.get("probability")).strip())
         if number and rating and (probability := float(rating[1]) / (100 if rating[2] else 1)) <= 100:
             yield int(number[1]) - 1, Claim(probability, quote if isinstance(quote := row.get("quote"), str) else "")
 

@@ -64,6 +64,7 @@ def test_words_that_were_copied_are_found_among_any_others(before, copied, after
         f"\x1b[32m{ANSWER}\x1b[0m\r\n",
         json.dumps({"type": "result", "result": f"```json\n{ANSWER}\n```"}),
         json.dumps([ROW]),
+        json.dumps([ROW | {"probability": "9e-1"}]),
         ANSWER[:-2] + ', {"passage": 1, "quote": "cut sh',
         json.dumps({"verdicts": [ROW | {"passage": "Passage 2", "probability": "90%"}]}),
         json.dumps({"verdicts": [ROW | {"probability": 90}, ROW | {"passage": 3}, ROW | {"passage": 0}, None]}),
