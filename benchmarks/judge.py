@@ -6,6 +6,8 @@ python -m benchmarks.judge --folder FOLDER [PROJECT ...]
 The second form is for a model that has no server. It saves the prompts that lack an answer in FOLDER/prompts, in
 batches and without any label, and reads answers from FOLDER/answers. Run it three times: it saves the prompts for
 guesses, then those for verdicts, and then it reports.
+
+The default threshold was tuned on every other project, starting with the first. Quote the held-out row.
 """
 
 import argparse
@@ -15,7 +17,7 @@ import shlex
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,13 +109,15 @@ def ask(scratch: Scratch, queries: Iterable[repo_docs.Query]) -> list[Asked]:
     return asked
 
 
-def report(by_project: Mapping[str, Sequence[Asked]]) -> None:
+def report(by_project: Mapping[str, Sequence[Asked]], tuned: Collection[str]) -> None:
     everything = [one for asked in by_project.values() for one in asked]
+    held_out = [one for name, asked in by_project.items() if name not in tuned for one in asked]
+    pooled = {name: asked for name, asked in (("all", everything), ("held out", held_out)) if asked}
     print("Right and wrong are shares of the answerable queries, and false of the others; 95% intervals by project.\n")
     print(f"| | answerable | unanswerable | {' | '.join(_COLUMNS)} |\n{'|---' * (len(_COLUMNS) + 3)}|")
-    for name, asked in {**by_project, "all": everything}.items():
+    for name, asked in {**by_project, **pooled}.items():
         figures = metrics.summarise([outcome for outcome, _ in asked])
-        form = "{value:.1%} ({low:.0%} to {high:.0%})" if asked is everything else "{value:.0%}"
+        form = "{value:.1%} ({low:.0%} to {high:.0%})" if name in pooled else "{value:.0%}"
         cells = (form.format(**figures[column]) if column in figures else "" for column in _COLUMNS)
         answerable = sum(bool(outcome.relevant) for outcome, _ in asked)
         print(f"| {name} | {answerable} | {len(asked) - answerable} | {' | '.join(cells)} |")
@@ -152,7 +156,7 @@ def main() -> None:
         if replay and (saved := replay.save_missing()):
             print("Have the model answer these files, and run this again:", *saved, sep="\n")
         else:
-            report(by_project)
+            report(by_project, list(known)[::2])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,9 @@ from cambium.following.places import digest
 from cambium.runtime.call import Call
 
 LOWEST = 0.5  # a result must be more likely right than wrong
-_FALSE_AT_LOWEST = 0.1  # a strong model answers under this share of the unanswerable questions at even odds
+# A strong model answers about this share of the unanswerable questions at even odds. It is set so that the default
+# for 10% is what `from_scores` gives on the projects that `benchmarks.judge` calls tuned.
+_FALSE_AT_LOWEST = 0.135
 _STEP = 0.001  # models repeat round numbers, so the threshold must lie past a score and not on it
 _SCORES = TypeAdapter(list[float])
 
@@ -27,7 +29,7 @@ def threshold(call: Call, rate: float) -> float:
 
 
 def default(rate: float) -> float:
-    """Take a false answer at k times even odds to be k times as rare: 0.5 for a rate of 10%, and 0.91 for 1%."""
+    """Take a false answer at k times even odds to be k times as rare: 0.57 for a rate of 10%, and 0.93 for 1%."""
     return max(LOWEST, _FALSE_AT_LOWEST / (_FALSE_AT_LOWEST + rate))
 
 

@@ -109,7 +109,7 @@ def test_a_guess_is_one_short_line_of_the_models_own_words():
 
 
 def test_the_threshold_follows_the_rate_and_is_never_under_even_odds():
-    assert [round(judge_threshold.default(rate), 2) for rate in (0.9, 0.1, 0.05, 0.01)] == [0.5, 0.5, 0.67, 0.91]
+    assert [round(judge_threshold.default(rate), 2) for rate in (0.9, 0.1, 0.05, 0.01)] == [0.5, 0.57, 0.73, 0.93]
     scores = [0.95, 0.9, 0.8, 0.8, *[0.1] * 26]
     fitted = [round(judge_threshold.from_scores(scores, rate), 3) for rate in (0.5, 0.1, 0.05, 0.001)]
-    assert fitted == [0.5, 0.801, 0.951, 0.99]
+    assert fitted == [0.5, 0.801, 0.951, 0.993]
