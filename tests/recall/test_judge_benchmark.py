@@ -34,5 +34,5 @@ def test_prompts_are_saved_without_labels_and_their_answers_are_read_back(world,
             ]
             (folder / "answers" / f"{batch.stem}.jsonl").write_text("\n".join(map(json.dumps, rows)), encoding="utf-8")
     assert rounds == [("guesses", 2, False), ("verdicts", 2, False)]
-    judge.report({"p": asked})
+    judge.report({"p": asked}, [])
     assert "| p | 1 | 1 | 100% | 0% | 0% |" in capsys.readouterr().out
