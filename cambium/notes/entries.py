@@ -4,6 +4,7 @@ import json
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, ValuesView
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, islice
@@ -155,6 +156,12 @@ class Items(Mapping[str, Item]):
         if (place := self.table.place_of(item_id)) is None:
             return default
         return self.parsed.get(self._hashes[place]) or next(self.at([place], keep=True), default)
+
+    def preload(self, item_ids: Iterable[str]) -> None:
+        """Parse and keep those of these items that are here, with one read of the cache."""
+        if places := [place for place in map(self.table.place_of, item_ids) if place is not None]:
+            with suppress(Outdated):  # `get` says so, if the item is wanted after all
+                list(self.at(places, keep=True))
 
     def values(self) -> ValuesView[Item]:
         return _Values(self)

@@ -88,7 +88,8 @@ def _changed(item: Item, before: Mapping[str, str], fields: Iterable[str]) -> li
 
 
 def _digests(item: Item, fields: Iterable[str] = _LETTERS) -> dict[str, str]:
-    return {name: _digest(name, getattr(item, name, None)) for name in fields}
+    values = vars(item) | (item.model_extra or {})  # pydantic is slow to find that an attribute is missing
+    return {name: _digest(name, values.get(name)) for name in fields}
 
 
 def _digest(name: str, value: object) -> str:

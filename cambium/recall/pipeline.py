@@ -89,6 +89,7 @@ def search(
     limits.checked_query(query)
     limits.checked_guess(guess)
     limit, rate = max(1, min(limit, MOST_RESULTS)), rate or call.space.settings.false_answer_rate
+    call.space.search.engine.start_encoding(query, guess)
     catalog, model = call.read(searchable=True), judge_of(call) if judge else None
 
     def shortlist(guess: str) -> tuple["Ranking", list[Candidate]]:

@@ -36,7 +36,10 @@ def distinct(
 
     query, groups, places, counted = ranking.request.query, list[list[Candidate]](), dict[Hashable, int](), 0
     in_tier: Counter[int] = Counter()
-    for ranked in islice(chain((Ranked(1.0, key) for key in named), ranking), _MOST_LOOKED_AT):
+    in_order = islice(chain((Ranked(1.0, key) for key in named), ranking), _MOST_LOOKED_AT)
+    first = list(islice(in_order, limit + 1))
+    catalog.preload([ranked.key for ranked in first])
+    for ranked in chain(first, in_order):
         if ranked.tier and in_tier[ranked.tier] >= (_MOST_SECONDARY if _has_docs_or_notes(ranking) else limit):
             continue
         # Another thread may have moved the index on since the catalog was read.

@@ -44,6 +44,14 @@ class Catalog:
                 return origin.held(item)
         return next(self.copies(item_id), None)
 
+    def preload(self, item_ids: Sequence[str]) -> None:
+        """Make `get` quick for these ids."""
+        for origin, snapshot in (*self.followed, *(Layer(Origin(), stored) for stored in self.snapshots.values())):
+            if snapshot.items:
+                snapshot.items.preload(
+                    item_id.removeprefix(origin.prefix) for item_id in item_ids if item_id.startswith(origin.prefix)
+                )
+
     def copies(self, item_id: str) -> Iterator[ScopedItem]:
         """The item's copies in the stores, widest first."""
         for scope in reversed(SCOPES):

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from cambium_index.document import Damaged
-from cambium_index.scoring import language, ranking
+from cambium_index.scoring import language, queries, ranking
 from cambium_index.scoring.ranking import Ranking, Request
 from cambium_index.serving.calibrations import Calibrations
 from cambium_index.serving.embedding_worker import EmbeddingWorker, Progress, Reindexed
@@ -66,6 +66,12 @@ class Engine:
 
     def start(self) -> None:
         self.loader.start()
+
+    def start_encoding(self, query: str, guess: str) -> None:
+        """Begin on the vectors of a search that is about to come. Most queries are encoded just as they are typed."""
+        if embedder := self.embedder:
+            for text in filter(str.strip, (queries.parts(query)[0].text, guess)):
+                embedder.start_query(text)
 
     def rank(self, request: Request) -> Ranking:
         def ranked(view: View) -> Ranking:

@@ -131,7 +131,9 @@ def _fine(differing: Signs, planes: Signs) -> NDArray[np.uint16]:
 def _nearest(distances: NDArray[np.uint16], count: int, effort: float, least: int, share: float) -> Places:
     """Take everything as near as the last one that is wanted, so that the order of the pieces cannot matter."""
     last = min(len(distances) - 1, int((least + count * share) * effort))
-    return np.flatnonzero(distances <= np.partition(distances, last)[last])
+    wide = distances.astype(np.int32)  # most CPUs have a fast selection only for this width
+    wide.partition(last)
+    return (distances <= int(wide[last])).nonzero()[0]
 
 
 def _packed(bits: NDArray[np.bool_] | NDArray[np.uint8]) -> Signs:
