@@ -89,12 +89,11 @@ def _changed(item: Item, before: Mapping[str, str], fields: Iterable[str]) -> li
 
 def _digests(item: Item, fields: Iterable[str] = _LETTERS) -> dict[str, str]:
     values = vars(item) | (item.model_extra or {})  # pydantic is slow to find that an attribute is missing
-    return {name: _digest(name, values.get(name)) for name in fields}
+    # Most fields are empty, and every hit shows a version.
+    return {name: _digest(name, value) if (value := values.get(name)) or name == "content" else "" for name in fields}
 
 
 def _digest(name: str, value: object) -> str:
-    if name != "content" and not value:  # most fields are, and every hit shows a version
-        return ""
     if isinstance(value, list):
         value = distinct(list(map(str, value)))
     elif isinstance(value, str):

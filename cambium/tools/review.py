@@ -104,8 +104,8 @@ def review_promotions(call: Call) -> ReviewReply:
         return [item for _, item in sorted(chosen, key=lifecycle.most_used_first)]
 
     for_org = those("team", lambda item: lifecycle.earned_org(item) and not item.promotion)
-    tied = those("org", lambda item: specificity.project_signals(item.content, item.project))
-    to_assess = [*(ScopedItem("team", item) for item in for_org), *(ScopedItem("org", item) for item in tied)]
+    in_org = those("org", lambda item: True)
+    to_assess = [*(ScopedItem("team", item) for item in for_org), *(ScopedItem("org", item) for item in in_org)]
     without_asks = (held for held in active if not any(map(str.strip, [*held.item.asks, *generated_asks(held.item)])))
     return {
         "threshold": needed,
