@@ -46,7 +46,8 @@ def check_counts(ledger: Ledger, copies: Copies) -> None:
             ledger.violate("counted_twice", f"{item_id} has {stored} recalls, of at most {most}")
         if stored < least and scope != "org":  # an item that reaches org takes no more counts, even earlier ones
             ledger.violate("lost_writes", f"{item_id} has {stored} recalls, of at least {least}")
-        notes = [given["note"] for given in item["trust"]["endorsements"]]
+        # A note on an earlier body stays behind at a promotion, which leaves its time to tell it by.
+        notes = [given["note"] or given["at"] for given in item["trust"]["endorsements"]]
         if len(notes) > len(set(notes)):
             ledger.violate("counted_twice", f"{item_id} has one endorsement twice")
 
@@ -78,6 +79,7 @@ def _missing_edits(account: Account, items: list[dict[str, Any]]) -> list[str]:
     kept = {(field, version.get(field)) for version in versions for field in ("content", *RACED_FIELDS)}
     kept |= {("content", version.get("example")) for version in versions}
     notes = {given["note"] for item in items for given in item.get("trust", {}).get("endorsements", ())}
+    notes |= {remark for item in items for remark in item.get("remarks", ())}
     stamps = [datetime.fromisoformat(item["last_verified"]) for item in items if item.get("last_verified")]
     missing = [f"the {field} {text[-40:]!r}" for field, text in account.texts if (field, text) not in kept]
     missing += [repr(note) for note in account.endorsements if note not in notes]

@@ -122,7 +122,9 @@ def _erase(space: Scopes, lost: Collection[Item], present: Snapshot) -> None:
         for item in lost:
             if record := kept_back.of({"local": draft.base}, item.id):
                 history = [entry for entry in record.history if purged.isdisjoint(map(str, entry.values()))]
-                draft.put(record.changed(history=history if item.id in present.items else []))
+                is_whole = item.id in present.items and history == record.history
+                trimmed = record.changed(history=history if item.id in present.items else [])
+                draft.put(trimmed if is_whole else trimmed.without("remarks"))  # they often repeat an earlier body
                 kept_back.take_out(draft, record.id, purged if item.id in present.items else record.asks)
 
     space.local.apply(trim)

@@ -43,6 +43,7 @@ class Screened(NamedTuple):
     item: Item  # as it may leave
     asks: dict[str, str]  # those that stay, each with the reason
     history: list[Entry]  # that stays
+    remarks: list[str]  # the endorsers' notes that stay
 
 
 class _ScreenedDraft(Draft):
@@ -77,9 +78,9 @@ class Gate:
         def screen(before: Item | None, item: Item) -> Item:
             if item == before:
                 return item
-            passed, asks, history = screened = self.screen(before, item, force)
-            if asks or history:
-                staying.append(kept_back.record(item, asks, history))
+            passed, asks, history, remarks = screened = self.screen(before, item, force)
+            if asks or history or remarks:
+                staying.append(kept_back.record(item, asks, history, remarks))
             if item.status == ATTACHED and _adds_to_attachment(before, passed):
                 sections[str(item.extra("attached_to", dict).get("id"))] = passed
             for line in _notices(before, screened):
@@ -104,8 +105,6 @@ class Gate:
             self._check_body(before, item)
         shared_history, own_history = _split_history(before, item)
         item, remarks = _without_old_remarks(before, item)
-        if remarks and own_history:
-            own_history[-1] = own_history[-1] | {"remarks": remarks}
         if force < Force.ALL:
             refuse_private(item, before)
         had = before.asks if before else []
@@ -117,7 +116,7 @@ class Gate:
             shared_history = [_without_asks(entry, asks) for entry in shared_history]
         if shared_history != item.history:
             item = item.changed(history=shared_history) if shared_history else item.without("history")
-        return Screened(self._with_fit_generated_asks(before, item), asks, own_history)
+        return Screened(self._with_fit_generated_asks(before, item), asks, own_history, remarks)
 
     def withheld(self, item: Item, asks: Iterable[str], room: int) -> dict[str, str]:
         """Return those of an item's new asks that must stay, each with the reason. `room` is how many more fit."""
@@ -320,11 +319,13 @@ def _adds_to_attachment(before: Item | None, item: Item) -> bool:
 
 
 def _notices(before: Item | None, screened: Screened) -> Iterator[str]:
-    item, asks, history = screened
+    item, asks, history, remarks = screened
     for ask, reason in asks.items():
         yield f"The ask {one_line(redacted(ask), 80)!r} stays in this clone, where it still works, because {reason}."
     if history:
         yield f"The history of {item.id} ({counted(len(history), 'earlier version')}) stays in this clone."
+    if remarks:
+        yield f"This clone keeps {counted(len(remarks), 'note')} from earlier endorsements of {item.id}."
     if before and before.history != item.history and _private_wording(before) - _private_wording(item):
         yield (
             f"The secret or address is gone from {item.id} and its history, but git's history still has it. "

@@ -1,7 +1,7 @@
 """What may not, or not yet, leave this clone is kept in records of the local store.
 
-A record is an item with the status "attached", which every release keeps and none serves. It holds asks and earlier
-versions of a note, or asks and tags of a followed section.
+A record is an item with the status "attached", which every release keeps and none serves. It holds a note's asks,
+earlier versions and earlier endorsers' remarks, or the asks and tags of a followed section.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -16,13 +16,16 @@ from cambium.stores import codec
 NOTE = "kept_for"  # the field that names a record's note
 
 
-def record(item: Item, asks: Collection[str] = (), history: Collection[dict[str, Any]] = ()) -> Item:
+def record(
+    item: Item, asks: Collection[str] = (), history: Collection[dict[str, Any]] = (), remarks: Collection[str] = ()
+) -> Item:
     """Return a record that holds these parts of a note. An attachment, being a record already, keeps its address."""
     if item.status == ATTACHED:
         return item.without("tags", "generated_asks").changed(asks=list(asks))
     about = f"Asks and earlier versions of {item.id}, kept in this clone"
     made = Item(id=f"a-{item.id}", kind="attachment", status=ATTACHED, content=about, created_at=clock.now())
-    return made.changed(**{NOTE: item.id}, asks=list(asks), history=list(history))
+    made = made.changed(**{NOTE: item.id}, asks=list(asks), history=list(history))
+    return made.changed(remarks=list(remarks)) if remarks else made
 
 
 def of(snapshots: Mapping[Scope, Snapshot], item_id: str) -> Item | None:
@@ -46,7 +49,8 @@ def joined(old: Item, new: Item) -> Item:
     """Return one record with all that two hold. The newer one's address and generated asks win."""
     history = [*old.history, *(entry for entry in new.history if entry not in old.history)]
     lists = {"asks": distinct(old.asks + new.asks), "tags": distinct(old.tags + new.tags), "history": history}
-    whole = old.changed(**(new.model_extra or {}), **{name: value for name, value in lists.items() if value})
+    lists["remarks"] = distinct(old.extra("remarks", list) + new.extra("remarks", list))
+    whole = old.changed(**(new.model_extra or {}) | {name: value for name, value in lists.items() if value})
     return old if whole == old else whole.changed(updated_at=clock.now())
 
 
@@ -63,18 +67,20 @@ def take_out(draft: Draft, record_id: str, asks: Collection[str], tags: Collecti
 
 
 def erase(local: Store, record_id: str, *, asks: bool, history: bool) -> None:
-    """Remove all asks of a record, or its history, or both."""
+    """Remove all asks of a record, or its history and remarks, or both."""
 
     def change(draft: Draft) -> None:
         if old := draft.get(record_id):
-            draft.put(old.without("history") if history else old)
+            draft.put(old.without("history", "remarks") if history else old)
             take_out(draft, record_id, old.asks if asks else ())
 
     local.apply(change, "Erase")
 
 
 def is_empty(kept: Item) -> bool:
-    return not any((kept.asks, kept.tags, kept.history, kept.extra("generated_asks", dict)))
+    return not any(
+        (kept.asks, kept.tags, kept.history, kept.extra("remarks", list), kept.extra("generated_asks", dict))
+    )
 
 
 def asks_by_note(snapshots: Mapping[Scope, Snapshot]) -> dict[str, list[str]]:

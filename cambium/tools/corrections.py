@@ -22,7 +22,7 @@ class WholeItem(TypedDict):
     scope: Scope
     version: str
     item: dict[str, Any]
-    kept_here: NotRequired[dict[str, Any]]  # its `asks` and `history` that have not left this clone
+    kept_here: NotRequired[dict[str, Any]]  # its `asks`, `history` and `remarks` that have not left this clone
 
 
 @tool("read", idempotent=True)
@@ -32,7 +32,7 @@ def get_item(call: Call, item_id: ItemId) -> WholeItem:
     scope, item = call.read().get(item_id) or editing.locate(call.space, item_id)
     reply = WholeItem(scope=scope, version=versions.version(item), item=shown(item, scope))
     if kept := kept_back.of(call.space.catalog().snapshots, item_id):
-        reply["kept_here"] = kept.model_dump(include={"asks", "history"})
+        reply["kept_here"] = kept.model_dump(include={"asks", "history", "remarks"})
     return reply
 
 

@@ -85,8 +85,22 @@ def test_notes_on_an_earlier_body_stay_with_its_history(rig):
 
     assert MARK.findall(everything_in(rig.remote)) == []
     assert "Checked." in everything_in(rig.remote)
-    (entry,) = user("get_item", item_id=item_id)["kept_here"]["history"]
-    assert (entry["remarks"][0], entry["last_verified_note"]) == ("Give zzname a discount.", "Asked zzname.")
+    kept = user("get_item", item_id=item_id)["kept_here"]
+    assert kept["remarks"] == ["Give zzname a discount.", PRIVATE[0]]
+    assert [entry["last_verified_note"] for entry in kept["history"]] == ["Asked zzname."]
+
+
+def test_a_note_that_stays_is_kept_without_any_history_until_it_is_forgotten(rig):
+    item_id = rig.call("capture", content=RULE)["item"]["id"]
+    for said in (PRIVATE[0], "Checked."):
+        rig.call("endorse", item_id=item_id, note=said)
+
+    assert "keeps 1 note" in rig.call("promote", item_id=item_id)["warnings"][0]
+
+    assert MARK.findall(everything_in(rig.remote)) == []
+    assert rig.call("get_item", item_id=item_id)["kept_here"]["remarks"] == [PRIVATE[0]]
+    rig.call("revise", item_id=item_id, forget=True)
+    assert "kept_here" not in rig.call("get_item", item_id=item_id)
 
 
 def test_asks_for_a_page_work_here_and_leave_only_after_it(rig):
