@@ -13,7 +13,7 @@ from benchmarks.faults.server import Reply, Server, ServerLost
 from benchmarks.faults.site import Site, Teammate
 from benchmarks.faults.workload import SYNC
 
-_HISTORY_STAYS = "The history of "
+_KEPT_BACK = ("The history of ", "This clone keeps ")  # what a promotion leaves behind
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 
@@ -54,7 +54,7 @@ class Seat:
                     reply = server.call(tool, **arguments)
                     self._durations[tool] = time.monotonic() - started
                 if reply and "warnings" in reply:  # every other warning says that something is degraded
-                    reply["warnings"] = [line for line in reply["warnings"] if not line.startswith(_HISTORY_STAYS)]
+                    reply["warnings"] = [line for line in reply["warnings"] if not line.startswith(_KEPT_BACK)]
                 self._ledger.enter(attempt, reply)
         except ServerLost as error:
             self._ledger.violate("crashes", f"a server of {agent}: {error}")
