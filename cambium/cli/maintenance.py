@@ -64,7 +64,7 @@ def _synced(call: Call) -> dict[str, object]:
     if errors := [f"{scope}: {state['error']}" for scope, state in sync_states(space).items() if state["error"]]:
         raise CambiumError(f"A remote could not be synced; recall counts are kept for later. {' '.join(errors)}")
     counted += space.upkeep.fold("team")
-    merged = space.upkeep.reconcile()
+    merged = space.upkeep.reconcile(call.warn)
     return {"status": "synced", "items_counted": counted, "merged_into_org": merged, "sync": sync_states(space)}
 
 

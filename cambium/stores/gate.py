@@ -39,6 +39,10 @@ class Force(IntEnum):
     ALL = 2  # the check for secrets too
 
 
+class Notice(str):
+    """This warning says what the gate did. Unlike the other warnings of a write, it means that nothing failed."""
+
+
 class Screened(NamedTuple):
     item: Item  # as it may leave
     asks: dict[str, str]  # those that stay, each with the reason
@@ -84,7 +88,7 @@ class Gate:
             if item.status == ATTACHED and _adds_to_attachment(before, passed):
                 sections[str(item.extra("attached_to", dict).get("id"))] = passed
             for line in _notices(before, screened):
-                warn(line)
+                warn(Notice(line))
             return passed
 
         result = change(_ScreenedDraft(draft, screen))

@@ -11,7 +11,7 @@ from cambium.notes import copies, lifecycle, succession
 from cambium.notes.items import Item, Scope
 from cambium.notes.merging import admitted, merged, substance
 from cambium.notes.snapshot import Change, Draft, Proposal, Snapshot, Warn
-from cambium.stores.gate import Force
+from cambium.stores.gate import Force, Notice
 from cambium.stores.scopes import Scopes
 
 _ROUNDS = 8
@@ -156,13 +156,13 @@ def to_org(
     return item, proposal
 
 
-def reconcile(space: Scopes) -> list[str]:
+def reconcile(space: Scopes, warn: Warn) -> list[str]:
     """Follow up on promotions to org, and return the ids whose team copies were removed because org has them."""
     org, team = space.shared.get("org"), space.shared.get("team")
     if org is None:
         return []
-    faults: list[str] = []
-    org.propose_unpublished(faults.append)
+    said: list[str] = []
+    org.propose_unpublished(said.append)
     in_team = team.snapshot() if team else Snapshot()
     if pending := in_team.having("promotion"):
         org.refresh()  # the team's fetch may have set this off before the org's had ended
@@ -170,16 +170,17 @@ def reconcile(space: Scopes) -> list[str]:
     in_both = (in_team.items[item_id] for item_id in sorted(set(in_team.items).intersection(in_org)))
     landed = [item for item in in_both if item.promotion or is_copy_of(item, in_org[item.id])]
     try:
-        absorb(
-            space, landed, "team", "org", faults.append if org.branch.remote_state().has_remote else lambda line: None
-        )
+        absorb(space, landed, "team", "org", said.append if org.branch.remote_state().has_remote else lambda line: None)
     except Refusal as refusal:
-        faults.append(str(refusal))
+        said.append(str(refusal))
     turned_down, failures = org.follow_up([item for item in pending if item.id not in in_org])
-    faults += failures
+    said += failures
     if team and turned_down:
         team.apply(lambda draft: _unmark(draft, turned_down), f"Unmark {_names(turned_down)}, not taken by org")
-    if faults:
+    for line in said:
+        if isinstance(line, Notice):
+            warn(line)
+    if faults := [line for line in said if not isinstance(line, Notice)]:
         raise CambiumError(" ".join(faults))
     return [item.id for item in landed]
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from cambium.base import files
 from cambium.base.errors import CambiumError, Refusal
 from cambium.notes.items import Item, Scope, ScopedItem
-from cambium.notes.snapshot import Draft
+from cambium.notes.snapshot import Draft, Warn
 from cambium.stores.scopes import Scopes
 from cambium.writing import asks, promotion, superseding
 
@@ -56,12 +56,12 @@ class Upkeep:
         if unfinished or asks.are_waiting(self._space):
             self._background.start_once("reconcile", self._reconcile_quietly, grace=_CLOSING_SECONDS)
 
-    def reconcile(self) -> list[str]:
+    def reconcile(self, warn: Warn = _log.info) -> list[str]:
         with self._reconciling:
             for copy, served in self._stranded_retirements():
                 promotion.absorb(self._space, [copy.item], copy.scope, served.scope, _log.info)
             superseding.finish(self._space, _log.info)
-            merged = promotion.reconcile(self._space)
+            merged = promotion.reconcile(self._space, warn)
             asks.share_waiting(self._space, _log.info)  # last, so that a refused push holds nothing else up
             return merged
 

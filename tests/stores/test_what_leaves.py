@@ -103,6 +103,18 @@ def test_a_note_that_stays_is_kept_without_any_history_until_it_is_forgotten(rig
     assert "kept_here" not in rig.call("get_item", item_id=item_id)
 
 
+def test_a_sync_that_finishes_a_promotion_succeeds_and_says_what_stayed(rig):
+    earlier = {"content": "Give zzname a discount.", "why": "", "replaced_at": "2026-01-01T00:00:00+00:00"}
+    rig.seed_team(note("k-1", history=[earlier]))
+    rig.seed_org(note("k-1"))
+
+    done = rig.cli("sync", "--json", CAMBIUM_ORG_REPO=rig.org_clone)
+
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["warnings"] == ["The history of k-1 (1 earlier version) stays in this clone."]
+    assert (remote_items(rig.remote), MARK.findall(everything_in(rig.org))) == ({}, [])
+
+
 def test_asks_for_a_page_work_here_and_leave_only_after_it(rig):
     user = User(rig)
     reply = user("feedback", query="who is my gremlin boss", item_id=user.plan)
